@@ -4,13 +4,13 @@
 #include "common/file.h"
 #include "common/json.h"
 #include "common/layout.h"
+#include "common/rights.h"
 #include "common/text.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/file.h>
-#include <sys/fsuid.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -27,37 +27,20 @@ char *box_audit_file_name(int age)
 	return age ? g_strdup_printf("audit.%d.jsonl", age) : g_strdup("audit.jsonl");
 }
 
-typedef struct borrowed_rights {
-	bool active;
-	uid_t uid;
-	gid_t gid;
-} BorrowedRights;
-
 /* In a user's data, root writes as that user, who would otherwise be locked out of the log. */
-static struct borrowed_rights borrow_rights(const char *path)
+static bool act_as_data_owner(struct box_rights *rights, const char *path, GError **error)
 {
 	struct stat st;
 
 	if (geteuid() != 0)
-		return (struct borrowed_rights){ 0 };
-	if (stat(path, &st) < 0) {
-		g_autofree char *parent = g_path_get_dirname(path);
+		return true;
+	box_act_as_self(rights);
+	if (stat(path, &st) == 0)
+		return box_act_as_owner(rights, &st, error);
+	g_autofree char *parent = g_path_get_dirname(path);
 
-		return g_str_equal(parent, path) ? (struct borrowed_rights){ 0 } : borrow_rights(parent);
-	}
-	if (st.st_uid == 0)
-		return (struct borrowed_rights){ 0 };
-	return (struct borrowed_rights){ .active = true, .gid = setfsgid(st.st_gid), .uid = setfsuid(st.st_uid) };
+	return g_str_equal(parent, path) || act_as_data_owner(rights, parent, error);
 }
-
-static void return_rights(struct borrowed_rights *rights)
-{
-	if (rights->active) {
-		setfsuid(rights->uid);
-		setfsgid(rights->gid);
-	}
-}
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(BorrowedRights, return_rights)
 
 static int open_directory(const char *path, GError **error)
 {
@@ -81,8 +64,8 @@ static int open_directory(const char *path, GError **error)
 bool box_audit_prepare(const char *private_path, GError **error)
 {
 	g_autofree char *path = box_audit_directory(private_path);
-	g_auto(BorrowedRights) rights G_GNUC_UNUSED = borrow_rights(private_path);
-	BOX_AUTO_FD int directory = open_directory(path, error);
+	g_auto(BoxRights) rights = { 0 };
+	BOX_AUTO_FD int directory = act_as_data_owner(&rights, private_path, error) ? open_directory(path, error) : -1;
 
 	return directory >= 0;
 }
@@ -179,8 +162,8 @@ static char *format_line(const struct box_spec *spec, const char *kind, const js
 static bool write_line(const char *private_path, const char *line, GError **error)
 {
 	g_autofree char *path = box_audit_directory(private_path);
-	g_auto(BorrowedRights) rights G_GNUC_UNUSED = borrow_rights(private_path);
-	BOX_AUTO_FD int directory = open_directory(path, error);
+	g_auto(BoxRights) rights = { 0 };
+	BOX_AUTO_FD int directory = act_as_data_owner(&rights, private_path, error) ? open_directory(path, error) : -1;
 
 	return directory >= 0 && (append(directory, line) || box_fail_errno(error, "cannot append in %s", path));
 }

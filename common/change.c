@@ -1,6 +1,7 @@
 #include "common/change.h"
 
 #include "common/file.h"
+#include "common/rights.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -8,7 +9,6 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/file.h>
-#include <sys/fsuid.h>
 #include <sys/sendfile.h>
 #include <sys/wait.h>
 #include <sys/xattr.h>
@@ -147,11 +147,10 @@ static bool copy_attributes(int from, int to)
 /* Root takes its own rights back for this one call, on a file that only it holds. */
 static bool give_away(int draft, const struct stat *st)
 {
-	uid_t acting = setfsuid(geteuid());
-	bool given = fchown(draft, st->st_uid, st->st_gid) == 0;
+	g_auto(BoxRights) rights = { 0 };
 
-	setfsuid(acting);
-	return given;
+	box_act_as_self(&rights);
+	return fchown(draft, st->st_uid, st->st_gid) == 0;
 }
 
 static bool inherit(const struct attempt *attempt, GError **error)

@@ -4,6 +4,7 @@
 #include "common/file.h"
 #include "common/layout.h"
 #include "common/profile.h"
+#include "common/rights.h"
 #include "common/setting.h"
 
 #include <errno.h>
@@ -250,19 +251,12 @@ static int make_like_parent(const char *path)
 		return existing;
 	g_autofree char *parent_path = g_path_get_dirname(path), *name = g_path_get_basename(path);
 	BOX_AUTO_FD int parent = make_like_parent(parent_path);
-	struct stat st;
+	g_auto(BoxRights) rights = { 0 };
 
-	if (parent < 0 || fstat(parent, &st) < 0)
+	if (parent < 0 || !box_act_as_owner_of(&rights, parent, NULL) ||
+	    (mkdirat(parent, name, 0777) < 0 && errno != EEXIST))
 		return -1;
-	bool is_new = mkdirat(parent, name, 0777) == 0;
-
-	if (!is_new && errno != EEXIST)
-		return -1;
-	BOX_AUTO_FD int made = box_openat2(parent, name, O_PATH | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS);
-
-	if (made >= 0 && is_new && geteuid() == 0 && fchownat(made, "", st.st_uid, st.st_gid, AT_EMPTY_PATH) < 0)
-		return -1;
-	return g_steal_fd(&made);
+	return box_openat2(parent, name, O_PATH | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS);
 }
 
 char *box_mount_make_workspace(const char *path, const char *tenant, GError **error)

@@ -1,13 +1,13 @@
 #include "common/usage.h"
 
 #include "common/file.h"
+#include "common/rights.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
-#include <sys/fsuid.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -234,8 +234,10 @@ bool box_survey_start(struct box_survey *survey, char *const *trees,
 	pid_t child = fork();
 
 	if (child == 0) {
+		g_auto(BoxRights) rights = { 0 };
+
 		/* Root may be acting as a workspace's owner, who cannot read everything. */
-		setfsuid(geteuid());
+		box_act_as_self(&rights);
 		prctl(PR_SET_PDEATHSIG, SIGKILL);
 		/* The parent's sockets and locks must close when it closes them. */
 		dup2(theirs, ANSWER);

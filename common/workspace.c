@@ -4,14 +4,13 @@
 #include "common/config.h"
 #include "common/file.h"
 #include "common/json.h"
+#include "common/rights.h"
 #include "common/store.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <grp.h>
 #include <limits.h>
 #include <linux/openat2.h>
-#include <sys/fsuid.h>
 #include <unistd.h>
 
 /*
@@ -24,7 +23,6 @@
 enum {
 	MAX_LINKS = 40,
 	MAX_STEPS = 4096,
-	NO_GROUP = 65534,
 };
 
 /* A directory of the host's that is seen at or beneath /workspace. */
@@ -38,11 +36,7 @@ struct root {
 struct box_workspace {
 	const struct box_spec *spec;
 	GArray *roots; /* the workspace itself comes first */
-	bool acts_as_owner;
-	uid_t owner;
-	gid_t group;
-	gid_t *own_groups;
-	int own_group_count;
+	struct box_rights rights;
 };
 
 struct place {
@@ -88,32 +82,9 @@ static bool add_root(struct box_workspace *workspace, const char *source, const 
 	return true;
 }
 
-/* With the ids that a sandbox would have, the kernel makes every check, also on a hard link to a file of root's. */
-static bool act_as_owner(struct box_workspace *workspace, GError **error)
+static bool act_as_owner(struct box_workspace *workspace, const char *path, GError **error)
 {
-	struct stat st;
-
-	if (geteuid() != 0)
-		return true;
-	if (fstat(locate(workspace, BOX_WORKSPACE).root, &st) < 0)
-		return box_fail_errno(error, "cannot find the workspace's owner");
-	if (st.st_uid == 0)
-		return true;
-	gid_t gid = st.st_gid != 0 ? st.st_gid : NO_GROUP;
-	int count = getgroups(0, NULL);
-
-	workspace->own_groups = g_new(gid_t, count + 1);
-	workspace->own_group_count = getgroups(count, workspace->own_groups);
-	workspace->acts_as_owner = true;
-	workspace->owner = st.st_uid;
-	workspace->group = gid;
-	setfsgid(gid);
-	setfsuid(st.st_uid);
-	/* These two report no failure, but for an invalid id they return the current one. */
-	if ((count > 0 && setgroups(0, NULL) < 0) || (gid_t)setfsgid(-1) != gid || (uid_t)setfsuid(-1) != st.st_uid)
-		return box_fail(error, BOX_PERMISSION_DENIED, "run box as that user",
-				"cannot take on the rights of the workspace's owner, user id %u", st.st_uid);
-	return true;
+	return box_act_as_owner_of(&workspace->rights, locate(workspace, path).root, error);
 }
 
 static bool is_skill_path(const char *path)
@@ -160,37 +131,22 @@ static bool has_root_in(const struct box_workspace *workspace, const char *path)
 	return false;
 }
 
-static void switch_rights(const struct box_workspace *workspace, uid_t uid, gid_t gid)
-{
-	if (workspace->acts_as_owner) {
-		setfsgid(gid);
-		setfsuid(uid);
-	}
-}
-
 /*
  * Readies a path for locate. A skill is looked up only when a path leads into it, so other calls pay nothing for the
  * store. In one, root has the rights of the skill's owner, as a sandbox does.
  */
 static bool admit(struct box_workspace *workspace, const char *path, GError **error)
 {
-	if (!is_skill_path(path)) {
-		switch_rights(workspace, workspace->owner, workspace->group);
-		return true;
-	}
+	if (!is_skill_path(path))
+		return act_as_owner(workspace, BOX_WORKSPACE, error);
 	const char *rest = box_path_beneath(path, BOX_SKILLS_TARGET);
 	g_autofree char *name = g_strndup(rest, strcspn(rest, "/"));
 	g_autofree char *target = g_build_filename(BOX_SKILLS_TARGET, name, NULL);
-	struct stat st;
 
-	switch_rights(workspace, geteuid(), getegid());
+	box_act_as_self(&workspace->rights);
 	bool found = has_root_in(workspace, target) || add_skill(workspace, name, target, error);
 
-	if (found && fstat(locate(workspace, path).root, &st) == 0)
-		switch_rights(workspace, st.st_uid, st.st_gid);
-	else
-		switch_rights(workspace, workspace->owner, workspace->group);
-	return found;
+	return act_as_owner(workspace, found ? path : BOX_WORKSPACE, found ? error : NULL) && found;
 }
 
 struct box_workspace *box_workspace_open(const struct box_spec *spec, GError **error)
@@ -214,18 +170,14 @@ struct box_workspace *box_workspace_open(const struct box_spec *spec, GError **e
 		    !add_root(workspace, mount->source, mount->target, mount->writable, error))
 			return NULL;
 	}
-	return act_as_owner(workspace, error) ? g_steal_pointer(&workspace) : NULL;
+	return act_as_owner(workspace, BOX_WORKSPACE, error) ? g_steal_pointer(&workspace) : NULL;
 }
 
 void box_workspace_free(struct box_workspace *workspace)
 {
 	if (!workspace)
 		return;
-	if (workspace->acts_as_owner) {
-		setfsuid(geteuid());
-		setfsgid(getegid());
-		setgroups(workspace->own_group_count, workspace->own_groups);
-	}
+	box_rights_restore(&workspace->rights);
 	for (guint i = 0; i < workspace->roots->len; i++) {
 		struct root *root = &g_array_index(workspace->roots, struct root, i);
 
@@ -234,7 +186,6 @@ void box_workspace_free(struct box_workspace *workspace)
 		g_free(root->file);
 	}
 	g_array_unref(workspace->roots);
-	g_free(workspace->own_groups);
 	g_free(workspace);
 }
 
@@ -390,7 +341,7 @@ static bool measure_room(struct box_workspace *workspace, const char *real, cons
 			 struct box_room *room, GError **error)
 {
 	/* Only the caller's own rights reach the session's keeper. */
-	switch_rights(workspace, geteuid(), getegid());
+	box_act_as_self(&workspace->rights);
 	if (!box_room_measure(room, workspace->spec, is_skill_path(real), error) || !admit(workspace, real, error))
 		return false;
 	gint64 missing = count_missing_directories(locate(workspace, real).root, parent);

@@ -6,12 +6,12 @@
 #include "box-exec/backend/tree.h"
 #include "common/file.h"
 #include "common/mount.h"
+#include "common/rights.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <linux/openat2.h>
-#include <sys/fsuid.h>
 #include <sys/statfs.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -80,20 +80,16 @@ static bool make_mount_point(const struct sandbox *sandbox, GError **error)
 	const char *path = sandbox->spec->workspace ? sandbox->spec->workspace : own;
 	BOX_AUTO_FD int workspace =
 		box_openat2(AT_FDCWD, path, O_PATH | O_DIRECTORY, 0, path == own ? 0 : RESOLVE_NO_SYMLINKS);
-	struct stat st;
+	g_auto(BoxRights) rights = { 0 };
 
-	if (workspace < 0 || fstat(workspace, &st) < 0)
+	if (workspace < 0)
 		return box_fail_errno(error, "cannot open the workspace %s", path);
-	if (geteuid() == 0) {
-		setfsgid(st.st_gid);
-		setfsuid(st.st_uid);
-	}
-	bool made = mkdirat(workspace, BOX_SKILLS_DIRECTORY, 0755) == 0 || errno == EEXIST ||
-		    box_fail_errno(error, "cannot make %s/" BOX_SKILLS_DIRECTORY ", where skills are mounted", path);
-
-	setfsuid(geteuid());
-	setfsgid(getegid());
-	return made && box_check_skills_mount_point(path, error);
+	if (!box_act_as_owner_of(&rights, workspace, error))
+		return false;
+	if (mkdirat(workspace, BOX_SKILLS_DIRECTORY, 0755) < 0 && errno != EEXIST)
+		return box_fail_errno(error, "cannot make %s/" BOX_SKILLS_DIRECTORY ", where skills are mounted", path);
+	box_rights_restore(&rights);
+	return box_check_skills_mount_point(path, error);
 }
 
 static bool open_trees(const struct sandbox *sandbox, void *user, GError **error)

@@ -6,10 +6,10 @@
 #include "box-exec/proxy/contract.h"
 #include "common/file.h"
 #include "common/mount.h"
+#include "common/rights.h"
 
 #include <fcntl.h>
 #include <linux/openat2.h>
-#include <sys/fsuid.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -103,23 +103,18 @@ static int make_mount_point(const struct plan *plan, const char *target, bool is
 	const struct box_mount *enclosing = find_enclosing(plan, target);
 	BOX_AUTO_FD int root =
 		enclosing ? box_openat2(AT_FDCWD, enclosing->source, O_PATH | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS) : -1;
-	struct stat st;
+	g_auto(BoxRights) rights = { 0 };
 
-	if (root < 0 || fstat(root, &st) < 0)
+	if (root < 0 || !box_act_as_owner_of(&rights, root, NULL))
 		return -1;
 	const char *place = box_path_beneath(target, enclosing->target);
 	g_autofree char *directory = is_directory ? g_strdup(place) : g_path_get_dirname(place);
-
-	setfsgid(st.st_gid);
-	setfsuid(st.st_uid);
 	int made = box_make_directories(root, directory, 0755, STRICTLY);
 
 	if (!is_directory) {
 		box_close_fd(&made);
 		made = box_openat2(root, place, O_RDONLY | O_CREAT | O_EXCL, 0644, STRICTLY);
 	}
-	setfsuid(geteuid());
-	setfsgid(getegid());
 	return made;
 }
 

@@ -3,7 +3,6 @@
 #include "common/text.h"
 
 #include <fcntl.h>
-#include <sys/fsuid.h>
 #include <unistd.h>
 
 enum {
@@ -73,14 +72,6 @@ const struct place *ledger_two_way_place(const struct mirror *mirror, const char
 
 	return place && place->mount->writable && place->fd >= 0 && !g_str_equal(path, place->mount->target) ? place
 													     : NULL;
-}
-
-void place_act_as_owner(const struct place *place)
-{
-	if (geteuid() != 0)
-		return;
-	setfsgid(place ? place->st.st_gid : getegid());
-	setfsuid(place ? place->st.st_uid : 0);
 }
 
 void ledger_note(const struct mirror *mirror, const char *format, ...)

@@ -65,9 +65,6 @@ const struct place *ledger_place(const struct mirror *mirror, const char *path);
 /* The same, but only if the sandbox's changes to that path come back. */
 const struct place *ledger_two_way_place(const struct mirror *mirror, const char *path);
 
-/* Root uses a user's place with that user's rights, in this thread. NULL goes back. */
-void place_act_as_owner(const struct place *place);
-
 void ledger_note(const struct mirror *mirror, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
 /* A table that owns its paths and values. */

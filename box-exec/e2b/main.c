@@ -8,7 +8,6 @@
 #include <curl/curl.h>
 #include <fcntl.h>
 #include <glib-unix.h>
-#include <grp.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -198,10 +197,7 @@ int main(void)
 {
 	if (!provider_begin("box-exec-e2b"))
 		return 2;
-	/* Modes come from the sandbox, and root's groups are not the workspace owner's. */
-	umask(0);
-	if (geteuid() == 0)
-		setgroups(0, NULL);
+	umask(0); /* modes come from the sandbox */
 	e2b.cancel = eventfd(0, EFD_CLOEXEC);
 	if (e2b.cancel < 0 || curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
 		return 1;

@@ -1,6 +1,7 @@
 /* Fetching the sandbox's changes. Of its tar, only the files and symlinks that were asked for are used. */
 #include "box-exec/e2b/ledger.h"
 #include "common/file.h"
+#include "common/rights.h"
 
 #include <archive.h>
 #include <archive_entry.h>
@@ -62,6 +63,7 @@ static void take_entry(struct mirror *mirror, struct archive *archive, struct ar
 	const char *path = archive_entry_pathname(entry), *target = archive_entry_symlink(entry);
 	const struct place *place = ledger_two_way_place(mirror, path);
 	mode_t type = archive_entry_filetype(entry);
+	g_auto(BoxRights) rights = { 0 };
 
 	if ((!S_ISREG(type) && !S_ISLNK(type)) || archive_entry_hardlink(entry)) {
 		box_fail(first(error), BOX_BAD_ARCHIVE, NULL, "the sandbox sent %s as neither a file nor a symlink",
@@ -71,9 +73,8 @@ static void take_entry(struct mirror *mirror, struct archive *archive, struct ar
 	/* It has been replaced since the listing, and the next round fetches that. */
 	if (type != (stamp_in(mirror->remote, path)->mode & S_IFMT) || S_ISLNK(type) != (target != NULL))
 		return;
-	place_act_as_owner(place);
-	settle_file(mirror, place, path, archive, target, first(error));
-	place_act_as_owner(NULL);
+	if (box_act_as_owner(&rights, &place->st, first(error)))
+		settle_file(mirror, place, path, archive, target, first(error));
 }
 
 static void unpack(struct mirror *mirror, int file, GHashTable *wanted, GError **error)
@@ -140,13 +141,14 @@ static GPtrArray *list_changed(const struct mirror *mirror, GHashTable *table, b
 static void settle(struct mirror *mirror, const char *path, GError **error)
 {
 	const struct place *place = ledger_two_way_place(mirror, path);
+	g_auto(BoxRights) rights = { 0 };
 
-	place_act_as_owner(place);
+	if (!box_act_as_owner(&rights, &place->st, first(error)))
+		return;
 	if (stamp_in(mirror->remote, path)->mode)
 		settle_directory(mirror, place, path, first(error));
 	else
 		settle_removal(mirror, place, path, first(error));
-	place_act_as_owner(NULL);
 }
 
 bool pull_changes(struct mirror *mirror, bool *touched, GError **error)

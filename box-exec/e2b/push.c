@@ -1,6 +1,7 @@
 /* Sending the host's changes, as one tar. */
 #include "box-exec/e2b/ledger.h"
 #include "common/file.h"
+#include "common/rights.h"
 
 #include <archive.h>
 #include <archive_entry.h>
@@ -160,9 +161,11 @@ static bool add_entry(const struct mirror *mirror, struct archive *archive, cons
 	const struct place *place = ledger_place(mirror, path);
 	g_autoptr(Entry) entry = archive_entry_new();
 	char target[PATH_MAX] = "";
+	g_auto(BoxRights) rights = { 0 };
 	struct stat st;
 
-	place_act_as_owner(place);
+	if (!box_act_as_owner(&rights, &place->st, error))
+		return false;
 	BOX_AUTO_FD int file = open_source(place, path, mode);
 
 	if (file < 0 && errno == EACCES)
@@ -207,7 +210,6 @@ static bool write_archive(const struct mirror *mirror, int file, GHashTable *hos
 
 		written = add_entry(mirror, archive, path, stamp_in(host, path)->mode, plan, error);
 	}
-	place_act_as_owner(NULL);
 	return written && (archive_write_close(archive) == ARCHIVE_OK || fail_to_write(archive, error));
 }
 

@@ -1,6 +1,7 @@
 /* Finding out what each side has. */
 #include "box-exec/e2b/ledger.h"
 #include "common/file.h"
+#include "common/rights.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -82,16 +83,14 @@ static bool walk_place(const struct mirror *mirror, const struct place *place, G
 {
 	g_autoptr(GString) path = g_string_new(place->mount->target);
 	struct walk walk = { mirror, found, path };
+	g_auto(BoxRights) rights = { 0 };
 
 	if (place->fd < 0 || !is_carried(place->st.st_mode))
 		return true;
 	if (!place->mount->writable && !record(found, path->str, stamp_of(&place->st), error))
 		return false;
-	place_act_as_owner(place);
-	bool walked = !S_ISDIR(place->st.st_mode) || walk_directory(&walk, place->fd, ".", 1, error);
-
-	place_act_as_owner(NULL);
-	return walked;
+	return !S_ISDIR(place->st.st_mode) ||
+	       (box_act_as_owner(&rights, &place->st, error) && walk_directory(&walk, place->fd, ".", 1, error));
 }
 
 GHashTable *scan_host(const struct mirror *mirror, GError **error)

@@ -8,6 +8,7 @@
 #include "common/config.h"
 #include "common/file.h"
 #include "common/json.h"
+#include "common/rights.h"
 #include "common/store.h"
 
 #include <fcntl.h>
@@ -49,17 +50,15 @@ static bool write_document(struct box_tree *draft, const json_t *changes, GError
 static bool copy_folder(struct box_tree *draft, const struct folder *folder, int store, GError **error)
 {
 	g_autofree char *entry = box_skill_find_entry(folder->fd);
+	g_auto(BoxRights) rights = { 0 };
 	struct stat owner;
 
 	if (!entry)
 		return box_fail(error, BOX_BAD_SKILL, NULL, "%s holds no SKILL.md", folder->path);
 	if (geteuid() == 0 && (fstat(folder->root, &owner) < 0 || fchown(draft->root, owner.st_uid, -1) < 0))
 		return box_fail_errno(error, "cannot make a directory in the skill store");
-	bool copied = folder_act_as_owner(folder->root, error) &&
-		      copy_package(draft, folder->fd, ".", folder->path, store, error);
-
-	folder_act_as_self();
-	return copied;
+	return box_act_as_owner_of(&rights, folder->root, error) &&
+	       copy_package(draft, folder->fd, ".", folder->path, store, error);
 }
 
 /* `folder` may be NULL. */
@@ -160,8 +159,9 @@ json_t *action_update(const struct request *request, GError **error)
 	if (package < 0)
 		return NULL;
 	json_auto_t *changes = collect_changes(fields, skill->name, true);
-	bool edited = folder_act_as_owner(package, error) && package_edit(package, changes, error);
+	g_auto(BoxRights) rights = { 0 };
+	bool edited = box_act_as_owner_of(&rights, package, error) && package_edit(package, changes, error);
 
-	folder_act_as_self();
+	box_rights_restore(&rights);
 	return edited ? answer_with(request, skill->name, error) : NULL;
 }

@@ -4,6 +4,7 @@
 #include "box-skill/langbot/request.h"
 #include "common/file.h"
 #include "common/json.h"
+#include "common/rights.h"
 #include "common/store.h"
 
 static int newest_first(const void *left, const void *right)
@@ -69,10 +70,11 @@ json_t *action_scan(const struct request *request, GError **error)
 	if (!folder)
 		return NULL;
 	const char *hidden = request->tenant || *folder->inner ? NULL : "tenants";
+	g_auto(BoxRights) rights = { 0 };
 	g_autoptr(BoxSkill) skill =
-		folder_act_as_owner(folder->root, error) ? load_only_package(folder, hidden, error) : NULL;
+		box_act_as_owner_of(&rights, folder->root, error) ? load_only_package(folder, hidden, error) : NULL;
 
-	folder_act_as_self();
+	box_rights_restore(&rights);
 	return skill ? request_describe(skill) : NULL;
 }
 

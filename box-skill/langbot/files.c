@@ -5,6 +5,7 @@
 #include "common/config.h"
 #include "common/file.h"
 #include "common/json.h"
+#include "common/rights.h"
 #include "common/text.h"
 
 #include <errno.h>
@@ -45,11 +46,11 @@ static json_t *with_target(const struct request *request, json_t *(*function)(co
 
 	if (package < 0)
 		return NULL;
-	json_t *answer = folder_act_as_owner(package, error)
+	g_auto(BoxRights) rights = { 0 };
+	json_t *answer = box_act_as_owner_of(&rights, package, error)
 				 ? function(&(struct target){ request->data, skill, package, path }, error)
 				 : NULL;
 
-	folder_act_as_self();
 	if (answer)
 		json_object_set_new(answer, "skill", json_pack("{ss}", "name", skill->name));
 	return answer;

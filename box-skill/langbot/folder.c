@@ -6,15 +6,12 @@
 #include "common/text.h"
 
 #include <fcntl.h>
-#include <grp.h>
 #include <linux/openat2.h>
-#include <sys/fsuid.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 enum {
-	SEARCH_DEPTH = 2,
-	NO_GROUP = 65534,
+	SEARCH_DEPTH = 2
 };
 
 int folder_open_beneath(int directory, const char *path)
@@ -95,29 +92,4 @@ GPtrArray *folder_find_packages(int directory, const char *hidden, const char *l
 	box_fail(error, BOX_BAD_SKILL, NULL, "there is no SKILL.md in %s, or up to %d levels beneath it", label,
 		 SEARCH_DEPTH);
 	return NULL;
-}
-
-bool folder_act_as_owner(int directory, GError **error)
-{
-	struct stat st;
-
-	if (fstat(directory, &st) < 0)
-		return box_fail_errno(error, "cannot find a directory's owner");
-	if (geteuid() != 0 || st.st_uid == 0)
-		return true;
-	gid_t gid = st.st_gid != 0 ? st.st_gid : NO_GROUP;
-
-	setfsgid(gid);
-	setfsuid(st.st_uid);
-	/* These two report no failure, but for an invalid id they return the current one. */
-	return ((getgroups(0, NULL) == 0 || setgroups(0, NULL) == 0) && (gid_t)setfsgid(-1) == gid &&
-		(uid_t)setfsuid(-1) == st.st_uid) ||
-	       box_fail(error, BOX_PERMISSION_DENIED, "run box as that user", "cannot take on the rights of user id %u",
-			st.st_uid);
-}
-
-void folder_act_as_self(void)
-{
-	setfsuid(geteuid());
-	setfsgid(getegid());
 }

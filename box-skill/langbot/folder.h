@@ -25,7 +25,3 @@ int folder_open_beneath(int directory, const char *path);
  * directory itself. `hidden` is NULL or a name to pass over at the top. Finding none is an error that names `label`.
  */
 GPtrArray *folder_find_packages(int directory, const char *hidden, const char *label, GError **error);
-
-/* Root takes the file rights of a directory's owner, and gives what it makes to them, until folder_act_as_self. */
-bool folder_act_as_owner(int directory, GError **error);
-void folder_act_as_self(void);

@@ -37,9 +37,12 @@ static const struct format {
 	json_t *(*convert)(json_t *tool);
 } formats[] = { { "mcp", for_mcp }, { "openai", for_openai }, { "anthropic", for_anthropic } };
 
-static void print_tools(const struct format *format)
+static void print_tools(const struct format *format, GError **error)
 {
 	json_auto_t *schemas = box_tool_schemas();
+
+	if (!box_tool_keep_chosen(schemas, error))
+		return;
 	json_t *tools = json_array(), *tool;
 	size_t i;
 
@@ -52,7 +55,7 @@ static int run_tools(char **arguments G_GNUC_UNUSED, GError **error)
 {
 	for (size_t i = 0; i < G_N_ELEMENTS(formats); i++) {
 		if (!format_name || g_ascii_strcasecmp(format_name, formats[i].name) == 0) {
-			print_tools(&formats[i]);
+			print_tools(&formats[i], error);
 			return 0;
 		}
 	}
@@ -62,6 +65,6 @@ static int run_tools(char **arguments G_GNUC_UNUSED, GError **error)
 const struct box_command tools_command = {
 	.name = "tools",
 	.summary = "Print the JSON schemas of an agent's tools",
-	.options = { tools_options },
+	.options = { tools_options, box_tool_choice_options },
 	.run = run_tools,
 };

@@ -14,7 +14,7 @@ static gboolean force;
 static char **only;
 
 static const GOptionEntry force_options[] = {
-	BOX_FLAG("force", 0, &force, "replace a server of the same name, and stop it if it is running"),
+	BOX_FLAG("force", 0, &force, "replace and stop a server of the same name, but keep its home"),
 	G_OPTION_ENTRY_NULL,
 };
 
@@ -51,7 +51,7 @@ static bool merge(json_t *registry, void *user, GError **error)
 	return true;
 }
 
-/* The cache goes too, or the next server of that name would run what this one left in it. */
+/* The cache goes too, or the next server of that name would run the packages that this one left in it. */
 static bool retire(const json_t *names, GError **error)
 {
 	json_t *name;
@@ -63,6 +63,14 @@ static bool retire(const json_t *names, GError **error)
 			return false;
 		hosted_remove_log(json_string_value(name));
 	}
+	return true;
+}
+
+static bool forget_homes(char *const *names, GError **error)
+{
+	for (; *names; names++)
+		if (!server_forget_home(*names, error))
+			return false;
 	return true;
 }
 
@@ -214,7 +222,7 @@ static int run_remove(char **names, GError **error)
 {
 	json_auto_t *removed = box_json_from_strv(names);
 
-	if (!registry_change(take_out, names, error) || !retire(removed, error))
+	if (!registry_change(take_out, names, error) || !retire(removed, error) || !forget_homes(names, error))
 		return 0;
 	if (box_flags.json)
 		box_json_print_new(json_pack("{sb sO}", "ok", true, "removed", removed));
@@ -252,7 +260,7 @@ const struct box_command mcp_list_command = {
 const struct box_command mcp_remove_command = {
 	.name = "mcp remove",
 	.arguments = "NAME...",
-	.summary = "Stop servers, and forget them and their caches",
+	.summary = "Stop servers, and delete their records, homes and caches",
 	.min_arguments = 1,
 	.max_arguments = BOX_ANY_NUMBER,
 	.run = run_remove,

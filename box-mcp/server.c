@@ -14,6 +14,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 
 enum {
 	START_TIMEOUT_SEC = 300,
@@ -255,12 +256,17 @@ static char *cache_name(const char *name, const json_t *server)
 	return g_strdup_printf("run-cache/%.32s", hash);
 }
 
-/* In a shared session the agent could write to it, and a locked profile lets nothing be written to the host. */
+/* In a shared session the agent could write to them, and a locked profile lets nothing be written to the host. */
+static bool may_keep_files(const struct box_spec *spec)
+{
+	return !spec->session && !g_str_equal(spec->backend, "e2b") &&
+	       !(box_profile_current()->locked && !spec->workspace_writable);
+}
+
 static bool give_cache(const char *name, const json_t *server, struct box_spec *spec, struct box_launch *launch,
 		       GError **error)
 {
-	if (spec->session || g_str_equal(spec->backend, "e2b") ||
-	    (box_profile_current()->locked && !spec->workspace_writable))
+	if (!may_keep_files(spec))
 		return true;
 	g_autofree char *place = cache_name(name, server);
 	BOX_AUTO_FD int directory = registry_open_directory(place, error);
@@ -281,12 +287,57 @@ static bool give_cache(const char *name, const json_t *server, struct box_spec *
 	return true;
 }
 
+static bool has_files_in_workspace(const struct box_spec *spec)
+{
+	for (guint i = 0; i < spec->mounts->len; i++)
+		if (box_path_beneath(((const struct box_mount *)spec->mounts->pdata[i])->target,
+				     spec->workspace_target))
+			return true;
+	return spec->workspace != NULL;
+}
+
+/* The server may change its home's mode, so it is the directory above that keeps other users out. */
+static bool give_home(const char *name, struct box_spec *spec, struct box_launch *launch, GError **error)
+{
+	if (!name || !may_keep_files(spec) || box_spec_find_mount(spec, BOX_HOME))
+		return true;
+	BOX_AUTO_FD int homes = registry_open_directory("home", error);
+	g_autofree char *parent = homes < 0 ? NULL : registry_place("home", error);
+
+	if (!parent)
+		return false;
+	if (mkdirat(homes, name, 0700) < 0 && errno != EEXIST)
+		return box_fail_errno(error, "cannot make the home of the server %s", name);
+	g_autofree char *path = g_build_filename(parent, name, NULL);
+	g_autofree char *source = box_resolve_existing(path);
+	const char *inside = visible_everything(spec) ? source : BOX_HOME;
+
+	if (visible_everything(spec))
+		launch->env = g_environ_setenv(launch->env, "HOME", source, FALSE);
+	else
+		g_ptr_array_add(spec->mounts, box_mount_new(source, inside, true));
+	/* Some servers keep their data where they start, and an empty workspace goes with the sandbox. */
+	if (!launch->workdir && !has_files_in_workspace(spec))
+		launch->workdir = g_strdup(inside);
+	return true;
+}
+
+static bool forget(const char *kind, const char *name, GError **error)
+{
+	BOX_AUTO_FD int directory = registry_open_directory(kind, error);
+
+	return directory >= 0 && (box_remove_tree(directory, name) || errno == ENOENT ||
+				  box_fail_errno(error, "cannot remove the %s of the server %s", kind, name));
+}
+
 bool server_forget_cache(const char *name, GError **error)
 {
-	BOX_AUTO_FD int caches = registry_open_directory("cache", error);
+	return forget("cache", name, error);
+}
 
-	return caches >= 0 && (box_remove_tree(caches, name) || errno == ENOENT ||
-			       box_fail_errno(error, "cannot remove the cache of the server %s", name));
+bool server_forget_home(const char *name, GError **error)
+{
+	return forget("home", name, error);
 }
 
 static void pass_proxies(struct box_launch *launch)
@@ -338,12 +389,40 @@ bool server_prepare(const char *name, const json_t *server, struct box_spec **sp
 
 	*launch = (struct box_launch){ 0 };
 	*spec = begin_replay(server, &replay, error) ? describe(server, launch, error) : NULL;
-	if (*spec && !(equip(server, *spec, launch, error) && give_cache(name, server, *spec, launch, error)))
+	if (*spec && !(equip(server, *spec, launch, error) && give_home(name, *spec, launch, error) &&
+		       give_cache(name, server, *spec, launch, error)))
 		g_clear_pointer(spec, box_spec_free);
 	end_replay(&replay);
 	if (!*spec)
 		box_launch_clear(launch);
 	return *spec != NULL;
+}
+
+static struct server_rights rights_in(const struct box_spec *spec)
+{
+	/* A shared session has the rights of whoever started it. */
+	if (!spec || spec->session || visible_everything(spec))
+		return (struct server_rights){ .writes = true, .network = true };
+	struct server_rights rights = { .writes = spec->workspace && spec->workspace_writable,
+					.network = spec->network || spec->allow_hosts };
+
+	for (guint i = 0; i < spec->mounts->len; i++)
+		rights.writes |= ((const struct box_mount *)spec->mounts->pdata[i])->writable;
+	return rights;
+}
+
+/* This process's own profile says nothing of a server that another has started, so only the record's counts. */
+struct server_rights server_rights(const json_t *server)
+{
+	struct replay replay;
+	g_auto(BoxLaunch) launch = { 0 };
+	g_autoptr(GError) error = NULL;
+	bool usable = begin_replay(server, &replay, &error) &&
+		      (box_flags.profile || box_config_set("local.profile", "default", "a server's record", &error));
+	g_autoptr(BoxSpec) spec = usable ? describe(server, &launch, &error) : NULL;
+
+	end_replay(&replay);
+	return rights_in(spec);
 }
 
 char *server_hidden_paths(const json_t *server, const struct box_spec *spec, const struct box_launch *launch)

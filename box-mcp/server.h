@@ -23,11 +23,19 @@ bool server_check(const char *name, const json_t *server, GError **error);
 /* Whether two records differ in no more than who described them. */
 bool server_same(const json_t *one, const json_t *other);
 
+/* What a server can reach beyond its own home and cache. In doubt, everything. */
+struct server_rights {
+	bool writes, network;
+};
+
+struct server_rights server_rights(const json_t *server);
+
 bool server_forget_cache(const char *name, GError **error);
+bool server_forget_home(const char *name, GError **error);
 
 /*
- * The sandbox and the command for a server, with its toolchain and its cache mounted. The spec names a session only if
- * the server shares an agent's. The caller frees *spec and clears *launch.
+ * The sandbox and the command for a server, with its toolchain, its home and its cache mounted. The spec names a
+ * session only if the server shares an agent's. The caller frees *spec and clears *launch.
  */
 bool server_prepare(const char *name, const json_t *server, struct box_spec **spec, struct box_launch *launch,
 		    GError **error);

@@ -1,4 +1,7 @@
-/* Runs one of box's programs from the default main loop: JSON in, JSON out. Its stderr is this process's. */
+/*
+ * Runs one of box's programs from the default main loop: JSON in, JSON out. Its stderr is this process's, and it gets
+ * SIGTERM when this process ends.
+ */
 #pragma once
 
 #include "common/error.h"

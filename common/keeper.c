@@ -23,6 +23,11 @@ bool box_keeper_own_sessions(GError **error)
 	return pipe2(owner_pipe, O_CLOEXEC) == 0 || box_fail_errno(error, "cannot make a pipe");
 }
 
+void box_keeper_set_owner(int reading_end)
+{
+	owner_pipe[0] = reading_end;
+}
+
 char *box_keeper_socket_name(const char *tenant, const char *session)
 {
 	g_autofree char *key = g_strdup_printf("%s/%s", tenant ? tenant : "", session);

@@ -14,6 +14,9 @@ enum {
 /* From now on, the sessions that this process starts end with it. */
 bool box_keeper_own_sessions(GError **error);
 
+/* The same for another process, which holds the writing end of this pipe. */
+void box_keeper_set_owner(int reading_end);
+
 /* A session's socket, as a name in the runtime directory. */
 char *box_keeper_socket_name(const char *tenant, const char *session);
 

@@ -3,6 +3,7 @@
 #include "common/file.h"
 #include "common/job.h"
 #include "common/json.h"
+#include "common/keeper.h"
 #include "common/text.h"
 #include "common/tool.h"
 
@@ -15,6 +16,18 @@ enum {
 	MAX_PATH_IN_NAME = 200,
 	PATIENCE_MS = 60000, /* the session may be starting */
 };
+
+/* Returns what tells the owner from any other that is running, or NULL without one. */
+static json_t *adopt_owner(void)
+{
+	const int descriptor = 3;
+	struct stat st;
+
+	if (!g_getenv(BOX_TOOL_OWNER_VARIABLE) || fstat(descriptor, &st) < 0 || !S_ISFIFO(st.st_mode))
+		return NULL;
+	box_keeper_set_owner(descriptor);
+	return json_integer((json_int_t)st.st_ino);
+}
 
 /*
  * Every setting is in the digest, so a call never lands in a sandbox that was opened with other rights. So is the
@@ -30,6 +43,7 @@ static bool name_own_session(struct box_spec *spec, GError **error)
 	json_auto_t *settings = box_spec_to_json(spec);
 
 	json_object_set_new(settings, "given", json_pack("[II]", (json_int_t)st.st_dev, (json_int_t)st.st_ino));
+	json_object_set_new(settings, "owner", adopt_owner());
 	if (spec->bound)
 		json_object_set_new(settings, "bound", box_json_from_strv(spec->bound));
 	g_autofree char *text = box_json_dump(settings);
@@ -121,7 +135,7 @@ static json_t *read_arguments(const char *tool, GError **error)
 
 int box_tool_call(const char *tool, box_tool_function *function, GError **error)
 {
-	json_auto_t *arguments = read_arguments(tool, error);
+	json_auto_t *arguments = box_tool_check_chosen(tool, error) ? read_arguments(tool, error) : NULL;
 	g_autoptr(BoxSpec) spec = arguments ? box_tool_spec(error) : NULL;
 	json_auto_t *fields = spec ? function(spec, arguments, error) : NULL;
 

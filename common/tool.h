@@ -3,6 +3,7 @@
 
 #include "common/cli.h"
 #include "common/spec.h"
+#include "common/tool-choice.h"
 
 /* Every tool, as [{name, title, description, inputSchema, annotations}], in MCP's form. */
 json_t *box_tool_schemas(void);
@@ -22,6 +23,12 @@ json_t *box_tool_check(const char *name, const json_t *arguments, GError **error
 struct box_spec *box_tool_spec(GError **error);
 
 /*
+ * A server sets this for `box call` when descriptor 3 is a pipe whose other end only the server holds. A session that
+ * -s does not name is then that server's alone, and ends with it.
+ */
+#define BOX_TOOL_OWNER_VARIABLE "BOX_OWNER_PIPE"
+
+/*
  * Carries out one tool. The spec is the operator's: it always names a session, and its workspace and rights are that
  * session's if it is running. A result without "ok" gets "ok": true.
  */
@@ -34,7 +41,7 @@ int box_tool_call(const char *tool, box_tool_function *function, GError **error)
 #define BOX_TOOL_COMMAND(tool, summary_text, run_function) \
 	{ \
 		.name = "call " tool, .summary = (summary_text), \
-		.options = { box_session_options, box_workspace_options, box_profile_options, \
-			     box_sandbox_options, box_run_options,       box_binding_options }, \
+		.options = { box_session_options, box_workspace_options, box_profile_options,    box_sandbox_options, \
+			     box_run_options,     box_binding_options,   box_tool_choice_options }, \
 		.always_json = true, .run = (run_function) \
 	}

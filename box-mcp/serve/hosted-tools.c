@@ -1,11 +1,11 @@
 /* The added servers' tools, under box's roof. Declared in tools.h. */
 #include "box-mcp/hosted.h"
 #include "box-mcp/serve/changes.h"
+#include "box-mcp/serve/offer.h"
 #include "box-mcp/serve/serve.h"
 #include "box-mcp/serve/tools.h"
 #include "common/json.h"
-
-#define SEPARATOR "__"
+#include "common/tool-choice.h"
 
 enum {
 	PATIENCE_MS = 5000 /* a slower server's tools are announced when they come */
@@ -16,6 +16,7 @@ struct listing {
 	json_t *server, *tools;
 	struct hosted_call *call;
 	guint patience; /* while clients wait for the call */
+	bool warned;
 };
 
 static GQueue listings, waiting;
@@ -89,18 +90,19 @@ static void make_acceptable(json_t *tool)
 	json_object_del(tool, "execution"); /* box has no tasks */
 }
 
-static json_t *adopt_tools(const char *server, const json_t *theirs)
+static json_t *adopt_tools(const struct listing *listing, const json_t *theirs)
 {
 	json_t *tools = json_array(), *original;
 	size_t i;
 
 	json_array_foreach (theirs, i, original) {
-		if (!box_json_string(original, "name"))
+		const char *name = box_json_string(original, "name");
+
+		if (!name || (offer_is_named() && offer_withholds_hosted(listing->name, listing->server, name)))
 			continue;
 		json_t *tool = json_deep_copy(original);
 
-		json_object_set_new(tool, "name",
-				    json_sprintf("%s" SEPARATOR "%s", server, box_json_string(original, "name")));
+		json_object_set_new(tool, "name", json_sprintf("%s" BOX_TOOL_SEPARATOR "%s", listing->name, name));
 		make_acceptable(tool);
 		json_array_append_new(tools, tool);
 	}
@@ -120,7 +122,7 @@ static void on_listed(void *user, json_t *response, const GError *error)
 	g_clear_handle_id(&listing->patience, g_source_remove);
 	if (json_is_array(theirs)) {
 		json_decref(listing->tools);
-		listing->tools = adopt_tools(listing->name, theirs);
+		listing->tools = adopt_tools(listing, theirs);
 	} else {
 		box_warn("cannot list the tools of %s: %s", listing->name, cause ? cause : "its answer has no list");
 	}
@@ -168,6 +170,21 @@ static struct listing *take_listing(const char *name, json_t *server)
 	return g_memdup2(&fresh, sizeof(fresh));
 }
 
+/* A server that is withheld is not started either. */
+static bool is_offered(struct listing *listing)
+{
+	const char *reason = offer_withholds_hosted(listing->name, listing->server, NULL);
+
+	if (!reason)
+		return true;
+	if (!listing->warned && !offer_is_named())
+		box_warn("no tool of %s is offered: %s; to offer them all the same, name it with --servers",
+			 listing->name, reason);
+	listing->warned = true;
+	json_array_clear(listing->tools);
+	return false;
+}
+
 static void stop_waiting(struct request *request)
 {
 	g_queue_remove(&waiting, request);
@@ -188,7 +205,7 @@ void hosted_tools_refresh(struct request *request, void (*listed)(struct request
 	json_object_foreach (servers, name, server) {
 		struct listing *listing = take_listing(name, server);
 
-		if (!listing->call)
+		if (!listing->call && is_offered(listing))
 			ask(listing);
 		g_queue_push_tail(&current, listing);
 	}
@@ -253,7 +270,7 @@ static void call(struct request *request, const char *server, const char *tool)
 
 bool hosted_tools_call(struct request *request, const char *name)
 {
-	const char *separator = strstr(name, SEPARATOR);
+	const char *separator = strstr(name, BOX_TOOL_SEPARATOR);
 	g_autoptr(GError) error = NULL;
 	json_auto_t *servers = separator ? serve_registry(&error) : NULL;
 
@@ -265,6 +282,12 @@ bool hosted_tools_call(struct request *request, const char *name)
 
 	if (!json_object_get(servers, server))
 		return false;
-	call(request, server, separator + strlen(SEPARATOR));
+	const char *tool = separator + strlen(BOX_TOOL_SEPARATOR);
+	const char *reason = offer_withholds_hosted(server, json_object_get(servers, server), tool);
+
+	if (reason)
+		tools_refuse(request, name, reason);
+	else
+		call(request, server, tool);
 	return true;
 }

@@ -1,6 +1,7 @@
 #include "box-mcp/serve/protocol.h"
 
 #include "box-mcp/serve/changes.h"
+#include "box-mcp/serve/offer.h"
 #include "box-mcp/serve/skills.h"
 #include "box-mcp/serve/tools.h"
 #include "common/json.h"
@@ -11,11 +12,14 @@ enum {
 
 static json_t *describe_server(void)
 {
-	return json_pack("{s{s{sb} s{sb} s{s{}}} ss}", "capabilities", "tools", "listChanged", true, "resources",
-			 "listChanged", true, "extensions", MCP_META_PREFIX "skills", "instructions",
-			 "Commands run in a sandbox, and share the files in /workspace with the file tools. The "
-			 "description of the tool `activate` lists the skills: activate one that fits a task before "
-			 "you start on it.");
+	const char *commands = "Commands run in a sandbox, and share the files in /workspace with the file tools.";
+	const char *skills =
+		" The description of the tool `activate` lists the skills: activate one that fits a task before "
+		"you start on it.";
+
+	return json_pack("{s{s{sb} s{sb} s{s{}}} ss+}", "capabilities", "tools", "listChanged", true, "resources",
+			 "listChanged", true, "extensions", MCP_META_PREFIX "skills", "instructions", commands,
+			 offer_withholds_own("activate") ? "" : skills);
 }
 
 static void initialize(struct request *request)

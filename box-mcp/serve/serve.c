@@ -1,9 +1,11 @@
 #include "box-mcp/serve/serve.h"
 
 #include "box-mcp/registry.h"
+#include "box-mcp/serve/offer.h"
 #include "box-mcp/serve/tools.h"
 #include "common/spec.h"
 #include "common/store.h"
+#include "common/tool.h"
 
 #include <glib-unix.h>
 #include <malloc.h>
@@ -19,6 +21,7 @@ const GOptionEntry serve_options[] = {
 	BOX_VALUE("token-file", 0, &serve_flags.token_file, "FILE", "read the bearer token from here ($BOX_MCP_TOKEN)"),
 	BOX_FLAG("insecure-no-token", 0, &serve_flags.no_token, "let in every program of this machine; loopback only"),
 	BOX_VALUES("servers", 0, &serve_flags.servers, "A,B", "act as if no servers had been added but these"),
+	BOX_TOOLS_OPTION(&serve_flags.tools),
 	G_OPTION_ENTRY_NULL,
 };
 
@@ -84,13 +87,20 @@ static void warn_of_unknown_names(void)
 {
 	g_autoptr(GError) error = NULL;
 	g_autoptr(GPtrArray) skills = bound_skills ? box_store_list_bound(tenant, bound_skills, NULL, &error) : NULL;
-	json_auto_t *servers = bound_servers ? registry_load(NULL) : NULL;
+	json_auto_t *servers = bound_servers || serve_flags.tools ? registry_load(NULL) : NULL;
+	g_auto(GStrv) tools = box_store_split_names(serve_flags.tools);
 
 	if (!skills && error)
 		box_warn("--only: %s", error->message);
-	for (char **name = bound_servers; servers && *name; name++)
+	for (char **name = bound_servers; servers && name && *name; name++)
 		if (!json_object_get(servers, *name))
 			box_warn("--servers: no server named \"%s\" has been added", *name);
+	for (char **name = tools; servers && name && *name; name++) {
+		const char *separator = strstr(*name, BOX_TOOL_SEPARATOR);
+
+		if (separator && !json_object_getn(servers, *name, separator - *name))
+			box_warn("--tools: %s is of no server that has been added", *name);
+	}
 }
 
 static gboolean on_signal(G_GNUC_UNUSED gpointer user)
@@ -101,12 +111,13 @@ static gboolean on_signal(G_GNUC_UNUSED gpointer user)
 
 bool serve_start(GError **error)
 {
-	g_autoptr(BoxSpec) spec = box_spec_from_flags(error);
+	g_autoptr(BoxSpec) spec = box_flags.session ? box_tool_spec(error) : box_spec_from_flags(error);
 	g_autofree char *workdir = NULL;
 	g_auto(GStrv) env = NULL;
 	double timeout_sec;
 
-	if (!spec || !box_run_flags(&timeout_sec, &workdir, &env, error))
+	if (!spec || !box_run_flags(&timeout_sec, &workdir, &env, error) ||
+	    !offer_start(spec, serve_flags.tools, serve_flags.servers != NULL, error) || !tools_start(error))
 		return false;
 	tenant = g_strdup(spec->tenant);
 	bound_skills = box_bound_skills();

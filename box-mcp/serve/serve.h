@@ -4,7 +4,7 @@
 #include "common/cli.h"
 
 extern struct serve_flags {
-	char *http, *token_file, **servers;
+	char *http, *token_file, **servers, **tools;
 	gboolean no_token;
 } serve_flags;
 

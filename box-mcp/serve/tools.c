@@ -1,11 +1,15 @@
 /* Each call of one of box's own tools is a run of `box call`. */
 #include "box-mcp/serve/tools.h"
 
+#include "box-mcp/serve/offer.h"
 #include "box-mcp/serve/serve.h"
 #include "box-mcp/serve/skills.h"
 #include "common/child.h"
 #include "common/json.h"
 #include "common/tool.h"
+
+#include <fcntl.h>
+#include <unistd.h>
 
 enum {
 	MAX_RUNNING = 32,
@@ -14,6 +18,14 @@ enum {
 
 static GQueue waiting;
 static guint running, starter;
+
+/* The session's keeper watches the reading end. The writing end stays open until this process is gone. */
+static int owner_pipe[2];
+
+bool tools_start(GError **error)
+{
+	return pipe2(owner_pipe, O_CLOEXEC) == 0 || box_fail_errno(error, "cannot make a pipe");
+}
 
 static json_t *find_tool(const json_t *tools, const char *name)
 {
@@ -41,6 +53,9 @@ static void answer_list(struct request *request)
 	json_t *tools = box_tool_schemas();
 
 	add_catalogue(find_tool(tools, "activate"));
+	for (size_t i = json_array_size(tools); i-- > 0;)
+		if (offer_withholds_own(box_json_string(json_array_get(tools, i), "name")))
+			json_array_remove(tools, i);
 	hosted_tools_append(tools);
 	request_succeed(request, json_pack("{so}", "tools", tools));
 }
@@ -89,9 +104,13 @@ static void start_call(struct request *request)
 	g_auto(GStrv) words = call_words(box_json_string(request->params, "name"));
 	json_t *given = json_object_get(request->params, "arguments");
 	json_auto_t *arguments = json_is_object(given) ? json_incref(given) : json_object();
-	struct box_child_request child = {
-		.program = "box", .arguments = words, .input = arguments, .max_output = MAX_RESULT
-	};
+	g_auto(GStrv) env = g_environ_setenv(g_get_environ(), BOX_TOOL_OWNER_VARIABLE, "1", TRUE);
+	struct box_child_request child = { .program = "box",
+					   .arguments = words,
+					   .env = env,
+					   .input = arguments,
+					   .descriptor = &owner_pipe[0],
+					   .max_output = MAX_RESULT };
 	g_autoptr(GError) error = NULL;
 
 	request->work = box_child_start(&child, on_finished, request, &error);
@@ -109,6 +128,11 @@ static gboolean start_waiting(G_GNUC_UNUSED gpointer user)
 	return G_SOURCE_REMOVE;
 }
 
+void tools_refuse(struct request *request, const char *name, const char *reason)
+{
+	request_fail(request, RPC_INVALID_PARAMS, "the tool \"%.200s\" is not on offer: %s", name, reason);
+}
+
 void tools_call(struct request *request)
 {
 	const char *name = box_json_string(request->params, "name");
@@ -119,6 +143,8 @@ void tools_call(struct request *request)
 		request_fail(request, RPC_INVALID_PARAMS, "tools/call needs the name of a tool");
 	} else if (arguments && !json_is_object(arguments) && !json_is_null(arguments)) {
 		request_fail(request, RPC_INVALID_PARAMS, "a tool's arguments must be an object");
+	} else if (find_tool(own, name) && offer_withholds_own(name)) {
+		tools_refuse(request, name, offer_withholds_own(name));
 	} else if (find_tool(own, name)) {
 		request->cancel = cancel_call;
 		g_queue_push_tail(&waiting, request);

@@ -3,8 +3,10 @@
 
 #include "box-mcp/serve/request.h"
 
+bool tools_start(GError **error);
 void tools_list(struct request *request);
 void tools_call(struct request *request);
+void tools_refuse(struct request *request, const char *name, const char *reason);
 
 /* Asks every server for its tools, and calls `listed` once each has answered or had its time. */
 void hosted_tools_refresh(struct request *request, void (*listed)(struct request *request));

@@ -1,0 +1,68 @@
+#include "box-mcp/serve/offer.h"
+
+#include "box-mcp/server.h"
+#include "common/store.h"
+#include "common/tool-choice.h"
+
+#define NOT_NAMED "--tools does not name it"
+
+static char **named;
+static bool read_only, offline, servers_named;
+
+/* The default profile has no network either, but whoever uses it has not asked to keep the added servers offline. */
+static bool asked_to_be_offline(const struct box_spec *spec)
+{
+	return !spec->network && !spec->allow_hosts && (box_flags.network || !g_str_equal(spec->profile, "default"));
+}
+
+bool offer_start(const struct box_spec *spec, char *const *tools, bool names_servers, GError **error)
+{
+	named = box_store_split_names(tools);
+	servers_named = names_servers;
+	read_only = !spec->workspace_writable;
+	offline = asked_to_be_offline(spec);
+	for (char **name = named; name && *name; name++)
+		if (!strstr(*name, BOX_TOOL_SEPARATOR) && !box_tool_check_name(*name, error))
+			return false;
+	return true;
+}
+
+const char *offer_withholds_own(const char *tool)
+{
+	static const char *const writers[] = { "write", "edit", "register_skill", NULL };
+
+	if (named)
+		return g_strv_contains((const char *const *)named, tool) ? NULL : NOT_NAMED;
+	return read_only && g_strv_contains(writers, tool) ? "it writes, and this server is read-only" : NULL;
+}
+
+static bool names_hosted(const char *server, const char *tool)
+{
+	g_autofree char *prefix = g_strconcat(server, BOX_TOOL_SEPARATOR, NULL);
+
+	for (char **name = named; *name; name++) {
+		const char *rest = g_str_has_prefix(*name, prefix) ? *name + strlen(prefix) : NULL;
+
+		if (rest && (!tool || g_str_equal(rest, "*") || g_str_equal(rest, tool)))
+			return true;
+	}
+	return false;
+}
+
+const char *offer_withholds_hosted(const char *name, const json_t *server, const char *tool)
+{
+	if (named)
+		return names_hosted(name, tool) ? NULL : NOT_NAMED;
+	if (servers_named || (!read_only && !offline))
+		return NULL;
+	struct server_rights rights = server_rights(server);
+
+	if (read_only && rights.writes)
+		return "its server can write files, and this one is read-only";
+	return offline && rights.network ? "its server has a network, and this one is offline" : NULL;
+}
+
+bool offer_is_named(void)
+{
+	return named != NULL;
+}

@@ -58,8 +58,9 @@ bool access_admit(const char *token, int fd, GError **error)
 		return (token && box_token_equal(control_token, token)) ||
 		       box_fail(error, BOX_PERMISSION_DENIED, "give LangBot the server's $" TOKEN_VARIABLE,
 				"its control token is %s", token ? "wrong" : "missing");
-	return admits_anyone || peer_check_not_sandboxed(fd, error) ||
-	       box_refine(error, BOX_PERMISSION_DENIED, "if it is LangBot, give both the same $" TOKEN_VARIABLE);
+	return admits_anyone || peer_check_trusted(fd, error) ||
+	       box_refine(error, BOX_PERMISSION_DENIED,
+			  "if it is LangBot, give both the same $" TOKEN_VARIABLE ", or run both as one user");
 }
 
 const char *access_instance(void)

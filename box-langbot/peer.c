@@ -123,19 +123,23 @@ static bool is_held_outside_sandboxes(const struct inet_diag_msg *peer)
 	return false;
 }
 
-/* No sandbox is root. An ordinary user's are that user, who cannot look into the processes of another. */
-static bool could_be_sandbox(uid_t user)
-{
-	return user != 0 && (geteuid() == 0 || user == geteuid() || user - BOX_FIRST_UNUSED_ID < PID_LIMIT);
-}
-
-bool peer_check_not_sandboxed(int fd, GError **error)
+bool peer_check_trusted(int fd, GError **error)
 {
 	struct inet_diag_msg peer;
 
 	if (!find_other_end(fd, &peer))
-		return box_fail_errno(error, "cannot tell that it is not from a sandbox: cannot find its socket");
-	return !could_be_sandbox(peer.idiag_uid) || is_held_outside_sandboxes(&peer) ||
+		return box_fail_errno(error, "cannot tell whose it is: cannot find its socket");
+	/* No sandbox is root. An ordinary user's are that user. */
+	if (peer.idiag_uid == 0)
+		return true;
+	if (peer.idiag_uid - BOX_FIRST_UNUSED_ID < PID_LIMIT && peer.idiag_uid != geteuid())
+		return box_fail(error, BOX_PERMISSION_DENIED, NULL, "it is from a sandbox of root's");
+	if (peer.idiag_uid != geteuid())
+		return box_fail(
+			error, BOX_PERMISSION_DENIED, NULL,
+			"it is from user %u, and without a token only root and the server's own user are served",
+			peer.idiag_uid);
+	return is_held_outside_sandboxes(&peer) ||
 	       box_fail(error, BOX_PERMISSION_DENIED, NULL,
 			"it is from a sandbox, or from a process of user %u that box cannot tell from one",
 			peer.idiag_uid);

@@ -3,5 +3,5 @@
 
 #include "common/error.h"
 
-/* Succeeds only if the peer of this TCP socket is known not to be in a sandbox of this user's, or one of root's own. */
-bool peer_check_not_sandboxed(int fd, GError **error);
+/* Succeeds only if the peer of this TCP socket is known to be root, or this user outside any sandbox. */
+bool peer_check_trusted(int fd, GError **error);

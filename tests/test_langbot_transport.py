@@ -199,13 +199,17 @@ def test_the_relays_of_a_spawned_server_keep_a_sandbox_out_too(box, serve):
 
 
 @pytest.mark.users("root")
-def test_another_user_needs_no_token_but_a_sandbox_that_can_be_told_does(box, serve, programs):
+def test_without_a_token_only_root_and_the_servers_own_user_are_served(box, serve, programs):
     with contextlib.ExitStack() as stack:
         uids = [spare_uid(), spare_uid() + 50_000]
         user, other = (stack.enter_context(contextlib.closing(Box(programs, uid))) for uid in uids)
         roots, users = serve(), Server(user)
-        assert knock(other, roots, sandboxed=False) == knock(other, users, sandboxed=False) == LET_IN
-        assert knock(other, roots, sandboxed=True) == knock(box, users, sandboxed=True) == KEPT_OUT
+        assert knock(user, users, sandboxed=False) == knock(box, users, sandboxed=False) == LET_IN
+        for server in (roots, users):
+            assert knock(other, server, sandboxed=False) == KEPT_OUT
+            assert f"from user {other.uid}" in server.log() and "LANGBOT_BOX_CONTROL_TOKEN" in server.log()
+            assert knock(other, server, sandboxed=True) == knock(box, server, sandboxed=True) == KEPT_OUT
+        assert knock(other, serve("--insecure-no-token"), sandboxed=False) == LET_IN
         users.stop()
 
 

@@ -88,6 +88,7 @@ void process_stop(struct process *process)
 	g_autoptr(GError) error = NULL;
 
 	g_clear_handle_id(&process->expiry, g_source_remove);
+	g_clear_pointer(&process->job, box_job_free);
 	/* First, because output that nobody takes would keep the process from finishing. */
 	g_clear_pointer(&process->relay, relay_free);
 	process->job = ask(process, "kill", NULL, &handlers, &error);
@@ -144,6 +145,35 @@ static void note_exit(void *user, json_t *result)
 	expire_surplus();
 }
 
+static void on_last_words(void *user, json_t *reply, const GError *error G_GNUC_UNUSED)
+{
+	struct process *process = user;
+	const json_t *description = process->description;
+
+	g_clear_pointer(&process->job, box_job_free);
+	json_decref(processes_describe(process->session, reply));
+	g_autofree char *log = g_strstrip(g_strdup(box_json_string(description, "stderr_preview")));
+	g_autofree char *cause = g_strdup_printf("%s exited with status %d before it answered%s%s",
+						 box_json_string(description, "command"),
+						 (int)box_json_int(description, "exit_code"), *log ? ": " : "", log);
+
+	relay_explain_failure(process->relay, cause);
+}
+
+static void on_ended(void *user, json_t *result)
+{
+	static const struct box_job_handlers handlers = { .finished = on_last_words };
+	struct process *process = user;
+	g_autoptr(GError) error = NULL;
+
+	note_exit(process, result);
+	if (!relay_is_failed_start(process->relay, result))
+		return;
+	process->job = session_ask(process->session, "show", NULL, NULL, &handlers, process, &error);
+	if (!process->job)
+		on_last_words(process, NULL, error);
+}
+
 static void on_started(void *user, json_t *reply G_GNUC_UNUSED, const GError *error)
 {
 	struct process *process = user;
@@ -151,7 +181,7 @@ static void on_started(void *user, json_t *reply G_GNUC_UNUSED, const GError *er
 
 	g_clear_pointer(&process->job, box_job_free);
 	if (!error)
-		process->relay = relay_new(process->session, process->id, note_exit, process, &failure);
+		process->relay = relay_new(process->session, process->id, on_ended, process, &failure);
 	if (process->relay)
 		waiting_release(&process->waiting, NULL);
 	else

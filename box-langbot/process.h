@@ -7,7 +7,7 @@ struct process {
 	struct session *session;
 	char *id;
 	json_t *description; /* as LangBot knows a Proc, when last seen */
-	struct box_job *job; /* that starts or stops it */
+	struct box_job *job; /* that starts it, stops it or asks why it failed */
 	struct relay *relay; /* set from when it has started until it is being stopped */
 	GQueue waiting;      /* calls, until it has started or stopped */
 	bool exited;

@@ -61,7 +61,7 @@ void relay_route_open(struct box_http *http, const char *tenant, const char *ses
 		       "several sessions have this id in a URL; give this one an id of ASCII letters and digits");
 	else if (!wanted)
 		refuse(http, "BoxManagedProcessNotFoundError", "the session has no such managed process");
-	else if (wanted->exited || !wanted->relay)
+	else if (!wanted->relay || (wanted->exited && !relay_is_failed_start(wanted->relay, wanted->description)))
 		refuse(http, "BoxManagedProcessConflictError", "the managed process is not running");
 	else
 		relay_add_client(wanted->relay, http);

@@ -21,3 +21,10 @@ bool relay_has_client(const struct relay *relay);
 
 /* The last of the lines on stdout that were not JSON-RPC. */
 const GString *relay_noise(const struct relay *relay);
+
+/*
+ * Whether a process that has ended with this result failed before its first message. Its clients are then kept, and
+ * once relay_explain_failure has been called each gets `cause` as the error for its first request.
+ */
+bool relay_is_failed_start(const struct relay *relay, const json_t *result);
+void relay_explain_failure(struct relay *relay, const char *cause);

@@ -18,7 +18,14 @@ static GString *stream_text(const struct box_capture *capture)
 		start++;
 	while (start < end && g_ascii_isspace(end[-1]))
 		end--;
-	return g_string_new_len(start, end - start);
+	GString *text = g_string_new_len(start, end - start);
+
+	/* By these words, at the very end, LangBot tells a file that was too large to return from a broken answer. */
+	if (capture->total > BOX_CAPTURE_LIMIT)
+		g_string_append_printf(text,
+				       "\n... [raw output clipped at %d bytes, %" G_GUINT64_FORMAT " bytes discarded]",
+				       BOX_CAPTURE_LIMIT, capture->total - BOX_CAPTURE_LIMIT);
+	return text;
 }
 
 /* LangBot passes only the two streams on to the model. */

@@ -111,8 +111,10 @@ def test_large_commands_and_output_reach_every_kind_of_client(serve, flags, who)
     client = serve(*flags).connect(who)
     assert run(client, f"wc -c <<EOF\n{'x' * 300_000}\nEOF") == "300001"
     result = client.call("box_exec", spec("echo FIRST; head -c 3000000 /dev/zero | tee /dev/stderr; echo FINAL"))
-    assert result["stdout"].startswith("FIRST\n\0") and result["stdout"].endswith("\0FINAL")
-    assert "bytes left out" in result["stderr"] and len(result["stderr"]) <= 1 << 20
+    ending = f"\0FINAL\n... [raw output clipped at {1 << 20} bytes, {3_000_012 - (1 << 20)} bytes discarded]"
+    assert result["stdout"].startswith("FIRST\n\0") and result["stdout"].endswith(ending)
+    assert "bytes left out" in result["stderr"] and len(result["stderr"]) <= (1 << 20) + len(ending)
+    assert run(client, f"head -c {1 << 20} /dev/zero | tr '\\0' x") == "x" * (1 << 20)
     assert run(client, r"printf 'a\377b'") == "a\ufffdb"
 
 
@@ -428,9 +430,9 @@ def test_an_exited_process_is_kept_within_the_limits(client):
     start(client, "echo banner; echo why >&2; exit 4", "first")
     ended = exited(client, "first")
     assert (ended["exit_code"], ended["stderr_preview"]) == (4, "banner\nwhy\n") and ended["exited_at"]
-    assert refused_relay(client, "s", "first") == (400, "BoxManagedProcessConflictError")
     start(client, "true", "second")
     wait_until(lambda: kept() == ["second"])
+    assert refused_relay(client, "s", "second") == (400, "BoxManagedProcessConflictError")
     client.call("box_init", {"limits": {"completed_process_retention_sec": 0}})
     start(client, "true", "second")
     wait_until(lambda: kept() == [])
@@ -447,6 +449,26 @@ def test_the_relay_passes_whole_messages(client):
     relay.send('{\n"jsonrpc": "2.0"\n}')
     assert json.loads(relay.recv()) == {"jsonrpc": "2.0"}
     assert {"attached": True, "stderr_preview": 'Welcome\n{"level": 1}\n'}.items() <= process(client).items()
+
+
+def handshake_error(client):
+    relay = client.relay("s")
+    relay.send(json.dumps({"jsonrpc": "2.0", "id": 7, "method": "initialize"}))
+    answer = json.loads(relay.recv())
+    assert (answer["id"], relay.recv()) == (7, "")
+    return answer["error"]["message"]
+
+
+def test_a_server_that_cannot_start_answers_the_handshake_with_the_cause(client):
+    start(client, "", command="no-such-server")
+    exited(client)
+    for _ in range(2):
+        assert "no-such-server: not found" in handshake_error(client)
+    start(client, "read request; echo No module named x >&2; exit 3")
+    assert handshake_error(client) == "sh exited with status 3 before it answered: No module named x"
+    start(client, f"echo '{message(1)}'; exit 3")
+    exited(client)
+    assert refused_relay(client, "s") == (400, "BoxManagedProcessConflictError")
 
 
 def test_an_overlong_line_is_dropped_and_the_last_needs_no_newline(client):

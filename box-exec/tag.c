@@ -28,20 +28,20 @@ uint64_t tag_of(pid_t pid)
 	return prlimit(pid, RLIMIT_LOCKS, NULL, &limit) == 0 ? limit.rlim_max : RLIM_INFINITY;
 }
 
+/* The list is made first, or a signal could reach the very process that a handler of it has started to tidy up. */
 int tag_signal(uint64_t tag, uint64_t mask, int signal)
 {
-	DIR *proc = opendir("/proc");
-	int count = 0;
+	struct dirent **entries = NULL;
+	int listed = scandir("/proc", &entries, NULL, NULL), count = 0;
 
-	if (!proc)
-		return 0;
-	for (const struct dirent *entry; (entry = readdir(proc));) {
-		pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+	for (int i = 0; i < listed; i++) {
+		pid_t pid = (pid_t)strtol(entries[i]->d_name, NULL, 10);
 
 		if (pid > 0 && (tag_of(pid) & mask) == (tag & mask) && kill(pid, signal) == 0)
 			count++;
+		free(entries[i]);
 	}
-	closedir(proc);
+	free(entries);
 	return count;
 }
 

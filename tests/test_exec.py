@@ -391,6 +391,13 @@ def test_a_timeout_ends_the_whole_tree(box, where, script):
     wait_until(lambda: not box.running("sleep 99"), "the tree to end")
 
 
+@pytest.mark.parametrize("wait", ["sleep 99", "kill -STOP $$"])
+def test_a_timeout_lets_a_script_drop_its_lock(box, wait):
+    script = f"mkdir lock; trap 'sleep 0.1 && rmdir lock && echo dropped; exit 0' TERM; {wait}"
+    result = box.json("exec", "--timeout", 1, "-c", script, status=124)
+    assert (result["status"], result["stdout"]) == ("timed_out", "dropped\n")
+
+
 def test_a_timeout_in_json(box):
     result = box.json("exec", "--timeout", 1, "-c", "echo so far; sleep 99", status=124)
     assert [result[key] for key in ("ok", "status", "exit_code", "stdout")] == [False, "timed_out", None, "so far\n"]

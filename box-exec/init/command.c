@@ -102,6 +102,9 @@ static void check_exit(struct command *command)
 static void end_tree(struct command *command, const struct box_signal *signal)
 {
 	tag_signal(signal->tag, TAG_WHOLE, (int)signal->number);
+	/* A stopped process could not act on it. */
+	if (signal->number == SIGTERM)
+		tag_signal(signal->tag, TAG_WHOLE, SIGCONT);
 	if (!command)
 		return;
 	command->ending = true;

@@ -7,6 +7,7 @@
 enum {
 	WAIT_BEFORE_TERM_MS = 500,
 	WAIT_BEFORE_KILL_MS = 5000,
+	WAIT_AFTER_TIMEOUT_MS = 2000,
 	WAIT_BEFORE_GIVING_UP_MS = 10000,
 	LONGEST_BACKLOG = 8 * BOX_MAX_MESSAGE,
 };
@@ -79,13 +80,23 @@ void command_end(struct command *command, int signal)
 	command->escalation = g_timeout_add(wait_after(signal), on_escalation, command);
 }
 
-static gboolean on_deadline(void *user)
+static gboolean on_grace_over(void *user)
 {
 	struct command *command = user;
 
 	command->deadline = 0;
-	command->timed_out = true;
 	command_end(command, SIGKILL);
+	return G_SOURCE_REMOVE;
+}
+
+/* TERM comes first, so that a script can drop its locks. */
+static gboolean on_deadline(void *user)
+{
+	struct command *command = user;
+
+	command->deadline = g_timeout_add(WAIT_AFTER_TIMEOUT_MS, on_grace_over, command);
+	command->timed_out = true;
+	command_end(command, SIGTERM);
 	return G_SOURCE_REMOVE;
 }
 

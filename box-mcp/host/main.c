@@ -8,6 +8,7 @@
 #include "common/config.h"
 #include "common/keeper.h"
 #include "common/layout.h"
+#include "common/socket-watch.h"
 
 #include <malloc.h>
 #include <signal.h>
@@ -22,6 +23,11 @@ struct supervisor host;
 static void on_connection(int client, void *user G_GNUC_UNUSED)
 {
 	clients_add(client);
+}
+
+static void on_socket_lost(void)
+{
+	life_stop("because its socket was removed from the runtime directory");
 }
 
 /* Relative paths are settled first, since it leaves the working directory of the client that started it. */
@@ -53,6 +59,7 @@ int host_main(char **arguments)
 	struct box_acceptor acceptor = { .listener = BOX_KEEPER_LISTENER, .take = on_connection };
 
 	box_acceptor_start(&acceptor);
+	box_socket_watch_start(host.socket_name, on_socket_lost);
 	life_begin();
 	clients_add(BOX_KEEPER_FIRST_CLIENT);
 	while (!host.leaving || host.state != SERVER_DOWN)
@@ -61,7 +68,7 @@ int host_main(char **arguments)
 	log_close();
 
 	/* The name is this process's for as long as it listens, so it is removed first. */
-	unlinkat(BOX_KEEPER_RUNTIME_DIRECTORY, host.socket_name, 0);
+	box_socket_watch_stop();
 	box_acceptor_stop(&acceptor);
 	close(BOX_KEEPER_LISTENER);
 	clients_dismiss();

@@ -2,6 +2,7 @@
 
 #include "common/file.h"
 #include "common/json.h"
+#include "common/langbot-store.h"
 #include "common/layout.h"
 #include "common/text.h"
 
@@ -68,6 +69,15 @@ static bool is_older(int directory, const char *entry_file, const struct box_ski
 	       MAX(st.st_mtim.tv_sec, 0) < skill->updated_at / G_USEC_PER_SEC;
 }
 
+static void keep(struct walk *walk, struct box_skill *skill)
+{
+	if (walk->catalogue_only) {
+		g_clear_pointer(&skill->instructions, g_free);
+		json_decref(g_steal_pointer(&skill->front_matter));
+	}
+	g_ptr_array_add(walk->skills, skill);
+}
+
 static void visit_package(struct walk *walk, int directory, const char *path, const char *entry_file)
 {
 	const struct box_skill *best = walk->wanted && walk->skills->len ? walk->skills->pdata[0] : NULL;
@@ -82,11 +92,7 @@ static void visit_package(struct walk *walk, int directory, const char *path, co
 
 		add_problem(walk->problems, file, "%s", error->message);
 	} else if (!walk->wanted) {
-		if (walk->catalogue_only) {
-			g_clear_pointer(&skill->instructions, g_free);
-			json_decref(g_steal_pointer(&skill->front_matter));
-		}
-		g_ptr_array_add(walk->skills, g_steal_pointer(&skill));
+		keep(walk, g_steal_pointer(&skill));
 	} else if (g_str_equal(skill->name, walk->wanted) && (!best || beats(skill, best))) {
 		g_ptr_array_set_size(walk->skills, 0);
 		g_ptr_array_add(walk->skills, g_steal_pointer(&skill));
@@ -95,7 +101,7 @@ static void visit_package(struct walk *walk, int directory, const char *path, co
 
 bool box_store_passes_over(const char *name, bool hides_tenants)
 {
-	static const char *const foreign[] = { BOX_STORE_PRIVATE, ".langbot-skill-store", "node_modules", NULL };
+	static const char *const foreign[] = { BOX_STORE_PRIVATE, BOX_LANGBOT_STORE, "node_modules", NULL };
 
 	return g_strv_contains(foreign, name) || box_skill_is_litter(name) ||
 	       (hides_tenants && g_str_equal(name, "tenants"));
@@ -209,6 +215,45 @@ static void visit(struct walk *walk, int directory, const char *path, guint dept
 	visit_share(&(struct share){ walk, directory, path, (char **)names->pdata, names->len, depth });
 }
 
+/* LangBot leaves the plain directories that it has copied, so one with a name in its registry is an old copy. */
+static void drop_old_copies(GPtrArray *skills, const GPtrArray *sorted_names, bool taken_over)
+{
+	for (guint i = skills->len; i-- > 0;) {
+		struct box_skill *skill = skills->pdata[i];
+
+		if (sorted_names->len &&
+		    bsearch(&skill->name, sorted_names->pdata, sorted_names->len, sizeof(char *), box_compare_strings))
+			g_ptr_array_remove_index_fast(skills, i);
+		else if (taken_over)
+			json_array_append_new(
+				skill->warnings,
+				json_string("LangBot does not have this skill; upload it there, or remove it"));
+	}
+}
+
+/* Only at the top of a store: anywhere else it would be a package's own files, which a sandbox may have written. */
+static void visit_langbot_store(struct walk *walk, int store, const char *root)
+{
+	g_autoptr(GPtrArray) names = box_langbot_store_names(store);
+
+	if (!names)
+		names = g_ptr_array_new();
+	g_ptr_array_sort(names, box_compare_strings);
+	drop_old_copies(walk->skills, names, box_langbot_store_has_taken_over(store));
+	for (guint i = 0; i < names->len; i++) {
+		if (walk->wanted && !g_str_equal(walk->wanted, names->pdata[i]))
+			continue;
+		g_autoptr(GError) error = NULL;
+		struct box_skill *skill = box_langbot_store_load(store, root, names->pdata[i], &error);
+		g_autofree char *path = g_build_filename(root, BOX_LANGBOT_STORE, NULL);
+
+		if (skill)
+			keep(walk, skill);
+		else
+			add_problem(walk->problems, path, "%s", error->message);
+	}
+}
+
 static GPtrArray *search(struct walk *walk, const char *root, GError **error)
 {
 	g_autoptr(GPtrArray) skills = new_skill_array();
@@ -231,6 +276,8 @@ static GPtrArray *search(struct walk *walk, const char *root, GError **error)
 			 "%s holds more than %d entries outside its skills", root, MAX_ENTRIES);
 		return NULL;
 	}
+	if (walk->in_store)
+		visit_langbot_store(walk, directory, root);
 	g_ptr_array_sort(skills, compare_by_path);
 	return g_steal_pointer(&skills);
 }

@@ -2,6 +2,7 @@
 #include "box-skill/install/commands.h"
 #include "box-skill/install/source.h"
 #include "common/json.h"
+#include "common/langbot-store.h"
 #include "common/layout.h"
 #include "common/store.h"
 #include "common/text.h"
@@ -93,6 +94,12 @@ static GPtrArray *prepare(struct stage *stage, const char *tenant, const struct 
 {
 	g_autoptr(GPtrArray) directories = g_ptr_array_new_with_free_func(g_free);
 
+	if (box_langbot_store_has_taken_over(stage->store)) {
+		box_fail(error, BOX_PERMISSION_DENIED, "upload it in LangBot; `box skill pack` makes the zip",
+			 "LangBot keeps the skills in %s itself, and would not see one that box put there",
+			 stage->store_path);
+		return NULL;
+	}
 	for (guint i = 0; i < chosen->len; i++)
 		if (!source_stage(source, chosen->pdata[i], stage, error))
 			return NULL;

@@ -4,6 +4,7 @@
 #include "box-skill/install/record.h"
 #include "common/config.h"
 #include "common/file.h"
+#include "common/langbot-store.h"
 #include "common/layout.h"
 #include "common/store.h"
 
@@ -175,6 +176,13 @@ static bool check_findable(const char *directory, GError **error)
 			"skills are not looked for in a directory named %s", directory);
 }
 
+static bool check_ours(const char *directory, GError **error)
+{
+	return !box_langbot_store_holds(directory) ||
+	       box_fail(error, BOX_PERMISSION_DENIED, "change or delete it in LangBot",
+			"a skill of that name is in LangBot's own store, which box only reads");
+}
+
 /* Only a package that does not load may be replaced under a name that is not its own. */
 static bool check_vacant(const struct stage *stage, const char *name, bool replace, GError **error)
 {
@@ -199,6 +207,8 @@ char *stage_place(const struct stage *stage, const GPtrArray *installed, const c
 {
 	const struct box_skill *skill = box_skills_named(installed, name);
 
+	if (skill && !check_ours(skill->path, error))
+		return NULL;
 	if (skill)
 		return replace || refuse_existing(name, skill->path, error)
 			       ? g_strdup(box_path_beneath(skill->path, stage->store_path))
@@ -261,7 +271,7 @@ static void prune(const struct stage *stage, const char *directory)
 
 bool stage_remove(struct stage *stage, const char *directory, GError **error)
 {
-	if (!stage_lock(stage, error))
+	if (!check_ours(directory, error) || !stage_lock(stage, error))
 		return false;
 	g_autofree char *name = g_path_get_basename(directory);
 	g_autofree char *slot = g_uuid_string_random();

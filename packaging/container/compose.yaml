@@ -32,3 +32,9 @@ services:
       - apparmor=unconfined
       # The kernel gives a sandbox no /proc while parts of the container's are covered.
       - systempaths=unconfined
+  # From 4.11 on LangBot keeps the skills itself, and asks box to mount them by the path at which it sees them.
+  langbot:
+    volumes:
+      - ${LANGBOT_BOX_ROOT:-${PWD}/data/box}:${LANGBOT_BOX_ROOT:-${PWD}/data/box}
+    environment:
+      - SKILLS__ROOT=${LANGBOT_BOX_ROOT:-${PWD}/data/box}/skills

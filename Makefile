@@ -13,7 +13,7 @@ PYTHON ?= /usr/bin/python3
 TEST_JOBS ?= $(shell echo $$(($$(nproc) < 8 ? 2 * $$(nproc) : 16)))
 
 PUBLIC := box box-exec box-fs box-skill box-mcp box-langbot
-HELPERS := box-init box-exec-proxy box-exec-docker box-skill-archive box-skill-fetch box-mcp-http box-exec-e2b
+HELPERS := box-init box-exec-proxy box-exec-docker box-skill-archive box-skill-fetch box-mcp-http box-exec-e2b box-unpack
 
 all: $(addprefix $(BIN)/,$(PUBLIC) $(HELPERS))
 
@@ -107,6 +107,9 @@ $(BIN)/box-skill: $(call objects,box-skill/*.c box-skill/install/*.c box-skill/l
 
 $(BIN)/box-skill-archive: $(call objects,box-skill/archive/*.c) $(COMMON) | $(BIN)
 	$(link) $(call libs,libarchive)
+
+$(BIN)/box-unpack: $(call objects,box-unpack/*.c) $(COMMON) | $(BIN)
+	$(link) $(call libs,libarchive libseccomp)
 
 $(BIN)/box-skill-fetch: $(call objects,box-skill/fetch/*.c) $(COMMON) | $(BIN)
 	$(link) $(call libs,libcurl)

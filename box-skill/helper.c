@@ -12,8 +12,8 @@ enum {
 	MAX_REPORT = 1 << 20
 };
 
-/* words[0] is the program's name. It gets one or two `files` as descriptors 3 and 4, and prints a failure as JSON. */
-static bool run(const char **words, const int *files, size_t count, GError **error)
+/* words[0] is the program's name. It gets `file` as descriptor 3, and prints a failure as JSON. */
+static bool run(const char **words, int file, GError **error)
 {
 	const char *name = words[0];
 	g_autofree char *program = box_program_path(name);
@@ -26,7 +26,7 @@ static bool run(const char **words, const int *files, size_t count, GError **err
 	words[0] = program;
 	signal(SIGCHLD, SIG_DFL); /* if the caller left it ignored, there would be no status to wait for */
 	if (!g_spawn_async_with_pipes_and_fds(NULL, words, NULL, G_SPAWN_DO_NOT_REAP_CHILD, NULL, NULL, -1, -1, -1,
-					      files, (int[]){ 3, 4 }, count, &pid, NULL, &output, NULL, error))
+					      &file, (int[]){ 3 }, 1, &pid, NULL, &output, NULL, error))
 		return false;
 	g_autoptr(GString) report = box_read_all(output, MAX_REPORT);
 
@@ -44,21 +44,10 @@ static bool run(const char **words, const int *files, size_t count, GError **err
 
 bool helper_download(const char *url, int file, GError **error)
 {
-	return run((const char *[]){ "box-skill-fetch", url, NULL }, &file, 1, error);
-}
-
-bool helper_unpack(int archive, int directory, const struct box_tree_limits *limits, const char *charset,
-		   GError **error)
-{
-	g_autofree char *bytes = g_strdup_printf("%" G_GUINT64_FORMAT, limits->bytes);
-	g_autofree char *entries = g_strdup_printf("%" G_GUINT64_FORMAT, limits->entries);
-	g_autofree char *depth = g_strdup_printf("%" G_GUINT64_FORMAT, limits->depth);
-
-	return run((const char *[]){ "box-skill-archive", "unpack", bytes, entries, depth, charset, NULL },
-		   (int[]){ directory, archive }, 2, error);
+	return run((const char *[]){ "box-skill-fetch", url, NULL }, file, error);
 }
 
 bool helper_pack(int package, const char *path, const char *name, const char *output, GError **error)
 {
-	return run((const char *[]){ "box-skill-archive", "pack", path, name, output, NULL }, &package, 1, error);
+	return run((const char *[]){ "box-skill-archive", "pack", path, name, output, NULL }, package, error);
 }

@@ -1,14 +1,10 @@
 /* The work that box-skill leaves to other programs, so that it starts without loading libcurl or libarchive. */
 #pragma once
 
-#include "common/tree.h"
+#include "common/error.h"
 
 /* Puts the body of `url` in `file`. HTTP 404 is BOX_NOT_FOUND. */
 bool helper_download(const char *url, int file, GError **error);
-
-/* Unpacks the seekable file `archive` into `directory`, as box-skill-archive(8) describes. `charset` may be NULL. */
-bool helper_unpack(int archive, int directory, const struct box_tree_limits *limits, const char *charset,
-		   GError **error);
 
 /* Writes the zip `output` of the package that is open as `package`. `path` names that in messages. */
 bool helper_pack(int package, const char *path, const char *name, const char *output, GError **error);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "box-exec/e2b/mirror.h"
+#include "common/unpack.h"
 
 #include <linux/openat2.h>
 #include <sys/stat.h>
@@ -96,11 +97,9 @@ bool pull_changes(struct mirror *mirror, bool *touched, GError **error);
 
 /* settle.c: one of the sandbox's changes, made on the host. The caller acts as the place's owner. */
 
-struct archive;
-
 bool settle_removal(struct mirror *mirror, const struct place *place, const char *path, GError **error);
 bool settle_directory(struct mirror *mirror, const struct place *place, const char *path, GError **error);
 
-/* A symlink if there is a `target`, else a file with the content of the archive's current entry. */
-bool settle_file(struct mirror *mirror, const struct place *place, const char *path, struct archive *archive,
-		 const char *target, GError **error);
+/* `entry` is the unpacker's current one, a file or a symlink. */
+bool settle_file(struct mirror *mirror, const struct place *place, struct box_unpacker *unpacker,
+		 const struct box_archive_entry *entry, GError **error);

@@ -3,8 +3,6 @@
 #include "common/file.h"
 #include "common/rights.h"
 
-#include <archive.h>
-#include <archive_entry.h>
 #include <unistd.h>
 
 /* The pause is for the clock's tick, as in push.c. Status 1 is a file that changed meanwhile: it comes again. */
@@ -12,9 +10,6 @@ static const char pack_script[] = "sleep 0.01\n"
 				  "tar -cPf - -I 'gzip -1' --format=gnu --hard-dereference --no-recursion"
 				  " --ignore-failed-read --null -T $box/wanted\n"
 				  "[ $? -le 1 ]";
-
-typedef struct archive Reader;
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Reader, archive_read_free)
 
 struct download {
 	int file;
@@ -58,54 +53,48 @@ static bool ask_for(const struct mirror *mirror, GHashTable *wanted, GError **er
 	       envd_upload(mirror->envd, file, "wanted", error);
 }
 
-static void take_entry(struct mirror *mirror, struct archive *archive, struct archive_entry *entry, GError **error)
+static void take_entry(struct mirror *mirror, struct box_unpacker *unpacker, const struct box_archive_entry *entry,
+		       GError **error)
 {
-	const char *path = archive_entry_pathname(entry), *target = archive_entry_symlink(entry);
+	const char *path = entry->name;
 	const struct place *place = ledger_two_way_place(mirror, path);
-	mode_t type = archive_entry_filetype(entry);
+	mode_t type = entry->attributes.mode & S_IFMT;
 	g_auto(BoxRights) rights = { 0 };
 
-	if ((!S_ISREG(type) && !S_ISLNK(type)) || archive_entry_hardlink(entry)) {
+	if ((!S_ISREG(type) && !S_ISLNK(type)) || (entry->attributes.flags & BOX_UNPACK_HARD_LINK)) {
 		box_fail(first(error), BOX_BAD_ARCHIVE, NULL, "the sandbox sent %s as neither a file nor a symlink",
 			 path);
 		return;
 	}
 	/* It has been replaced since the listing, and the next round fetches that. */
-	if (type != (stamp_in(mirror->remote, path)->mode & S_IFMT) || S_ISLNK(type) != (target != NULL))
+	if (type != (stamp_in(mirror->remote, path)->mode & S_IFMT) || S_ISLNK(type) != (entry->target != NULL))
 		return;
 	if (box_act_as_owner(&rights, &place->st, first(error)))
-		settle_file(mirror, place, path, archive, target, first(error));
+		settle_file(mirror, place, unpacker, entry, first(error));
 }
 
 static void unpack(struct mirror *mirror, int file, GHashTable *wanted, GError **error)
 {
-	g_autoptr(Reader) archive = archive_read_new();
-	struct archive_entry *entry;
+	g_autoptr(GError) failure = NULL;
+	g_autoptr(BoxUnpacker) unpacker = box_unpacker_start(file, NULL, &failure);
+	const struct box_archive_entry *entry;
 	gint64 bytes = 0;
 
-	archive_read_support_format_tar(archive);
-	archive_read_support_filter_gzip(archive);
-	lseek(file, 0, SEEK_SET);
-	int status = archive_read_open_fd(archive, file, 64 << 10);
-
-	while (status >= ARCHIVE_WARN && (status = archive_read_next_header(archive, &entry)) >= ARCHIVE_WARN) {
-		if (status == ARCHIVE_EOF)
+	while (unpacker && box_unpacker_next(unpacker, &entry, &failure)) {
+		if (!entry)
 			return;
-		const char *path = archive_entry_pathname(entry);
-
-		bytes += CLAMP(archive_entry_size(entry), 0, MOST_BYTES + 1);
+		bytes += CLAMP(entry->attributes.size, 0, MOST_BYTES + 1);
 		if (bytes > MOST_BYTES) {
 			fail_as_too_large(first(error));
 			return;
 		}
-		if (!path || !g_hash_table_remove(wanted, path)) {
+		if (!g_hash_table_remove(wanted, entry->name)) {
 			box_fail(first(error), BOX_BAD_ARCHIVE, NULL, "the sandbox sent a file that was not asked for");
 			return;
 		}
-		take_entry(mirror, archive, entry, error);
+		take_entry(mirror, unpacker, entry, error);
 	}
-	box_fail(first(error), BOX_BAD_ARCHIVE, NULL, "the sandbox sent a bad archive: %s",
-		 archive_error_string(archive));
+	box_fail(first(error), BOX_BAD_ARCHIVE, NULL, "cannot unpack what the sandbox sent: %s", failure->message);
 }
 
 /* Returns the archive, or -1. */

@@ -2,7 +2,6 @@
 #include "box-exec/e2b/ledger.h"
 #include "common/file.h"
 
-#include <archive.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -109,16 +108,18 @@ bool settle_directory(struct mirror *mirror, const struct place *place, const ch
 	return true;
 }
 
-static bool write_file(int parent, const char *name, struct archive *archive, const struct stamp *stamp)
+static bool write_file(int parent, const char *name, struct box_unpacker *unpacker, gint64 size,
+		       const struct stamp *stamp)
 {
 	BOX_AUTO_FD int file = openat(parent, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-	char chunk[64 << 10];
-	la_ssize_t got = -1;
+	const void *chunk;
+	ssize_t got = -1;
 
-	while (file >= 0 && (got = archive_read_data(archive, chunk, sizeof(chunk))) > 0)
+	/* The declared size is what was counted against the limit. */
+	while (file >= 0 && (got = box_unpacker_read(unpacker, &chunk, NULL)) > 0 && (size -= got) >= 0)
 		if (!box_write_all(file, chunk, got))
 			return false;
-	if (file >= 0 && got < 0)
+	if (file >= 0 && got != 0)
 		errno = EBADMSG;
 	return got == 0 && fchmod(file, stamp->mode & 0777) == 0 &&
 	       futimens(file, (struct timespec[]){ stamp->mtime, stamp->mtime }) == 0;
@@ -166,16 +167,18 @@ static bool put_in_place(struct mirror *mirror, int parent, const char *temporar
 	return true;
 }
 
-bool settle_file(struct mirror *mirror, const struct place *place, const char *path, struct archive *archive,
-		 const char *target, GError **error)
+bool settle_file(struct mirror *mirror, const struct place *place, struct box_unpacker *unpacker,
+		 const struct box_archive_entry *entry, GError **error)
 {
+	const char *path = entry->name, *target = entry->target;
 	BOX_AUTO_FD int parent = make_parent(mirror, place, path, error);
 	g_autofree char *temporary = g_strdup_printf(".box-%08x%08x", g_random_int(), g_random_int());
 
 	if (parent < 0)
 		return false;
 	bool made = target ? symlinkat(target, parent, temporary) == 0
-			   : write_file(parent, temporary, archive, stamp_in(mirror->remote, path));
+			   : write_file(parent, temporary, unpacker, MAX(entry->attributes.size, 0),
+					stamp_in(mirror->remote, path));
 
 	if (made && put_in_place(mirror, parent, temporary, path))
 		return true;

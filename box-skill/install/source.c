@@ -3,6 +3,7 @@
 #include "box-skill/helper.h"
 #include "box-skill/install/digest.h"
 #include "box-skill/install/github.h"
+#include "box-skill/install/unpack.h"
 #include "common/file.h"
 #include "common/json.h"
 #include "common/store.h"
@@ -145,7 +146,7 @@ static bool unpack(const struct stage *stage, const json_t *origin, int archive,
 	limits.bytes = CLAMP((guint64)st.st_size * MAX_RATIO, ALWAYS_ALLOWED_BYTES, limits.bytes);
 	BOX_AUTO_FD int root = stage_directory(stage, into, error);
 
-	return root >= 0 && helper_unpack(archive, root, &limits, box_json_string(origin, "charset"), error);
+	return root >= 0 && unpack_archive(archive, root, &limits, box_json_string(origin, "charset"), error);
 }
 
 /* GitHub wraps a repository in a directory named after the commit. */

@@ -1,6 +1,6 @@
 /* Previewing and installing the skills in an uploaded archive. */
-#include "box-skill/helper.h"
 #include "box-skill/install/stage.h"
+#include "box-skill/install/unpack.h"
 #include "box-skill/langbot/folder.h"
 #include "box-skill/langbot/package.h"
 #include "box-skill/langbot/request.h"
@@ -111,7 +111,7 @@ static int unpack(const struct stage *stage, const char *path, GError **error)
 	}
 	BOX_AUTO_FD int root = stage_directory(stage, STAGE_UNPACKED, error);
 
-	return root >= 0 && helper_unpack(archive, root, &upload_limits, NULL, error) ? g_steal_fd(&root) : -1;
+	return root >= 0 && unpack_archive(archive, root, &upload_limits, NULL, error) ? g_steal_fd(&root) : -1;
 }
 
 /* An archive that holds one directory and nothing else stands for that directory. */

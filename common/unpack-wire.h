@@ -1,0 +1,30 @@
+/* What box-unpack writes: records, each a head and `length` bytes. Both ends are one build on one machine. */
+#pragma once
+
+#include <stdint.h>
+
+enum {
+	BOX_UNPACK_MAX_RECORD = 64 << 10
+};
+
+enum box_unpack_kind {
+	BOX_UNPACK_ENTRY = 1, /* a struct box_unpack_attributes, a name and a link's target, each ended by a NUL */
+	BOX_UNPACK_DATA,      /* of the regular file before it; an empty one ends the file */
+	BOX_UNPACK_END,
+	BOX_UNPACK_FAILURE, /* as JSON */
+};
+
+struct box_unpack_head {
+	uint32_t kind, length;
+};
+
+enum box_unpack_flag {
+	BOX_UNPACK_HARD_LINK = 1,
+	BOX_UNPACK_ENCRYPTED = 2,
+	BOX_UNPACK_UNDECODED = 4, /* the name is not in the character set */
+};
+
+struct box_unpack_attributes {
+	int64_t size, mtime; /* the size is only what the archive declares */
+	uint32_t mode, flags;
+};

@@ -5,15 +5,14 @@
 #include "common/address.h"
 #include "common/config.h"
 #include "common/json.h"
+#include "common/memory.h"
 
 #include <glib-unix.h>
-#include <malloc.h>
 #include <stdio.h>
 #include <string.h>
 
 enum {
 	DEFAULT_PORT = 5410,
-	LARGE_BLOCK = 256 * 1024,
 };
 
 static char *host_flag, *port_flag;
@@ -109,10 +108,7 @@ static int run_serve(G_GNUC_UNUSED char **arguments, GError **error)
 	    !take_allow_list(error) || !take_disk_flag(error) || !box_check_host(host, error) ||
 	    !access_start(no_token_needed, error) || !check_exposure(host, error))
 		return 0;
-#ifdef M_MMAP_THRESHOLD
-	/* Left to adapt, glibc would keep for ever the memory that one large message took. */
-	mallopt(M_MMAP_THRESHOLD, LARGE_BLOCK);
-#endif
+	box_memory_give_back();
 	if ((use_stdio && !stdio_start(stop, error)) || !runtime_start(error)) {
 		stdio_stop();
 		return 0;

@@ -86,7 +86,7 @@ static json_t *read_arguments(const char *given, GError **error)
 {
 	g_autoptr(GString) text = g_strcmp0(given, "-") == 0 ? box_read_all(STDIN_FILENO, RPC_MAX_MESSAGE)
 							     : g_string_new(given ? given : "{}");
-	json_error_t problem;
+	g_autoptr(GError) problem = NULL;
 
 	if (!text) {
 		if (errno == EFBIG)
@@ -96,12 +96,12 @@ static json_t *read_arguments(const char *given, GError **error)
 			box_fail_errno(error, "cannot read the arguments");
 		return NULL;
 	}
-	json_auto_t *value = rpc_parse(text->str, text->len, &problem);
+	json_auto_t *value = rpc_parse_payload(text->str, text->len, &problem);
 
-	if (json_is_object(value))
+	if (rpc_payload_is_object(value))
 		return json_incref(value);
 	box_fail(error, BOX_INVALID_JSON, "give them as in '{\"path\": \"a.txt\"}'",
-		 "the arguments are not a JSON object%s%s", value ? "" : ": ", value ? "" : problem.text);
+		 "the arguments are not a JSON object%s%s", value ? "" : ": ", value ? "" : problem->message);
 	return NULL;
 }
 
@@ -118,7 +118,7 @@ static GString *render(const json_t *result)
 
 	json_array_foreach (blocks, i, block) {
 		const json_t *words = json_object_get(block, "text");
-		g_autofree char *dumped = json_is_string(words) && block != data ? NULL : box_json_dump(block);
+		g_autofree char *dumped = json_is_string(words) && block != data ? NULL : rpc_dump(block);
 
 		if (dumped)
 			g_string_append(text, dumped);

@@ -151,7 +151,8 @@ static bool turn_page(struct hosted_call *call, json_t *result, GError **error)
 
 static void take_reply(struct hosted_call *call, const struct box_frame *frame, const char *payload)
 {
-	json_auto_t *reply = rpc_parse(payload, frame->length, NULL);
+	g_autoptr(GError) fault = NULL;
+	json_auto_t *reply = rpc_parse(payload, frame->length, &fault);
 	json_t *result = json_object_get(reply, "result");
 	g_autoptr(GError) error = NULL;
 
@@ -159,6 +160,9 @@ static void take_reply(struct hosted_call *call, const struct box_frame *frame, 
 	if (frame->channel == HOST_OWN_REPLY) {
 		if (!box_json_bool(reply, "ok"))
 			box_error_from_json(reply, &error);
+	} else if (box_error_is(fault, BOX_TOO_LARGE)) {
+		box_fail(&error, BOX_TOO_LARGE, "ask for less at a time",
+			 "the reply of the MCP server \"%s\" is too large: %s", call->name, fault->message);
 	} else if (!reply) {
 		box_fail(&error, BOX_SERVER_FAILED, NULL,
 			 "the MCP server \"%s\" sent a reply that is not valid JSON-RPC", call->name);

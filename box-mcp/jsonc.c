@@ -1,6 +1,7 @@
 #include "box-mcp/jsonc.h"
 
 #include "common/file.h"
+#include "common/json-count.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -10,7 +11,8 @@
 
 enum {
 	/* Claude Code keeps its history in the same file. */
-	MAX_BYTES = 64 << 20
+	MAX_BYTES = 64 << 20,
+	MAX_VALUES = 1000000,
 };
 
 /* Line breaks stay, so that an error's line is right. */
@@ -66,6 +68,11 @@ static json_t *parse(GString *text, const char *path, GError **error)
 		return NULL;
 	}
 	blank_extensions(text->str);
+	if (box_json_count_values(text->str, text->len) > MAX_VALUES) {
+		box_fail(error, BOX_TOO_LARGE, "copy the servers to a file of their own",
+			 "%s holds more than %d values", path, MAX_VALUES);
+		return NULL;
+	}
 	json_t *value = json_loadb(text->str, text->len, JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, &cause);
 
 	if (value)

@@ -2,8 +2,6 @@
 
 #include "common/json.h"
 
-#define BOM "\xef\xbb\xbf"
-
 const char *const mcp_versions[] = {
 	MCP_MODERN_VERSION, MCP_LEGACY_VERSION, "2025-06-18", "2025-03-26", "2024-11-05", NULL,
 };
@@ -27,44 +25,6 @@ json_t *rpc_error(json_t *id, enum rpc_code code, const char *message, json_t *d
 {
 	return json_pack("{ss sO? s{si so so*}}", "jsonrpc", "2.0", "id", id, "error", "code", code, "message",
 			 box_json_text(message), "data", data);
-}
-
-/* Whether `at` is a \uDxxx escape with one of these as its second digit. */
-static bool is_surrogate(const char *at, const char *digits)
-{
-	return g_ascii_strncasecmp(at, "\\ud", 3) == 0 && g_ascii_isxdigit(at[3]) && g_ascii_isxdigit(at[4]) &&
-	       g_ascii_isxdigit(at[5]) && strchr(digits, g_ascii_tolower(at[3]));
-}
-
-/* JavaScript writes half a pair when it cuts a text short. */
-static void replace_half_pairs(GString *text)
-{
-	for (char *at = text->str; (at = strchr(at, '\\')) && at[1]; at += 2) {
-		if (is_surrogate(at, "89ab") && is_surrogate(at + 6, "cdef"))
-			at += 6;
-		else if (is_surrogate(at, "89abcdef"))
-			g_string_overwrite(text, at - text->str, "\\ufffd");
-	}
-}
-
-json_t *rpc_parse(const char *text, size_t length, json_error_t *cause)
-{
-	size_t start = length >= strlen(BOM) && memcmp(text, BOM, strlen(BOM)) == 0 ? strlen(BOM) : 0;
-	size_t flags = JSON_DECODE_ANY | JSON_ALLOW_NUL;
-	json_t *value = json_loadb(text + start, length - start, flags, NULL);
-
-	if (value)
-		return value;
-	g_autoptr(GString) mended = g_string_new_len(text + start, (gssize)(length - start));
-
-	replace_half_pairs(mended);
-	value = json_loadb(mended->str, mended->len, flags, NULL);
-	return value ? value : json_loadb(mended->str, mended->len, flags | JSON_DECODE_INT_AS_REAL, cause);
-}
-
-char *rpc_dump(const json_t *message)
-{
-	return json_dumps(message, JSON_COMPACT);
 }
 
 bool mcp_is_legacy_version(const char *version)

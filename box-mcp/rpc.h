@@ -1,6 +1,7 @@
 /* The parts of JSON-RPC and MCP that box needs both as a client and as a server. */
 #pragma once
 
+#include "common/error.h"
 #include "common/rpc-lines.h"
 
 #include <jansson.h>
@@ -16,7 +17,8 @@
 #define MCP_META_SERVER_INFO MCP_META_PREFIX "serverInfo"
 
 enum {
-	RPC_MAX_MESSAGE = BOX_MAX_RPC_LINE
+	RPC_MAX_MESSAGE = BOX_MAX_RPC_LINE,
+	RPC_MAX_VALUES = 500000, /* outside the payload; each takes up to 300 bytes */
 };
 
 enum rpc_code {
@@ -37,12 +39,18 @@ json_t *rpc_result(json_t *id, json_t *result);
 json_t *rpc_error(json_t *id, enum rpc_code code, const char *message, json_t *data);
 
 /*
- * Reads any JSON that a peer may write, after any BOM. What jansson cannot hold is approximated: half a surrogate pair
- * becomes U+FFFD, and with a whole number beyond 64 bits all numbers become doubles. `cause` may be NULL.
+ * Reads any JSON that a peer may write, after any BOM. Half a surrogate pair becomes U+FFFD. The payload, which is the
+ * "arguments" or "structuredContent" of params or of a result, stays text (box-mcp/verbatim.h). In any other member
+ * that holds a whole number beyond 64 bits, all numbers become doubles. The error is a clause such as "it holds ...".
  */
-json_t *rpc_parse(const char *text, size_t length, json_error_t *cause);
+json_t *rpc_parse(const char *text, size_t length, GError **error);
 
-/* Unlike box_json_dump, this keeps every digit of a number. */
+/* A payload by itself; and one as ordinary values, for whoever must look inside. */
+json_t *rpc_parse_payload(const char *text, size_t length, GError **error);
+json_t *rpc_open_payload(json_t *payload, GError **error);
+bool rpc_payload_is_object(const json_t *payload);
+
+/* Unlike box_json_dump, this can write a payload, and keeps every digit of a number. */
 char *rpc_dump(const json_t *message);
 
 /* Those that box speaks, newest first, and then NULL. */

@@ -194,11 +194,14 @@ static void walk(struct box_tally *tally, const char *tree)
 char **box_capped_trees(const struct box_spec *spec, const char *scratch)
 {
 	static const char *const own[] = { "tmp", "home", "workspace" };
+	const struct box_mount *home = box_spec_find_mount(spec, BOX_HOME);
 	GPtrArray *trees = g_ptr_array_new();
 
 	/* No command could make room in one that is read-only. */
 	if (spec->workspace && spec->workspace_writable)
 		g_ptr_array_add(trees, g_strdup(spec->workspace));
+	if (home && home->writable)
+		g_ptr_array_add(trees, g_strdup(home->source));
 	for (size_t i = 0; scratch && i < G_N_ELEMENTS(own); i++)
 		g_ptr_array_add(trees, g_build_filename(scratch, own[i], NULL));
 	g_ptr_array_add(trees, NULL);

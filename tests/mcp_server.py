@@ -54,6 +54,10 @@ class Server:
         """Returns `unit`, `count` times."""
         return unit * count
 
+    def tool_table(self, _, count):
+        """Returns that many rows as structured content."""
+        return {"content": [], "structuredContent": {"rows": [{"id": row, "tags": ["a", "b"]} for row in range(count)]}}
+
     def tool_sleep(self, request, seconds=0, steps=1):
         """Sleeps, reporting progress before each step."""
         token = request["params"].get("_meta", {}).get("progressToken")

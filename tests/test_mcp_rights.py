@@ -129,3 +129,9 @@ def test_tools_narrows_the_schemas_and_the_calls(box):
     assert box.json("call", "glob", "--tools", "glob", stdin='{"pattern": "*"}')["ok"]
     for command in (["tools"], ["call", "read"], ["mcp", "serve"]):
         assert '"raed"' in box.json(*command, "--tools", "raed", stdin="{}", status=2)["error"]
+
+
+def test_a_lasting_home_counts_towards_the_disk_cap(box):
+    add_raw(box, SHELL, "--disk", "2")
+    box.run("mcp", "call", "srv", "sh", json.dumps({"script": "head -c 8000000 /dev/zero >~/big; sleep 802"}))
+    assert (box.data / ".box/mcp/home/srv/big").exists() and not box.running("sleep 802")

@@ -276,7 +276,7 @@ static bool on_frame(void *user, const struct box_frame *frame, const char *payl
 
 	if (frame->type != BOX_FRAME_REQUEST || client->request || client->stage != UNHEARD)
 		return false;
-	client->request = json_loadb(payload, frame->length, JSON_ALLOW_NUL, NULL);
+	client->request = rpc_parse(payload, frame->length, NULL);
 	const char *op = box_json_string(client->request, "op");
 
 	if (!op)

@@ -8,15 +8,11 @@
 #include "common/config.h"
 #include "common/keeper.h"
 #include "common/layout.h"
+#include "common/memory.h"
 #include "common/socket-watch.h"
 
-#include <malloc.h>
 #include <signal.h>
 #include <unistd.h>
-
-enum {
-	LARGE_ALLOCATION = 128 << 10
-};
 
 struct supervisor host;
 
@@ -46,11 +42,7 @@ static bool detach(const char *config, GError **error)
 
 int host_main(char **arguments)
 {
-	json_set_alloc_funcs(g_malloc, g_free);
-#ifdef M_MMAP_THRESHOLD
-	/* Otherwise one large reply raises the threshold, and the next one's memory is never given back. */
-	mallopt(M_MMAP_THRESHOLD, LARGE_ALLOCATION);
-#endif
+	box_memory_give_back();
 	host.name = arguments[0];
 	host.socket_name = arguments[1];
 	box_flags.tenant = *arguments[2] ? arguments[2] : NULL;

@@ -33,7 +33,7 @@ static void take_notification(const char *method, const json_t *params)
 	if (g_str_equal(method, "notifications/progress")) {
 		clients_progress(box_json_int(params, "progressToken"), params);
 	} else if (params && g_str_equal(method, "notifications/message")) {
-		g_autofree char *text = box_json_dump(params);
+		g_autofree char *text = rpc_dump(params);
 
 		log_line("message", text, strlen(text));
 	}

@@ -237,7 +237,7 @@ static void on_called(void *user, json_t *response, const GError *error)
 		request_succeed(request, json_pack("{s[{ss so}] sb}", "content", "type", "text", "text",
 						   box_json_text(text), "isError", true));
 	} else if (result) {
-		if (!request->modern && !json_is_object(json_object_get(result, "structuredContent")))
+		if (!request->modern && !rpc_payload_is_object(json_object_get(result, "structuredContent")))
 			json_object_del(result, "structuredContent");
 		request_succeed(request, json_copy(result));
 	} else {
@@ -257,8 +257,8 @@ static void call(struct request *request, const char *server, const char *tool)
 	json_t *arguments = json_object_get(request->params, "arguments");
 	json_t *token = json_object_get(json_object_get(request->params, "_meta"), "progressToken");
 	json_auto_t *params = json_pack("{ss so so*}", "name", tool, "arguments",
-					json_is_object(arguments) ? json_incref(arguments) : json_object(), "_meta",
-					token ? json_pack("{sO}", "progressToken", token) : NULL);
+					rpc_payload_is_object(arguments) ? json_incref(arguments) : json_object(),
+					"_meta", token ? json_pack("{sO}", "progressToken", token) : NULL);
 	g_autoptr(GError) error = NULL;
 
 	request->cancel = cancel_call;

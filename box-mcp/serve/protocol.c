@@ -84,14 +84,27 @@ static const struct method *find_method(const char *name)
 	return NULL;
 }
 
+static json_t *refuse_large(const char *bytes, size_t length, const GError *cause)
+{
+	struct box_outline outline = { 0 };
+
+	box_outline_add(&outline, bytes, length);
+	json_auto_t *message = box_outline_parse(&outline);
+	json_t *id = json_object_get(message, "id");
+
+	return error_response(json_is_string(id) || json_is_number(id) ? id : NULL, RPC_INVALID_REQUEST,
+			      "the message is too large: %s", cause->message);
+}
+
 json_t *protocol_parse(const char *bytes, size_t length, json_t **refusal)
 {
-	json_error_t cause;
+	g_autoptr(GError) cause = NULL;
 	json_t *message = rpc_parse(bytes, length, &cause);
 
-	if (!message)
-		*refusal = error_response(NULL, RPC_PARSE_ERROR, "the message is not valid JSON: %s (at byte %d)",
-					  cause.text, cause.position);
+	if (box_error_is(cause, BOX_TOO_LARGE))
+		*refusal = refuse_large(bytes, length, cause);
+	else if (!message)
+		*refusal = error_response(NULL, RPC_PARSE_ERROR, "the message is not valid JSON: %s", cause->message);
 	return message;
 }
 

@@ -3,16 +3,12 @@
 #include "box-mcp/registry.h"
 #include "box-mcp/serve/offer.h"
 #include "box-mcp/serve/tools.h"
+#include "common/memory.h"
 #include "common/spec.h"
 #include "common/store.h"
 #include "common/tool.h"
 
 #include <glib-unix.h>
-#include <malloc.h>
-
-enum {
-	LARGE_BLOCK = 256 * 1024
-};
 
 struct serve_flags serve_flags;
 
@@ -123,10 +119,7 @@ bool serve_start(GError **error)
 	bound_skills = box_bound_skills();
 	bound_servers = box_store_split_names(serve_flags.servers);
 	warn_of_unknown_names();
-#ifdef M_MMAP_THRESHOLD
-	/* Otherwise one large message teaches glibc to keep that much for good. */
-	mallopt(M_MMAP_THRESHOLD, LARGE_BLOCK);
-#endif
+	box_memory_give_back();
 	g_unix_signal_add(SIGTERM, on_signal, NULL);
 	g_unix_signal_add(SIGINT, on_signal, NULL);
 	g_unix_signal_add(SIGHUP, on_signal, NULL);

@@ -103,7 +103,8 @@ static void start_call(struct request *request)
 {
 	g_auto(GStrv) words = call_words(box_json_string(request->params, "name"));
 	json_t *given = json_object_get(request->params, "arguments");
-	json_auto_t *arguments = json_is_object(given) ? json_incref(given) : json_object();
+	g_autoptr(GError) error = NULL;
+	json_auto_t *arguments = rpc_payload_is_object(given) ? rpc_open_payload(given, &error) : json_object();
 	g_auto(GStrv) env = g_environ_setenv(g_get_environ(), BOX_TOOL_OWNER_VARIABLE, "1", TRUE);
 	struct box_child_request child = { .program = "box",
 					   .arguments = words,
@@ -111,9 +112,9 @@ static void start_call(struct request *request)
 					   .input = arguments,
 					   .descriptor = &owner_pipe[0],
 					   .max_output = MAX_RESULT };
-	g_autoptr(GError) error = NULL;
 
-	request->work = box_child_start(&child, on_finished, request, &error);
+	g_prefix_error(&error, "cannot take the object of arguments: ");
+	request->work = arguments ? box_child_start(&child, on_finished, request, &error) : NULL;
 	if (request->work)
 		running++;
 	else
@@ -141,7 +142,7 @@ void tools_call(struct request *request)
 
 	if (!name) {
 		request_fail(request, RPC_INVALID_PARAMS, "tools/call needs the name of a tool");
-	} else if (arguments && !json_is_object(arguments) && !json_is_null(arguments)) {
+	} else if (arguments && !rpc_payload_is_object(arguments) && !json_is_null(arguments)) {
 		request_fail(request, RPC_INVALID_PARAMS, "a tool's arguments must be an object");
 	} else if (find_tool(own, name) && offer_withholds_own(name)) {
 		tools_refuse(request, name, offer_withholds_own(name));

@@ -8,7 +8,7 @@ import time
 
 import peers
 from harness import PROJECT, send
-from measure import Report, medians, plain_box, pss_mib
+from measure import Report, medians, peak_rss_mib, plain_box, pss_mib
 
 HELLO = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "bench", "version": "1"}}
 
@@ -95,6 +95,20 @@ def calls(box, report, server):
     hosted.close()
 
 
+def structured_reply(box, report):
+    """Many small values, which cost far more to parse than one long text."""
+    server = install(box, sys.executable, "tests/mcp_server.py")
+    box.out("mcp", "add", "rows", "--memory", "1024", "--mount", server[1], "--", *server)
+    client = Connection(box, [box.bin / "box", "mcp", "serve"])
+    result = client.request("tools/call", {"name": "rows__table", "arguments": {"count": 300_000}})
+    size, pids = len(json.dumps(result)) / (1 << 20), [client.process.pid]
+    peak = peak_rss_mib(pids)
+    report.at_most("peak of serve / structured reply", peak / size, 5, detail=f"{peak:.0f} / {size:.0f} MiB")
+    time.sleep(2)
+    report.at_most("memory of serve after that reply", pss_mib(pids), 4, "MiB")
+    client.close()
+
+
 def large_replies(report, way, connection, direct):
     large, small, theirs = medians(
         connection.repeat(5_000_000), connection.repeat(500_000), direct.repeat(5_000_000), rounds=11
@@ -111,6 +125,7 @@ def main():
         start_up(box, report, "the SDK's server", server, rounds=15)
         start_up(box, report, "a bare server", install(box, sys.executable, "tests/mcp_server.py"), rounds=41)
         calls(box, report, server)
+        structured_reply(box, report)
     finally:
         box.close()
     return report.status

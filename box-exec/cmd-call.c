@@ -9,6 +9,7 @@
 #include "common/profile.h"
 #include "common/relay.h"
 #include "common/setting.h"
+#include "common/tool-table.h"
 #include "common/tool.h"
 
 enum {
@@ -17,6 +18,7 @@ enum {
 
 struct timeout {
 	double seconds, most;
+	bool lowered; /* from what the model asked for */
 };
 
 /* A session that was joined by name keeps its own profile. */
@@ -27,7 +29,9 @@ static struct timeout choose_timeout(const struct box_spec *spec, const json_t *
 
 	if (box_flags.timeout)
 		most = flag > 0 ? flag : LONGEST_TIMEOUT_SEC;
-	return (struct timeout){ MIN((double)box_json_int(arguments, "timeout_sec"), most), most };
+	double asked = (double)box_json_int(arguments, "timeout_sec");
+
+	return (struct timeout){ MIN(asked, most), most, asked > MAX(most, BOX_TOOL_TIMEOUT_SEC) };
 }
 
 static bool take_workdir(struct box_launch *launch, const char *workdir, GError **error)
@@ -136,6 +140,8 @@ static void add_hint(json_t *result, const char *refusal, const struct box_spec 
 
 	if (g_strcmp0(box_json_string(result, "status"), "timed_out") == 0)
 		hint_at_timeout(hint, timeout);
+	else if (timeout.lowered)
+		g_string_append_printf(hint, "timeout_sec was lowered to %.15g, the most allowed. ", timeout.most);
 	if (!box_json_bool(result, "ok"))
 		hint_at_skill(hint, spec, launch);
 	if (limit)

@@ -5,17 +5,21 @@
 #include "common/json.h"
 #include "common/tool.h"
 
-static char *old_flag, *new_flag;
+static char *old_flag, *new_flag, *charset_flag;
 static gboolean all_flag;
 
-static json_t *edit_file(const struct box_spec *spec, struct substitution *asked, GError **error)
+static json_t *edit_file(const struct box_spec *spec, struct substitution *asked, const char *charset_given,
+			 GError **error)
 {
+	g_autoptr(Charset) charset = charset_open(charset_given, error);
 	struct box_change change = { .edit = substitute, .user = asked };
 
-	if (!change_file(spec, asked->name, &change, error))
+	asked->charset = charset;
+	if (!charset || !change_file(spec, asked->name, &change, error))
 		return NULL;
-	return json_pack("{sb so so*}", "ok", true, "path", box_json_text(asked->name), "replacements",
-			 asked->all ? json_integer((json_int_t)asked->count) : NULL);
+	return json_pack("{sb so so* so*}", "ok", true, "path", box_json_text(asked->name), "replacements",
+			 asked->all ? json_integer((json_int_t)asked->count) : NULL, "lossy",
+			 asked->lossy ? json_true() : NULL);
 }
 
 static struct span argument(const json_t *arguments, const char *name)
@@ -32,7 +36,7 @@ static json_t *edit_tool(const struct box_spec *spec, const json_t *arguments, G
 				      .new = argument(arguments, "new_string"),
 				      .all = box_json_bool(arguments, "replace_all") };
 
-	return edit_file(spec, &asked, error);
+	return edit_file(spec, &asked, box_json_string(arguments, "charset"), error);
 }
 
 static int run_edit(char **arguments, GError **error)
@@ -45,7 +49,7 @@ static int run_edit(char **arguments, GError **error)
 				      .new = { new_flag, strlen(new_flag) },
 				      .all = all_flag };
 	g_autoptr(BoxSpec) spec = box_tool_spec(error);
-	json_auto_t *result = spec ? edit_file(spec, &asked, error) : NULL;
+	json_auto_t *result = spec ? edit_file(spec, &asked, charset_flag, error) : NULL;
 
 	if (result && box_flags.json)
 		box_json_print(result);
@@ -61,6 +65,7 @@ static const GOptionEntry edit_options[] = {
 	BOX_VALUE("old", 0, &old_flag, "TEXT", "the text to replace, which must occur once"),
 	BOX_VALUE("new", 0, &new_flag, "TEXT", "the text to put in its place"),
 	BOX_FLAG("all", 0, &all_flag, "replace every occurrence"),
+	BOX_VALUE("charset", 0, &charset_flag, "NAME", "the file's character set, if it is not UTF-8"),
 	G_OPTION_ENTRY_NULL,
 };
 

@@ -1,4 +1,5 @@
 /* box fs read, box call read */
+#include "box-fs/charset.h"
 #include "box-fs/commands.h"
 #include "box-fs/encoding.h"
 #include "box-fs/lines.h"
@@ -15,17 +16,23 @@
 #define MAX_LINE_NUMBER (G_GINT64_CONSTANT(1) << 53)
 
 enum {
-	AGENT_MAX_ENTRIES = 10000,
-	AGENT_MAX_LISTING = 51200,
-	MAX_JSON_BYTES = 256 << 20, /* for --json, which has to hold what it prints */
+	PRINTED_AT_ONCE = 64 << 10
 };
 
-/* How much to return. */
+/* What to return. */
 struct page {
 	gint64 first_line, max_lines, max_bytes;
+	struct charset *charset;
 };
 
-static char *offset_flag, *limit_flag;
+/* How far the reading of a page of text got. */
+struct progress {
+	gint64 next_line;
+	const char *cut_by;
+	bool lossy;
+};
+
+static char *offset_flag, *limit_flag, *charset_flag;
 
 G_GNUC_PRINTF(2, 3) static void add_hint(json_t *result, const char *format, ...)
 {
@@ -47,22 +54,31 @@ static bool check_reads(const struct lines *lines, const char *name, GError **er
 	return !lines->cause || box_fail_errno(error, "cannot read %s", name);
 }
 
-/* Appends the next line as UTF-8, with an LF if it has an end, unless that takes `content` past `budget`. */
-static bool take_line(struct lines *lines, GString *content, size_t budget)
+/* Appends a piece as UTF-8, without its line end. Returns whether all of it decoded. */
+static bool decode_piece(struct lines *lines, const struct piece *piece, struct charset *charset, GString *text)
 {
-	g_autoptr(GString) line = g_string_new(NULL);
-	struct piece piece = { 0 };
-	size_t before = content->len;
+	bool intact = charset_decode(charset, piece->bytes, piece->length, piece->ending > 0, text);
 
-	while (!piece.ending && before + line->len <= budget && lines_next(lines, &piece))
-		g_string_append_len(line, piece.bytes, (gssize)piece.length);
-	box_append_utf8(content, line->str, line->len);
+	return (piece->ending > 0 || lines_remain(lines) || charset_decode(charset, "", 0, true, text)) && intact;
+}
+
+/* Appends the next line, with an LF if it has an end, unless that takes `content` past the page's size. */
+static bool take_line(struct lines *lines, const struct page *page, GString *content, bool *lossy)
+{
+	struct piece piece = { 0 };
+	size_t before = content->len, budget = page->max_bytes;
+	bool intact = true;
+
+	while (!piece.ending && content->len <= budget && lines_next(lines, &piece))
+		intact &= decode_piece(lines, &piece, page->charset, content);
 	if (piece.ending)
 		g_string_append_c(content, '\n');
-	if (content->len <= budget)
-		return true;
-	g_string_truncate(content, before);
-	return false;
+	if (content->len > budget) {
+		g_string_truncate(content, before);
+		return false;
+	}
+	*lossy |= !intact;
+	return true;
 }
 
 static bool start_text(struct lines *lines, const char *name, GError **error)
@@ -72,12 +88,33 @@ static bool start_text(struct lines *lines, const char *name, GError **error)
 	return refuse_wide_text(lines->buffer, lines->filled, name, error);
 }
 
+/* Adds all of a page's fields but its content. */
+static json_t *describe_page(json_t *result, const struct page *page, const struct progress *progress)
+{
+	const char *cut_by = progress->cut_by;
+	g_autoptr(GString) hint = g_string_new(NULL);
+
+	json_object_update_new(result, json_pack("{sb ss? sI sI so sI sI so*}", "truncated", cut_by != NULL,
+						 "truncated_by", cut_by, "start_line", (json_int_t)page->first_line,
+						 "end_line", (json_int_t)progress->next_line - 1, "next_offset",
+						 number_or_null(cut_by, progress->next_line), "max_lines",
+						 (json_int_t)page->max_lines, "max_bytes", (json_int_t)page->max_bytes,
+						 "lossy", progress->lossy ? json_true() : NULL));
+	if (progress->lossy)
+		g_string_append(hint, "U+FFFD stands for bytes that did not decode: if this is text, " CHARSET_HINT);
+	if (cut_by)
+		g_string_append_printf(hint, "%sread on with offset=%" G_GINT64_FORMAT, hint->len ? "; " : "",
+				       progress->next_line);
+	if (hint->len)
+		add_hint(result, "%s", hint->str);
+	return result;
+}
+
 static json_t *read_text(int fd, const char *name, struct page page, GError **error)
 {
 	g_autofree struct lines *lines = g_new0(struct lines, 1);
 	g_autoptr(GString) content = g_string_new(NULL);
-	const char *cut_by = NULL;
-	gint64 next = page.first_line;
+	struct progress progress = { .next_line = page.first_line };
 
 	lines->fd = fd;
 	if (!start_text(lines, name, error))
@@ -85,37 +122,32 @@ static json_t *read_text(int fd, const char *name, struct page page, GError **er
 	lines_seek(lines, page.first_line);
 	gint64 start = lines->offset;
 
-	while (!cut_by && lines_remain(lines)) {
-		if (next - page.first_line == page.max_lines)
-			cut_by = "lines";
-		else if (take_line(lines, content, page.max_bytes))
-			next++;
+	while (!progress.cut_by && lines_remain(lines)) {
+		if (progress.next_line - page.first_line == page.max_lines)
+			progress.cut_by = "lines";
+		else if (take_line(lines, &page, content, &progress.lossy))
+			progress.next_line++;
 		else
-			cut_by = "bytes";
+			progress.cut_by = "bytes";
 	}
 	if (!check_reads(lines, name, error))
 		return NULL;
-	bool nothing_fits = cut_by && next == page.first_line;
+	bool nothing_fits = progress.cut_by && progress.next_line == page.first_line;
 
 	if (nothing_fits)
 		g_string_printf(content,
-				"[Line %" G_GINT64_FORMAT " exceeds the %" G_GINT64_FORMAT "-byte read limit.]", next,
-				page.max_bytes);
+				"[Line %" G_GINT64_FORMAT " exceeds the %" G_GINT64_FORMAT "-byte read limit.]",
+				page.first_line, page.max_bytes);
 	else if (content->len > 0 && content->str[content->len - 1] == '\n')
 		g_string_truncate(content, content->len - 1);
-	json_t *result = json_pack("{sb so sb ss? sI sI so sI sI}", "ok", true, "content",
-				   box_json_bytes(content->str, content->len), "truncated", cut_by != NULL,
-				   "truncated_by", cut_by, "start_line", (json_int_t)page.first_line, "end_line",
-				   (json_int_t)next - 1, "next_offset", number_or_null(cut_by, next), "max_lines",
-				   (json_int_t)page.max_lines, "max_bytes", (json_int_t)page.max_bytes);
+	json_t *result = json_pack("{sb so}", "ok", true, "content", box_json_bytes(content->str, content->len));
 
+	describe_page(result, &page, &progress);
 	if (nothing_fits)
 		add_hint(result,
 			 "read this line with encoding=base64 and byte_offset=%" G_GINT64_FORMAT
 			 ", or pass over it with offset=%" G_GINT64_FORMAT,
-			 start, next + 1);
-	else if (cut_by)
-		add_hint(result, "read on with offset=%" G_GINT64_FORMAT, next);
+			 start, page.first_line + 1);
 	return result;
 }
 
@@ -181,23 +213,46 @@ static json_t *read_directory(int fd, const char *name, struct page page, GError
 	return result;
 }
 
+/* A default asks for nothing, and some models fill in every argument. */
+static bool check_fit_to_encoding(const json_t *arguments, bool base64, GError **error)
+{
+	json_auto_t *bare = json_pack("{ss}", "path", ".");
+	json_auto_t *defaults = box_tool_check("read", bare, NULL);
+	static const char *const for_text[] = { "offset", "limit", "charset", NULL }, *const for_base64[] = {
+		"byte_offset", NULL
+	};
+
+	for (const char *const *name = base64 ? for_text : for_base64; *name; name++) {
+		const json_t *value = json_object_get(arguments, *name);
+
+		if (value && !json_equal(value, json_object_get(defaults, *name)))
+			return box_fail(
+				error, BOX_BAD_ARGUMENT,
+				"text takes offset, limit and charset; base64 takes byte_offset; both take max_bytes",
+				"\"%s\" has no meaning when \"encoding\" is %s", *name, base64 ? "base64" : "text");
+	}
+	return true;
+}
+
 static json_t *read_tool(const struct box_spec *spec, const json_t *arguments, GError **error)
 {
 	const char *name = box_json_string(arguments, "path");
+	bool base64 = g_str_equal(box_json_string(arguments, "encoding"), "base64");
+
+	if (!check_fit_to_encoding(arguments, base64, error))
+		return NULL;
+	g_autoptr(Charset) charset = charset_open(box_json_string(arguments, "charset"), error);
 	struct page page = { box_json_int(arguments, "offset"), box_json_int(arguments, "limit"),
-			     box_json_int(arguments, "max_bytes") };
+			     box_json_int(arguments, "max_bytes"), charset };
 	struct stat st;
-	g_autoptr(BoxWorkspace) workspace = box_workspace_open(spec, error);
+	g_autoptr(BoxWorkspace) workspace = charset ? box_workspace_open(spec, error) : NULL;
 	BOX_AUTO_FD int fd = workspace ? box_workspace_open_existing(workspace, name, &st, NULL, error) : -1;
 
 	if (fd < 0)
 		return NULL;
 	if (S_ISDIR(st.st_mode))
-		return read_directory(fd, name, (struct page){ page.first_line, AGENT_MAX_ENTRIES, AGENT_MAX_LISTING },
-				      error);
-	if (g_str_equal(box_json_string(arguments, "encoding"), "base64"))
-		return read_base64(fd, st.st_size, arguments, error);
-	return read_text(fd, name, page, error);
+		return read_directory(fd, name, page, error);
+	return base64 ? read_base64(fd, st.st_size, arguments, error) : read_text(fd, name, page, error);
 }
 
 static void print_directory(int fd, const char *name, struct page page, GError **error)
@@ -230,27 +285,105 @@ static void print_file(int fd, const char *name, struct page page, GError **erro
 		check_reads(lines, name, error);
 }
 
+static void print_converted(int fd, const char *name, struct page page, GError **error)
+{
+	g_autofree struct lines *lines = g_new0(struct lines, 1);
+	g_autoptr(GString) text = g_string_new(NULL);
+	struct piece piece;
+	bool intact = true;
+
+	lines->fd = fd;
+	lines_seek(lines, page.first_line);
+	while (lines->passed < page.first_line - 1 + page.max_lines && !ferror(stdout) && lines_next(lines, &piece)) {
+		intact &= decode_piece(lines, &piece, page.charset, g_string_truncate(text, 0));
+		if (piece.ending)
+			g_string_append_len(text, piece.bytes + piece.length, (gssize)piece.ending);
+		fwrite(text->str, 1, text->len, stdout);
+	}
+	if (!ferror(stdout) && check_reads(lines, name, error) && !intact)
+		box_warn("%s: U+FFFD stands for bytes that are not text in the charset %s", name, charset_flag);
+}
+
+/* Prints text as part of a JSON string, and empties it. */
+static void print_string_part(GString *text)
+{
+	json_auto_t *string = json_stringn_nocheck(text->str, text->len);
+	g_autofree char *quoted = box_json_dump(string);
+
+	fwrite(quoted + 1, 1, strlen(quoted) - 2, stdout);
+	g_string_truncate(text, 0);
+}
+
+static void print_json_content(struct lines *lines, const struct page *page, struct progress *progress)
+{
+	g_autoptr(GString) text = g_string_new(NULL);
+	struct piece piece = { .ending = 1 };
+
+	for (bool first = true; !ferror(stdout) && lines_remain(lines); first = false) {
+		if (piece.ending && progress->next_line - page->first_line == page->max_lines) {
+			progress->cut_by = "lines";
+			break;
+		}
+		if (piece.ending && !first)
+			g_string_append_c(text, '\n');
+		progress->next_line += piece.ending > 0;
+		lines_next(lines, &piece);
+		progress->lossy |= !decode_piece(lines, &piece, page->charset, text);
+		if (text->len >= PRINTED_AT_ONCE)
+			print_string_part(text);
+	}
+	print_string_part(text);
+}
+
+/* The content comes first, as it is read, so a failure on the way is told by the fields after it. */
+static int print_json(int fd, const char *name, struct page page, GError **error)
+{
+	g_autofree struct lines *lines = g_new0(struct lines, 1);
+	struct progress progress = { .next_line = page.first_line };
+	g_autoptr(GError) failure = NULL;
+
+	lines->fd = fd;
+	if (!start_text(lines, name, error))
+		return 0;
+	lines_seek(lines, page.first_line);
+	fputs("{\"content\":\"", stdout);
+	print_json_content(lines, &page, &progress);
+	json_auto_t *rest = lines->cause && !check_reads(lines, name, &failure)
+				    ? box_error_to_json(failure)
+				    : describe_page(json_pack("{sb}", "ok", true), &page, &progress);
+	g_autofree char *members = box_json_dump(rest);
+
+	printf("\",%s\n", members + 1);
+	return failure ? BOX_EXIT_FAILURE : 0;
+}
+
 static int run_read(char **arguments, GError **error)
 {
-	struct page page = { 1, MAX_LINE_NUMBER - 1, MAX_JSON_BYTES };
+	g_autoptr(Charset) charset = charset_open(charset_flag, error);
+	struct page page = { 1, MAX_LINE_NUMBER - 1, MAX_LINE_NUMBER - 1, charset };
 	const char *name = arguments[0];
 	struct stat st;
 
-	if ((offset_flag && !box_parse_int("--offset", offset_flag, 1, MAX_LINE_NUMBER, &page.first_line, error)) ||
+	if (!charset ||
+	    (offset_flag && !box_parse_int("--offset", offset_flag, 1, MAX_LINE_NUMBER, &page.first_line, error)) ||
 	    (limit_flag && !box_parse_int("--limit", limit_flag, 1, MAX_LINE_NUMBER, &page.max_lines, error)))
 		return 0;
 	g_autoptr(BoxSpec) spec = box_tool_spec(error);
 	g_autoptr(BoxWorkspace) workspace = spec ? box_workspace_open(spec, error) : NULL;
 	BOX_AUTO_FD int fd = workspace ? box_workspace_open_existing(workspace, name, &st, NULL, error) : -1;
 
-	if (fd >= 0 && box_flags.json) {
-		json_t *result = (S_ISDIR(st.st_mode) ? read_directory : read_text)(fd, name, page, error);
+	if (fd < 0)
+		return 0;
+	if (box_flags.json && !S_ISDIR(st.st_mode))
+		return print_json(fd, name, page, error);
+	json_auto_t *listing = box_flags.json ? read_directory(fd, name, page, error) : NULL;
 
-		if (result)
-			box_json_print_new(result);
-	} else if (fd >= 0) {
-		(S_ISDIR(st.st_mode) ? print_directory : print_file)(fd, name, page, error);
-	}
+	if (listing)
+		box_json_print(listing);
+	else if (!box_flags.json)
+		(S_ISDIR(st.st_mode) ? print_directory
+		 : charset_flag      ? print_converted
+				     : print_file)(fd, name, page, error);
 	return 0;
 }
 
@@ -262,6 +395,7 @@ static int run_call(char **arguments G_GNUC_UNUSED, GError **error)
 static const GOptionEntry read_options[] = {
 	BOX_VALUE("offset", 0, &offset_flag, "LINE", "start at this line, counted from 1"),
 	BOX_VALUE("limit", 0, &limit_flag, "LINES", "print at most this many lines"),
+	BOX_VALUE("charset", 0, &charset_flag, "NAME", "convert the file from this character set to UTF-8"),
 	G_OPTION_ENTRY_NULL,
 };
 

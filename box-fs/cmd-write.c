@@ -1,18 +1,28 @@
 /* box fs write, box call write */
 #include "box-fs/change-file.h"
 #include "box-fs/commands.h"
-#include "common/file.h"
+#include "box-fs/mixing.h"
+#include "common/input.h"
 #include "common/json.h"
 #include "common/tool.h"
 
-#include <errno.h>
 #include <unistd.h>
 
 enum {
-	MAX_CONTENT = 1 << 30
+	MOST_HELD = 1 << 20, /* longer input goes to the disk as it comes */
+	CHUNK = 64 << 10,
+};
+
+/* Text on its way into a file. */
+struct incoming {
+	const char *name;
+	struct charset *charset;
+	struct text_scan scan; /* of the text as it was given */
+	bool at_end;
 };
 
 static gboolean append_flag;
+static char *charset_flag;
 
 /* GLib's decoder passes over what it does not know, which would write a file that is quietly wrong. */
 static bool check_base64(const char *text, size_t length, GError **error)
@@ -36,37 +46,90 @@ static json_t *write_file(const struct box_spec *spec, const char *name, const s
 	return json_pack("{sb so}", "ok", true, "path", box_json_text(name));
 }
 
+/* A part of a longer text may end inside a character. */
+static bool check_append(int old, void *user, GError **error)
+{
+	const struct incoming *text = user;
+	enum text_kind kind = text->scan.kind == TEXT_UTF8 ? TEXT_UTF8 : text_scan_end(&text->scan);
+
+	return refuse_mixed_append(old, text->name, kind, text->charset, error);
+}
+
+static json_t *write_base64(const struct box_spec *spec, const json_t *arguments, struct box_change change,
+			    GError **error)
+{
+	if (box_json_string(arguments, "charset")) {
+		box_fail(error, BOX_BAD_ARGUMENT, "leave one of the two out",
+			 "\"charset\" is for text, and base64 gives the exact bytes");
+		return NULL;
+	}
+	if (!check_base64(change.bytes, change.length, error))
+		return NULL;
+	g_autofree char *decoded = (char *)g_base64_decode(change.bytes, &change.length);
+
+	change.bytes = decoded;
+	return write_file(spec, box_json_string(arguments, "path"), &change, error);
+}
+
 static json_t *write_tool(const struct box_spec *spec, const json_t *arguments, GError **error)
 {
 	const json_t *content = json_object_get(arguments, "content");
 	struct box_change change = { .bytes = json_string_value(content),
 				     .length = json_string_length(content),
 				     .append = g_str_equal(box_json_string(arguments, "mode"), "append") };
-	g_autofree char *decoded = NULL;
 
-	if (g_str_equal(box_json_string(arguments, "encoding"), "base64")) {
-		if (!check_base64(change.bytes, change.length, error))
-			return NULL;
-		change.bytes = decoded = (char *)g_base64_decode(change.bytes, &change.length);
-	}
-	return write_file(spec, box_json_string(arguments, "path"), &change, error);
+	if (g_str_equal(box_json_string(arguments, "encoding"), "base64"))
+		return write_base64(spec, arguments, change, error);
+	g_autoptr(Charset) charset = charset_open(box_json_string(arguments, "charset"), error);
+	g_autoptr(GString) bytes = g_string_new(NULL);
+	struct incoming text = { .name = box_json_string(arguments, "path"), .charset = charset };
+
+	if (!charset || !charset_encode(charset, change.bytes, change.length, true, bytes, error))
+		return NULL;
+	text_scan_add(&text.scan, change.bytes, change.length);
+	change.bytes = bytes->str;
+	change.length = bytes->len;
+	change.check_append = check_append;
+	change.user = &text;
+	return write_file(spec, text.name, &change, error);
 }
 
-/* All of the input is read first, so that a slow writer never holds the file's lock. */
+static bool read_part(void *user, GString *part, GError **error)
+{
+	struct incoming *text = user;
+	static char chunk[CHUNK];
+
+	while (!text->at_end && part->len < MOST_HELD) {
+		ssize_t got = TEMP_FAILURE_RETRY(read(STDIN_FILENO, chunk, sizeof(chunk)));
+
+		if (got < 0)
+			return box_fail_to_read_input(error);
+		text->at_end = got == 0;
+		if (append_flag)
+			text_scan_add(&text->scan, chunk, got);
+		if (!charset_encode(text->charset, chunk, got, text->at_end, part, error))
+			return false;
+	}
+	return true;
+}
+
 static int run_write(char **arguments, GError **error)
 {
-	g_autoptr(BoxSpec) spec = box_tool_spec(error);
-	g_autoptr(GString) input = spec ? box_read_all(STDIN_FILENO, MAX_CONTENT) : NULL;
+	g_autoptr(Charset) charset = charset_open(charset_flag, error);
+	g_autoptr(BoxSpec) spec = charset ? box_tool_spec(error) : NULL;
+	g_autoptr(GString) start = g_string_new(NULL);
+	struct incoming text = { .name = arguments[0], .charset = charset };
+	struct box_stream rest = { .read = read_part, .user = &text };
 
-	if (spec && !input && errno == EFBIG)
-		box_fail(error, BOX_TOO_LARGE, "write it in parts with --append",
-			 "the input is over the limit of %d MiB", MAX_CONTENT >> 20);
-	else if (spec && !input)
-		box_fail_errno(error, "cannot read standard input");
-	if (!input)
+	if (!spec || !read_part(&text, start, error))
 		return 0;
-	struct box_change change = { .bytes = input->str, .length = input->len, .append = append_flag };
-	json_auto_t *result = write_file(spec, arguments[0], &change, error);
+	struct box_change change = { .bytes = start->str,
+				     .length = start->len,
+				     .rest = text.at_end ? NULL : &rest,
+				     .append = append_flag,
+				     .check_append = check_append,
+				     .user = &text };
+	json_auto_t *result = write_file(spec, text.name, &change, error);
 
 	if (result && box_flags.json)
 		box_json_print(result);
@@ -80,6 +143,7 @@ static int run_call(char **arguments G_GNUC_UNUSED, GError **error)
 
 static const GOptionEntry write_options[] = {
 	BOX_FLAG("append", 0, &append_flag, "add to the end of the file"),
+	BOX_VALUE("charset", 0, &charset_flag, "NAME", "convert the input from UTF-8 to this character set"),
 	G_OPTION_ENTRY_NULL,
 };
 

@@ -1,6 +1,7 @@
 #include "box-fs/substitute.h"
 
 #include "box-fs/encoding.h"
+#include "box-fs/mixing.h"
 #include "box-fs/nearest.h"
 #include "common/change.h"
 
@@ -141,19 +142,28 @@ static void refuse_ambiguous(const struct search *search, const char *match, siz
 		 lines->str, match ? " and later" : "");
 }
 
-static void refuse_miss(const struct search *search, GError **error)
+static void refuse_miss(const struct search *search, bool lossy, GError **error)
 {
 	const char *hint = "read the file, and copy the text exactly, with its spaces and tabs";
 	size_t line;
 	g_autofree char *passage = nearest_passage(span_of(search->text), search->old, &line);
 
-	if (!g_utf8_validate_len(search->file->str, search->file->len, NULL))
-		hint = "the file is not UTF-8 text, so match only its ASCII parts, exactly as read shows them";
+	if (lossy)
+		hint = "the file is not UTF-8 text: " CHARSET_HINT;
 	if (passage)
 		box_fail(error, BOX_NO_MATCH, hint,
 			 "old_string not found in file. The nearest passage is at line %zu:\n%s", line, passage);
 	else
 		box_fail(error, BOX_NO_MATCH, hint, "old_string not found in file.");
+}
+
+/* In GBK, Big5 and Shift JIS, a character's second byte can look like ASCII from "0" on. */
+static bool may_split_character(const struct search *search, const char *match)
+{
+	for (; match; match = find_next(search, match))
+		if (match > search->text->str && (match[-1] & 0x80) && *match >= '0' && !(*match & 0x80))
+			return true;
+	return false;
 }
 
 static GString *search_and_apply(struct search *search, struct substitution *asked, GError **error)
@@ -164,9 +174,12 @@ static GString *search_and_apply(struct search *search, struct substitution *ask
 	for (const char *match = first; match; match = find_next(search, match))
 		asked->count++;
 	if (!first)
-		refuse_miss(search, error);
+		refuse_miss(search, asked->lossy, error);
 	else if (asked->count > 1 && !asked->all)
 		refuse_ambiguous(search, first, asked->count, error);
+	else if (asked->lossy && !charset_name(asked->charset) && may_split_character(search, first))
+		box_fail(error, BOX_BAD_ENCODING, CHARSET_HINT,
+			 "%s is not UTF-8, and without a charset the match may start inside a character", asked->name);
 	else
 		return apply(search, first, error);
 	return NULL;
@@ -198,16 +211,55 @@ static GString *substitute_in_text(const GString *file, struct substitution *ask
 }
 
 /* read does not show a byte-order mark, so it is no part of the text unless the old text spells it out. */
-GString *substitute(const GString *file, void *substitution, GError **error)
+static GString *substitute_after_mark(const GString *file, struct substitution *asked, GError **error)
 {
-	struct substitution *asked = substitution;
-
-	if (!refuse_wide_text(file->str, file->len, asked->name, error))
-		return NULL;
 	if (!starts_with_bom(file->str, file->len) || starts_with_bom(asked->old.bytes, asked->old.length))
 		return substitute_in_text(file, asked, error);
 	const GString after_mark = { .str = file->str + strlen(BOM), .len = file->len - strlen(BOM) };
 	GString *edited = substitute_in_text(&after_mark, asked, error);
 
 	return edited ? g_string_prepend(edited, BOM) : NULL;
+}
+
+/* Some sets have two codes for one character, and converting back would then change bytes outside the passage. */
+static GString *decode_reversibly(const GString *file, const struct substitution *asked, GError **error)
+{
+	g_autoptr(GString) text = g_string_new(NULL);
+	g_autoptr(GString) again = g_string_new(NULL);
+
+	if (!charset_decode(asked->charset, file->str, file->len, true, text))
+		refuse_undecodable(asked->name, asked->charset, error);
+	else if (!charset_encode(asked->charset, text->str, text->len, true, again, NULL) ||
+		 !g_string_equal(file, again))
+		box_fail(error, BOX_BAD_ENCODING, "change it with a command, or write the whole file",
+			 "converting %s from the charset %s and back would change other bytes", asked->name,
+			 charset_name(asked->charset));
+	else
+		return g_steal_pointer(&text);
+	return NULL;
+}
+
+static GString *substitute_converted(const GString *file, struct substitution *asked, GError **error)
+{
+	g_autoptr(GString) text = decode_reversibly(file, asked, error);
+	g_autoptr(GString) edited = text ? substitute_after_mark(text, asked, error) : NULL;
+	g_autoptr(GString) bytes = g_string_new(NULL);
+
+	if (!edited || !charset_encode(asked->charset, edited->str, edited->len, true, bytes, error))
+		return NULL;
+	return g_steal_pointer(&bytes);
+}
+
+GString *substitute(const GString *file, void *substitution, GError **error)
+{
+	struct substitution *asked = substitution;
+	enum text_kind kind = text_kind_of(file->str, file->len);
+
+	if (!refuse_wide_text(file->str, file->len, asked->name, error) ||
+	    !refuse_mixing(asked->name, kind, text_kind_of(asked->new.bytes, asked->new.length), asked->charset, error))
+		return NULL;
+	if (!charset_is_utf8(asked->charset))
+		return substitute_converted(file, asked, error);
+	asked->lossy = kind == TEXT_OTHER;
+	return substitute_after_mark(file, asked, error);
 }

@@ -1,7 +1,7 @@
-/* Replacing a passage of a file's bytes, which may be in any encoding that keeps ASCII's line ends. */
+/* Replacing a passage of a file, in the file's own encoding and line ends. */
 #pragma once
 
-#include "common/error.h"
+#include "box-fs/charset.h"
 
 struct span {
 	const char *bytes;
@@ -12,7 +12,9 @@ struct substitution {
 	const char *name; /* of the file */
 	struct span old, new;
 	bool all;
-	size_t count; /* set to the number of matches */
+	struct charset *charset; /* of the file */
+	size_t count;            /* set to the number of matches */
+	bool lossy;              /* set if the file did not decode, so that bytes were matched */
 };
 
 /* The `edit` function of a struct box_change, for a struct substitution. */

@@ -31,6 +31,7 @@ struct attempt {
 	const char *leaf, *shown;
 	const char *bytes;
 	size_t length;
+	int spool; /* unless -1, a file without a name that holds the content in place of `bytes` */
 	bool append;
 	int old; /* locked; -1 for a new file */
 	struct stat st;
@@ -79,7 +80,7 @@ static int run_step(void *user)
 /* Runs a step that must not stop half way in a process of its own, which a kill of box or of its group spares. */
 static bool run_to_the_end(bool (*function)(struct attempt *attempt), struct attempt *attempt)
 {
-	_Alignas(16) char stack[64 << 10];
+	_Alignas(16) char stack[128 << 10];
 	struct step step = { function, attempt, EINTR };
 	pid_t child = clone(run_step, stack + sizeof(stack), CLONE_VM | CLONE_VFORK, &step);
 
@@ -90,15 +91,36 @@ static bool run_to_the_end(bool (*function)(struct attempt *attempt), struct att
 	return step.cause == 0;
 }
 
+/* sendfile cannot append. */
+static bool write_content(const struct attempt *attempt, int to)
+{
+	char chunk[32 << 10];
+	ssize_t got = 1;
+
+	if (attempt->spool < 0)
+		return box_write_all(to, attempt->bytes, attempt->length);
+	for (off_t at = 0; got > 0; at += got)
+		if ((got = pread(attempt->spool, chunk, sizeof(chunk), at)) < 0 || !box_write_all(to, chunk, got))
+			return false;
+	return true;
+}
+
 static bool append_in_place(struct attempt *attempt)
 {
-	if (box_write_all(attempt->old, attempt->bytes, attempt->length) && fdatasync(attempt->old) == 0)
+	if (write_content(attempt, attempt->old) && fdatasync(attempt->old) == 0)
 		return true;
 	int cause = errno;
 
 	if (ftruncate(attempt->old, attempt->st.st_size) == 0)
 		errno = cause;
 	return false;
+}
+
+static char *new_draft_name(void)
+{
+	g_autofree char *unique = g_uuid_string_random();
+
+	return g_strconcat(".box-", unique, NULL);
 }
 
 /* A draft without a name leaves nothing behind if box is killed. Network file systems cannot make one. */
@@ -121,7 +143,17 @@ static bool fill_draft(const struct attempt *attempt)
 
 	while (sent > 0)
 		sent = sendfile(attempt->draft, attempt->old, NULL, 1 << 30);
-	return sent == 0 && box_write_all(attempt->draft, attempt->bytes, attempt->length);
+	return sent == 0 && write_content(attempt, attempt->draft);
+}
+
+/* A spool that can be given a name, and holds all of the new content, is the draft already. */
+static bool make_draft(struct attempt *attempt)
+{
+	if (attempt->spool < 0 || (attempt->append && attempt->old >= 0) ||
+	    (fcntl(attempt->spool, F_GETFL) & O_TMPFILE) != O_TMPFILE)
+		return open_draft(attempt) && fill_draft(attempt);
+	attempt->draft = fcntl(attempt->spool, F_DUPFD_CLOEXEC, 0);
+	return attempt->draft >= 0;
 }
 
 /* The ACL is part of the mode. The security.* attributes, capabilities among them, are left behind on purpose. */
@@ -193,7 +225,7 @@ static enum outcome fail_to_write(const struct attempt *attempt, GError **error)
 
 static enum outcome replace(struct attempt *attempt, GError **error)
 {
-	if (!open_draft(attempt) || !fill_draft(attempt))
+	if (!make_draft(attempt))
 		return fail_to_write(attempt, error);
 	if (attempt->old >= 0 && !inherit(attempt, error))
 		return FAILED;
@@ -225,8 +257,7 @@ static enum outcome store(struct attempt *attempt, GError **error)
 		return FAILED;
 	if (in_place)
 		return run_to_the_end(append_in_place, attempt) ? DONE : fail_to_write(attempt, error);
-	g_autofree char *unique = g_uuid_string_random();
-	g_autofree char *draft_name = g_strconcat(".box-", unique, NULL);
+	g_autofree char *draft_name = new_draft_name();
 
 	attempt->draft_name = draft_name;
 	enum outcome outcome = replace(attempt, error);
@@ -311,17 +342,62 @@ static enum outcome try_change(struct attempt *attempt, const struct box_change 
 	    attempt->st.st_ino != opened.st_ino || attempt->st.st_dev != opened.st_dev)
 		return OVERTAKEN;
 	attempt->old = old;
+	if (change->append && change->check_append && !change->check_append(old, change->user, error))
+		return FAILED;
 	return change->edit ? edit_and_store(attempt, change, error) : store(attempt, error);
+}
+
+static int open_spool(int directory)
+{
+	BOX_AUTO_FD int spool = openat(directory, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0666);
+
+	if (spool >= 0 || errno != EOPNOTSUPP)
+		return g_steal_fd(&spool);
+	g_autofree char *name = new_draft_name();
+
+	spool = openat(directory, name, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0600);
+	return spool >= 0 && unlinkat(directory, name, 0) == 0 ? g_steal_fd(&spool) : -1;
+}
+
+/* The cap is checked exactly once the length is known. Here it stops a stream that can no longer fit. */
+static bool fill_spool(struct attempt *attempt, struct box_stream *rest, GError **error)
+{
+	g_autoptr(GString) part = g_string_new_len(attempt->bytes, (gssize)attempt->length);
+	struct stat old;
+	bool replaces = !attempt->append && fstatat(attempt->directory, attempt->leaf, &old, AT_SYMLINK_NOFOLLOW) == 0;
+	gint64 freed = replaces ? old.st_blocks * S_BLKSIZE : 0;
+
+	if (replaces && !box_require_regular(&old, attempt->shown, error))
+		return false;
+	do {
+		if (attempt->room &&
+		    !box_room_check(attempt->room, (gint64)attempt->length - freed, 0, attempt->shown, error))
+			return false;
+		if (!box_write_all(attempt->spool, part->str, part->len))
+			return box_fail_errno(error, "cannot write %s", attempt->shown);
+		if (!rest->read(rest->user, g_string_truncate(part, 0), error))
+			return false;
+		rest->length += part->len;
+		attempt->length += part->len;
+	} while (part->len > 0);
+	return true;
 }
 
 bool box_change_file(int directory, const char *leaf, const char *shown, const struct box_change *change,
 		     GError **error)
 {
+	BOX_AUTO_FD int spool = change->rest ? open_spool(directory) : -1;
+	struct attempt first = { directory, leaf,           shown,     change->bytes, change->length,
+				 spool,     change->append, .old = -1, .draft = -1,   .room = change->room };
+
+	if (change->rest && spool < 0)
+		return box_fail_errno(error, "cannot write %s", shown);
+	if (change->rest && !fill_spool(&first, change->rest, error))
+		return false;
 	gint64 deadline = seconds_from_now(TOTAL_PATIENCE_SEC);
 
 	do {
-		struct attempt attempt = { directory,      leaf,      shown,       change->bytes,       change->length,
-					   change->append, .old = -1, .draft = -1, .room = change->room };
+		struct attempt attempt = first;
 		enum outcome outcome = try_change(&attempt, change, error);
 
 		if (outcome != OVERTAKEN)

@@ -9,10 +9,22 @@ enum {
 	BOX_MAX_EDIT_BYTES = 64 << 20
 };
 
+/* Content that is too long to hold. */
+struct box_stream {
+	/* Appends the next part, which is empty only at the end. */
+	bool (*read)(void *user, GString *part, GError **error);
+	void *user;
+	size_t length; /* so far */
+};
+
 struct box_change {
 	const char *bytes;
 	size_t length;
+	struct box_stream
+		*rest; /* unless NULL, what follows `bytes`; it is read to its end before the file is locked */
 	bool append;
+	/* When set, this may refuse an append after a look at the locked file. It leaves the offset alone. */
+	bool (*check_append)(int old, void *user, GError **error);
 	/* When set, the file must exist, and this makes its content from the old one while the file is locked. */
 	GString *(*edit)(const GString *old, void *user, GError **error);
 	void *user;

@@ -427,11 +427,12 @@ static int flush_output(const struct box_command *command, int status)
 	return failure_status(command, error);
 }
 
-/* Otherwise the next file to be opened would be taken for a standard stream. */
+/* Otherwise the next file to be opened would be taken for a standard stream. A closed input stays unreadable, so that
+ * it does not pass for an empty one. */
 static bool open_standard_descriptors(void)
 {
 	for (int fd = 0; fd <= STDERR_FILENO; fd++)
-		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
+		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_WRONLY) != fd)
 			return false;
 	return true;
 }

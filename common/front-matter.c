@@ -174,12 +174,37 @@ static bool has_structured_description(const struct box_yaml *mapping)
 	return description && description->children;
 }
 
+/* Where YAML takes the rest of a line of an unquoted description for a comment, or NULL. */
+static const char *find_comment(const struct box_front_entry *entry)
+{
+	if (g_strcmp0(entry->key, "description") != 0 ||
+	    strchr("\"'|>&*!", entry->value[strspn(entry->value, " \t\n")]))
+		return NULL;
+	for (const char *at = entry->value; at < entry->end; at++)
+		if (*at == '#' && (at[-1] == ' ' || at[-1] == '\t'))
+			return at;
+	return NULL;
+}
+
+static bool has_comment(const struct box_front_entry *entry)
+{
+	return find_comment(entry) != NULL;
+}
+
+/* As in "the #sales channel". People start a comment with "# ". */
+static bool has_hash_in_text(const struct box_front_entry *entry)
+{
+	const char *comment = find_comment(entry);
+
+	return comment && !g_ascii_isspace(comment[1]);
+}
+
 static bool needs_quotes(const struct box_front_entry *entry)
 {
 	g_autoptr(GError) error = NULL;
 	g_autoptr(BoxYaml) alone = box_yaml_parse("", entry->start, entry->end - entry->start, &error);
 
-	if (!g_ascii_isspace(*entry->value))
+	if (!g_ascii_isspace(*entry->value) || has_hash_in_text(entry))
 		return true;
 	return alone ? has_structured_description(alone) : is_syntax_error(error);
 }
@@ -211,6 +236,24 @@ static char *value_as_text(const struct box_front_entry *entry)
 	return g_string_free(g_steal_pointer(&text), FALSE);
 }
 
+static json_t *describe_repair(const struct box_front_entry *entry)
+{
+	if (has_hash_in_text(entry))
+		return json_string("other YAML readers end the description at its #; put it in quotes");
+	return json_sprintf("the value of %s is not valid YAML text; put it in quotes, after a space", entry->key);
+}
+
+/* Tries `test` on each entry, if there is a # at all. */
+static bool any_hash(const char *yaml, bool (*test)(const struct box_front_entry *entry))
+{
+	g_autoptr(GArray) entries = strchr(yaml, '#') ? box_front_matter_entries(yaml) : NULL;
+
+	for (guint i = 0; entries && i < entries->len; i++)
+		if (test(&g_array_index(entries, struct box_front_entry, i)))
+			return true;
+	return false;
+}
+
 static char *mend(const char *yaml, json_t *repairs)
 {
 	g_autoptr(GArray) entries = box_front_matter_entries(yaml);
@@ -227,9 +270,7 @@ static char *mend(const char *yaml, json_t *repairs)
 		g_string_append_printf(mended, "%s: ", entry->key);
 		box_front_matter_quote(mended, text);
 		g_string_append_c(mended, '\n');
-		json_array_append_new(
-			repairs, json_sprintf("the value of %s is not valid YAML text; put it in quotes, after a space",
-					      entry->key));
+		json_array_append_new(repairs, describe_repair(entry));
 	}
 	return g_string_free(mended, FALSE);
 }
@@ -267,8 +308,10 @@ static bool read_yaml(struct box_front_matter *front, const char *file, guint li
 		front->mapping ? front->mapping->kind == BOX_YAML_SCALAR || has_structured_description(front->mapping)
 			       : cause && is_syntax_error(cause);
 
-	if (is_doubtful && strlen(front->yaml) <= MAX_MENDED_BYTES)
+	if ((is_doubtful || (front->mapping && any_hash(front->yaml, has_hash_in_text))) &&
+	    strlen(front->yaml) <= MAX_MENDED_BYTES)
 		try_mending(front);
+	front->description_has_comment = any_hash(front->yaml, has_comment);
 	if (cause && !front->mapping)
 		return box_fail(error, BOX_BAD_SKILL, box_error_hint(cause), "%s", cause->message);
 	if (!front->mapping || front->mapping->kind != BOX_YAML_MAPPING)

@@ -13,6 +13,7 @@ typedef struct box_front_matter {
 	struct box_yaml *mapping;
 	json_t *repairs; /* an array of strings: what a strict reader would have refused */
 	bool bom, crlf;
+	bool description_has_comment; /* which its author may have meant as text */
 } BoxFrontMatter;
 
 /* Takes any bytes. An error is BOX_BAD_SKILL and starts with `file`. */

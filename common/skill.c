@@ -143,6 +143,9 @@ struct box_skill *box_skill_parse(const char *path, const char *entry_file, cons
 	skill->description = text_field(skill, "description");
 	if (!*skill->description)
 		warn(skill, "there is no description, so an agent cannot tell when to use it");
+	if (front->description_has_comment)
+		warn(skill,
+		     "the description ends at a #, which starts a comment; if that is text, put it all in quotes");
 	if (strlen(skill->description) > BOX_SKILL_MAX_DESCRIPTION &&
 	    g_utf8_strlen(skill->description, -1) > BOX_SKILL_MAX_DESCRIPTION)
 		warn(skill, "the description is longer than %d characters", BOX_SKILL_MAX_DESCRIPTION);

@@ -1,6 +1,6 @@
 /* One call of a tool: the operator's spec, the request on stdin and the result on stdout. Declared in common/tool.h. */
 #include "common/activation.h"
-#include "common/file.h"
+#include "common/input.h"
 #include "common/job.h"
 #include "common/json.h"
 #include "common/keeper.h"
@@ -100,19 +100,20 @@ static json_t *parse_request(const GString *request, GError **error)
 {
 	static const char hint[] = "send the arguments as one JSON object in UTF-8", bom[] = "\xef\xbb\xbf";
 	size_t start = g_str_has_prefix(request->str, bom) ? strlen(bom) : 0;
-	size_t flags = JSON_DECODE_ANY | JSON_ALLOW_NUL;
+	size_t flags = JSON_DECODE_ANY | JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES;
 	json_error_t cause;
 	json_t *json = json_loadb(request->str + start, request->len - start, flags, &cause);
 
-	/* A number beyond 64 bits is still JSON, and is clamped like any large one. */
-	if (!json && json_error_code(&cause) == json_error_numeric_overflow)
-		json = json_loadb(request->str + start, request->len - start, flags | JSON_DECODE_INT_AS_REAL, &cause);
 	if (json)
 		return json;
 	if (start + strspn(request->str + start, " \t\r\n") == request->len)
 		box_fail(error, BOX_INVALID_JSON, hint, "there are no arguments: standard input is empty");
 	else if (g_str_has_prefix(request->str, "\xff\xfe") || g_str_has_prefix(request->str, "\xfe\xff"))
 		box_fail(error, BOX_INVALID_JSON, hint, "the arguments are in UTF-16");
+	else if (json_error_code(&cause) == json_error_numeric_overflow ||
+		 json_error_code(&cause) == json_error_duplicate_key)
+		box_fail(error, BOX_BAD_ARGUMENT, "correct that argument and call again",
+			 "the arguments hold a mistake: %s", cause.text);
 	else
 		box_fail(error, BOX_INVALID_JSON, hint, "the arguments are not valid JSON: %s (line %d, column %d)",
 			 cause.text, cause.line, cause.column);
@@ -121,13 +122,8 @@ static json_t *parse_request(const GString *request, GError **error)
 
 static json_t *read_arguments(const char *tool, GError **error)
 {
-	g_autoptr(GString) request = box_read_all(STDIN_FILENO, MAX_REQUEST);
-
-	if (!request && errno == EFBIG)
-		box_fail(error, BOX_TOO_LARGE, "write a large file in parts, with \"mode\": \"append\"",
-			 "the arguments are over the limit of %d MiB", MAX_REQUEST >> 20);
-	else if (!request)
-		box_fail_errno(error, "cannot read the arguments from standard input");
+	g_autoptr(GString) request =
+		box_read_json_input(MAX_REQUEST, "write a large file in parts, with \"mode\": \"append\"", error);
 	json_auto_t *given = request ? parse_request(request, error) : NULL;
 
 	return given ? box_tool_check(tool, given, error) : NULL;

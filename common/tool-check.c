@@ -1,11 +1,13 @@
 /* A model's arguments, held against the table of tools. Declared in common/tool.h. */
 #include "common/json.h"
+#include "common/near-miss.h"
 #include "common/setting.h"
 #include "common/tool-table.h"
 #include "common/tool.h"
 
 enum {
 	MAX_SHOWN = 60,
+	MAX_UNKNOWN_NAMED = 8,
 	MAX_VARIABLES = 4096,
 };
 
@@ -66,7 +68,10 @@ static json_t *check_choice(const struct box_parameter *parameter, const json_t 
 			return json_string(*choice);
 	g_autofree char *choices = g_strjoinv(" or ", (char **)parameter->choices);
 
-	return refuse(parameter->name, choices, given, error);
+	refuse(parameter->name, choices, given, error);
+	if (g_str_equal(parameter->name, "encoding"))
+		box_refine(error, BOX_BAD_ARGUMENT, "a character set, such as utf-8 or gb18030, goes in \"charset\"");
+	return NULL;
 }
 
 static json_t *check_integer(const struct box_parameter *parameter, const json_t *given, GError **error)
@@ -75,9 +80,14 @@ static json_t *check_integer(const struct box_parameter *parameter, const json_t
 	double number = json_number_value(given);
 	gint64 max = parameter->max ? parameter->max : MAX_INTEGER;
 
-	if ((json_is_number(given) || (text && box_text_to_number(text, &number))) && number >= (double)parameter->min)
-		return json_integer(number < (double)max ? (json_int_t)number : max);
-	g_autofree char *wanted = g_strdup_printf("a whole number, %" G_GINT64_FORMAT " or more", parameter->min);
+	if ((json_is_number(given) || (text && box_text_to_number(text, &number))) &&
+	    number >= (double)parameter->min && number <= (double)max && number == (double)(json_int_t)number)
+		return json_integer((json_int_t)number);
+	g_autofree char *wanted =
+		parameter->max || number > (double)max
+			? g_strdup_printf("a whole number from %" G_GINT64_FORMAT " to %" G_GINT64_FORMAT,
+					  parameter->min, max)
+			: g_strdup_printf("a whole number, %" G_GINT64_FORMAT " or more", parameter->min);
 
 	return refuse(parameter->name, wanted, given, error);
 }
@@ -180,38 +190,37 @@ static bool has_parameter(const struct box_tool *tool, const char *name)
 	return parameter->name != NULL;
 }
 
-/* The share of the shorter name's letters that the other has. Unlike edit distance, it finds "cmd" and "file_path". */
-static double likeness(const char *name, const char *typed)
+static bool is_mistaken_for(const struct box_parameter *parameter, const char *typed)
 {
-	g_autofree char *unused = g_ascii_strdown(typed, -1);
-	size_t shared = 0;
+	g_auto(GStrv) names = g_strsplit(parameter->mistaken_for ? parameter->mistaken_for : "", " ", -1);
 
-	for (const char *letter = name; *letter; letter++) {
-		char *found = strchr(unused, *letter);
-
-		if (found) {
-			*found = ' ';
-			shared++;
-		}
-	}
-	return (double)shared / (double)MIN(strlen(name), strlen(typed));
+	for (char **name = names; *name; name++)
+		if (box_is_same_word(*name, typed))
+			return true;
+	return box_is_near_miss(parameter->name, typed);
 }
 
-static const char *likely_misspelling(const struct box_tool *tool, const char *name, const json_t *arguments)
+/* The parameter that an unknown argument stands for, or NULL. */
+static const struct box_parameter *find_meant(const struct box_tool *tool, const char *typed)
 {
-	const char *key, *best = NULL;
-	double best_likeness = 0.5;
+	if (strlen(typed) > MAX_SHOWN || has_parameter(tool, typed))
+		return NULL;
+	for (const struct box_parameter *parameter = tool->parameters; parameter->name; parameter++)
+		if (is_mistaken_for(parameter, typed))
+			return parameter;
+	return NULL;
+}
+
+static const char *find_misnamed(const struct box_tool *tool, const struct box_parameter *parameter,
+				 const json_t *arguments)
+{
+	const char *key;
 	json_t *value;
 
-	json_object_foreach ((json_t *)arguments, key, value) {
-		bool candidate = *key && strlen(key) <= MAX_SHOWN && !has_parameter(tool, key);
-
-		if (candidate && likeness(name, key) > best_likeness) {
-			best_likeness = likeness(name, key);
-			best = key;
-		}
-	}
-	return best;
+	json_object_foreach ((json_t *)arguments, key, value)
+		if (find_meant(tool, key) == parameter)
+			return key;
+	return NULL;
 }
 
 static char *list_parameters(const struct box_tool *tool)
@@ -224,9 +233,10 @@ static char *list_parameters(const struct box_tool *tool)
 	return g_string_free(text, FALSE);
 }
 
-static bool refuse_missing(const struct box_tool *tool, const char *name, const json_t *arguments, GError **error)
+static bool refuse_missing(const struct box_tool *tool, const struct box_parameter *parameter, const json_t *arguments,
+			   GError **error)
 {
-	const char *typed = likely_misspelling(tool, name, arguments);
+	const char *name = parameter->name, *typed = find_misnamed(tool, parameter, arguments);
 	g_autofree char *hint = list_parameters(tool);
 
 	if (typed)
@@ -235,21 +245,52 @@ static bool refuse_missing(const struct box_tool *tool, const char *name, const 
 	return box_fail(error, BOX_MISSING_ARGUMENT, hint, "%s needs the argument \"%s\"", tool->name, name);
 }
 
+static void describe_unknown(GString *message, const struct box_tool *tool, const char *typed)
+{
+	const struct box_parameter *meant = find_meant(tool, typed);
+	g_autofree char *shown = g_utf8_make_valid(typed, (gssize)strnlen(typed, MAX_SHOWN));
+
+	g_string_append_printf(message, "%s%s has no argument \"%s\"", message->len ? "; " : "", tool->name, shown);
+	if (!meant)
+		return;
+	g_string_append_printf(message, ": use \"%s\"", meant->name);
+	if (meant->usage)
+		g_string_append_printf(message, ", %s", meant->usage);
+	else if (meant->type == BOX_PARAMETER_CHOICE)
+		g_string_append_printf(message, ", which is %s or %s", meant->choices[0], meant->choices[1]);
+}
+
+/* Several are named at once, which saves a model a turn for each. A null asks for nothing. */
+static bool check_names(const struct box_tool *tool, const json_t *arguments, GError **error)
+{
+	g_autoptr(GString) message = g_string_new(NULL);
+	size_t unknown = 0;
+	const char *key;
+	json_t *value;
+
+	json_object_foreach ((json_t *)arguments, key, value)
+		if (!json_is_null(value) && !has_parameter(tool, key) && unknown++ < MAX_UNKNOWN_NAMED)
+			describe_unknown(message, tool, key);
+	if (unknown == 0)
+		return true;
+	g_autofree char *hint = list_parameters(tool);
+
+	return box_fail(error, BOX_BAD_ARGUMENT, hint, "%s", message->str);
+}
+
 static bool take_argument(const struct box_tool *tool, const struct box_parameter *parameter, const json_t *arguments,
 			  json_t *checked, GError **error)
 {
-	json_t *given = json_object_get(arguments, parameter->name), *value = NULL;
+	json_t *given = json_object_get(arguments, parameter->name);
+	bool absent = is_absent(parameter, given);
 
-	if (!is_absent(parameter, given)) {
-		value = check_value(parameter, given, parameter->forgiving ? NULL : error);
-		if (!value && !parameter->forgiving)
-			return false;
-	} else if (parameter->required) {
-		return refuse_missing(tool, parameter->name, arguments, error);
-	}
-	if (value || (value = default_value(parameter)))
+	if (absent && parameter->required)
+		return refuse_missing(tool, parameter, arguments, error);
+	json_t *value = absent ? default_value(parameter) : check_value(parameter, given, error);
+
+	if (value)
 		json_object_set_new(checked, parameter->name, value);
-	return true;
+	return value || absent;
 }
 
 static bool check_object(const struct box_tool *tool, const json_t *arguments, GError **error)
@@ -277,5 +318,5 @@ json_t *box_tool_check(const char *name, const json_t *arguments, GError **error
 	for (const struct box_parameter *parameter = tool->parameters; parameter->name; parameter++)
 		if (!take_argument(tool, parameter, arguments, checked, error))
 			return NULL;
-	return json_incref(checked);
+	return check_names(tool, arguments, error) ? json_incref(checked) : NULL;
 }

@@ -4,6 +4,10 @@
 #include <glib.h>
 #include <stdbool.h>
 
+enum {
+	BOX_TOOL_TIMEOUT_SEC = 30 /* the default of exec's timeout_sec */
+};
+
 enum box_parameter_type {
 	BOX_PARAMETER_TEXT,
 	BOX_PARAMETER_PATH,    /* text whose outer whitespace is dropped */
@@ -21,8 +25,9 @@ struct box_parameter {
 	bool required;
 	const char *default_text;
 	const char *choices[3];
-	gint64 default_number, min, max; /* a number above `max` is clamped, unless that is 0 */
-	bool forgiving;                  /* a bad value stands for the default */
+	gint64 default_number, min, max; /* a `max` of 0 sets no limit */
+	const char *mistaken_for;        /* other agents' names for it, parted by spaces; they are refused, not taken */
+	const char *usage;               /* how to write it, where the name alone would not tell one who used those */
 };
 
 struct box_tool {

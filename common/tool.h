@@ -9,8 +9,8 @@
 json_t *box_tool_schemas(void);
 
 /*
- * Checks a model's arguments, and returns them with every parameter in its own JSON type, defaults filled in and
- * numbers clamped. An optional parameter that has no default is left out unless it was given. Paths are trimmed.
+ * Checks a model's arguments, and returns them with every parameter in its own JSON type and defaults filled
+ * in. An optional parameter that has no default is left out unless it was given. Paths are trimmed.
  * Only "content", "old_string" and "new_string" may hold NUL.
  */
 json_t *box_tool_check(const char *name, const json_t *arguments, GError **error);

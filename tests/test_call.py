@@ -96,6 +96,9 @@ def test_flags_may_come_first(box):
         ('{"command": "ls"}'.encode("utf-16"), "invalid_json", "UTF-16"),
         (b"[" * 100000, "invalid_json", "depth"),
         ({"cmd": "ls"}, "missing_argument", '"cmd"'),
+        ({"command": "ls", "cwd": "a", "timeout": 5}, "bad_argument", '"workdir"; exec has no argument "timeout"'),
+        (b'{"command": "ls", "command": "rm"}', "bad_argument", "duplicate"),
+        (b'{"command": [' + b"[]," * 100000 + b"0]}", "too_large", "100000 values"),
         ({"command": " "}, "bad_argument", "empty"),
         ({"command": "ls", "timeout_sec": 0}, "bad_argument", "timeout_sec"),
         ({"command": "ls", "workdir": "/tmp"}, "outside_workspace", "/tmp"),
@@ -103,7 +106,7 @@ def test_flags_may_come_first(box):
         ({"command": "ls", "workdir": "/workspaces"}, "outside_workspace", "/workspaces"),
         ({"command": "ls", "env": {f"V{n}": "" for n in range(4097)}}, "too_large", "4096"),
     ],
-    ids=range(13),
+    ids=range(16),
 )
 def test_bad_arguments_start_nothing(box, stdin, code, said):
     failure = call(box, "exec", stdin=stdin)
@@ -115,12 +118,17 @@ def test_the_limit_on_a_request(box):
     request = b'{"command": "true"}'.ljust(64 << 20)
     assert call(box, "exec", stdin=request)["ok"]
     assert call(box, "exec", stdin=request + b" ")["code"] == "too_large"
+    with box.write("request", request + b" ").open("rb") as source:
+        assert json.loads(box.spawn("call", "exec", stdin=source).communicate()[0])["code"] == "too_large"
+        assert source.raw.tell() == 0
 
 
 def test_arguments_as_models_write_them(box):
-    request = b'\xef\xbb\xbf{"command": "echo $N", "env": {"N": 8080}, "timeout_sec": "9", "workdir": null, "x": 1}\r\n'
+    request = b'\xef\xbb\xbf{"command": "echo $N", "env": {"N": 8080}, "timeout_sec": "9", "workdir": null}\r\n'
     assert call(box, "exec", stdin=request)["stdout"] == "8080"
-    assert run(box, "true", timeout_sec=10**30)["ok"]
+    assert "lowered to 120" in run(box, "true", timeout_sec=600)["hint"]
+    assert "hint" not in run(box, "true", "--timeout", 20)
+    assert run(box, "true", timeout_sec=10**30)["code"] == "bad_argument"
 
 
 @pytest.mark.every_backend

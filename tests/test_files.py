@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import proc_file, read_until, spare_uid, wait_until
+from harness import proc_file, read_until, send, spare_uid, wait_until
 
 as_user = pytest.mark.users("user")
 as_root = pytest.mark.users("root")
@@ -55,7 +55,9 @@ def link(box, name, target):
 @as_user
 def test_read_pages_by_line(box):
     box.write("f", b"\xef\xbb\xbfa\r\nb\rc\xff\0\n\ne\n")
-    assert call(box, "read", path="/workspace/f", offset="2", limit=2) == {
+    page = call(box, "read", path="/workspace/f", offset="2", limit=2)
+    hint = page.pop("hint")
+    assert page == {
         "ok": True,
         "content": "b\nc\ufffd\0",
         "truncated": True,
@@ -65,8 +67,9 @@ def test_read_pages_by_line(box):
         "next_offset": 4,
         "max_lines": 2,
         "max_bytes": 51200,
-        "hint": "read on with offset=4",
+        "lossy": True,
     }
+    assert hint.endswith("; read on with offset=4")
     whole = call(box, "read", path="f", limit=5)
     assert (whole["content"], whole["truncated"], whole["next_offset"]) == ("a\nb\nc\ufffd\0\n\ne", False, None)
     past = call(box, "read", path="f", offset=9)
@@ -150,6 +153,35 @@ def test_the_command_line_keeps_bytes_and_has_no_caps(box):
     assert box.run("fs", "read", "a/b/f", "--offset", 0).returncode == 2
     assert box.run("fs", "edit", "a/b/f", "--old", "x").returncode == 2
     assert box.run("fs", "read", "missing").returncode == 1
+
+
+@as_user
+def test_json_from_the_command_line_is_what_a_call_gives(box):
+    for data in [b"", b"\n", b"a", b"\xef\xbb\xbfa\r\n\n", b'"\\\0\xff\rb\nc\nd', "汉\n".encode() * 9]:
+        box.write("f", data)
+        for flags, arguments in [
+            (("--limit", 2), {"limit": 2}),
+            (("--offset", 2, "--limit", 9), {"offset": 2, "limit": 9}),
+        ]:
+            printed = box.json("fs", "read", "f", *flags)
+            assert printed | {"max_bytes": 51200} == call(box, "read", path="f", **arguments)
+    text = "a" + "汉" * 100000 + "\n😀"
+    box.write("f", text)
+    assert box.json("fs", "read", "f")["content"] == text
+
+
+@as_user
+def test_what_makes_no_sense_is_refused(box):
+    path = box.write("f", "a\nb\n")
+    assert '"mode"' in call(box, "write", path="f", content="x", append=True)["error"]
+    assert path.read_text() == "a\nb\n"
+    for arguments in [{"offset": -5}, {"byte_offset": 2}, {"encoding": "base64", "offset": 2}, {"encoding": "gbk"}]:
+        assert call(box, "read", path="f", **arguments)["code"] == "bad_argument"
+    assert call(box, "read", path="f", encoding="base64", offset=1, limit=2000)["ok"]
+    box.write("g", "")
+    assert call(box, "read", path=".", limit=1)["content"] == "f"
+    for flags in [("-l", "-c"), ("-l", "-C", 2)]:
+        assert box.json("fs", "grep", "a", *flags, status=2)["code"] == "usage"
 
 
 # Names and rights
@@ -329,6 +361,43 @@ def test_a_kill_leaves_a_whole_file_and_no_litter(box, flags):
     assert os.listdir(box.workspace) == ["f"]
 
 
+def peak_memory_kib(process):
+    return int(re.search(rb"VmHWM:\s*(\d+)", proc_file(process.pid, "status"))[1])
+
+
+@pytest.mark.parametrize("flags", [[], ["--append"]])
+def test_long_input_streams(box, flags):
+    path, part = box.write("f", "old", 0o640), random.Random(4).randbytes(1 << 20)
+    process = box.spawn("fs", "write", "f", *flags)
+    send(process, part * 4)
+    early = peak_memory_kib(process)
+    send(process, part * 40)
+    assert peak_memory_kib(process) - early < 8 << 10
+    assert os.listdir(box.workspace) == ["f"] and call(box, "write", path="f", content="er", mode="append")["ok"]
+    assert process.communicate(b"end") == (b"", b"")
+    assert path.read_bytes() == b"older" * len(flags) + part * 44 + b"end"
+    assert (stat.S_IMODE(path.stat().st_mode), path.stat().st_uid) == (0o640, box.uid)
+    box.out("fs", "write", "new/f", *flags, stdin=part * 3)
+    assert (box.workspace / "new/f").read_bytes() == part * 3
+
+
+@as_user
+def test_the_disk_cap_stops_a_stream(box):
+    path = box.write("f", "old")
+    with box.write(box.root / "input", b"n" * (16 << 20)).open("rb") as source:
+        process = box.spawn("fs", "write", "f", "--json", stdin=source, env={"BOX__LOCAL__WORKSPACE_QUOTA_MB": 3})
+        assert json.loads(process.communicate()[0])["code"] == "no_space"
+        assert os.lseek(source.fileno(), 0, os.SEEK_CUR) < 8 << 20
+    assert path.read_text() == "old"
+
+
+@as_user
+def test_closed_input_is_not_empty_input(box):
+    path = box.write("f", "kept")
+    done = box.run("-c", "box fs write f <&-", program="/bin/sh")
+    assert done.returncode == 1 and "it is closed" in done.stderr and path.read_text() == "kept"
+
+
 FULL_DISK = """
 mount -t tmpfs -o size=64k tmpfs "$1" && cd "$1" && echo old >f || exit
 head -c 99999 /dev/zero | box fs write f --json
@@ -372,7 +441,7 @@ def test_edit_changes_only_what_was_asked(box):
         (b"\xef\xbb\xbfa", "\ufeff", "", b"a"),
     ]:
         path = box.write("f", before)
-        assert edit(box, old, new) == {"ok": True, "path": "f"}
+        assert edit(box, old, new) == {"ok": True, "path": "f"} | ({"lossy": True} if gbk in before else {})
         assert path.read_bytes() == after
 
 

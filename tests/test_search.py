@@ -93,7 +93,11 @@ def test_files_as_people_save_them(box, syntax):
     assert grep(box, *syntax, "^one$|^two$") == grep(box, *syntax, "^[a-z]+$") == ["dos:1:one", "dos:3:two"]
     assert grep(box, *syntax, "^$") == ["dos:2:"]
     assert grep(box, *syntax, "one", "latin") == ["latin:1:caf\\xe9 one"]
-    assert grep(box, *syntax, "-i", "--word-regexp", "été") == grep(box, *syntax, r"^\w{3}$", "utf") == ["utf:1:ÉTÉ"]
+    assert (
+        grep(box, *syntax, "-i", "--word-regexp", "été", "utf")
+        == grep(box, *syntax, r"^\w{3}$", "utf")
+        == ["utf:1:ÉTÉ"]
+    )
     assert grep(box, *syntax, r"one\s+two") == []
 
 

@@ -19,6 +19,7 @@ struct collector {
 	json_t *matches, *binary_files;
 	json_int_t total;
 	size_t bytes;
+	char *undecoded; /* the first file with bytes that did not decode */
 	bool cut_a_line, stopped;
 };
 
@@ -57,6 +58,13 @@ static bool add_within_bytes(struct collector *collector, json_t *list, json_t *
 	return true;
 }
 
+static bool note_undecoded(struct collector *collector, const char *path)
+{
+	if (!collector->undecoded)
+		collector->undecoded = g_utf8_make_valid(path, -1);
+	return true;
+}
+
 static bool add_line(struct collector *collector, const char *path, const struct finding *finding)
 {
 	if (finding->kind == FOUND_MATCH && collector->total == MAX_MATCHES)
@@ -71,7 +79,7 @@ static bool add_line(struct collector *collector, const char *path, const struct
 		return false;
 	collector->total += finding->kind == FOUND_MATCH;
 	collector->cut_a_line |= cut;
-	return true;
+	return g_utf8_validate_len(finding->text, finding->length, NULL) || note_undecoded(collector, path);
 }
 
 static bool add_binary_file(struct collector *collector, const char *path)
@@ -90,12 +98,24 @@ static bool collect(void *data, const char *path, const struct finding *finding)
 
 	if (finding->kind == FOUND_BINARY)
 		return add_binary_file(collector, path);
+	if (finding->kind == FOUND_UNDECODED)
+		return note_undecoded(collector, path);
 	if (finding->kind < MISSED_LONG_LINE)
 		return add_line(collector, path, finding);
 	answer_problem(&collector->answer, finding->kind == MISSED_LONG_LINE ? "line" : "scan",
 		       grep_error(path, finding));
 	collector->stopped |= finding->kind >= MISSED_THE_REST;
 	return true;
+}
+
+static void describe_undecoded(json_t *result, const char *path)
+{
+	const char *earlier = box_json_string(result, "hint");
+
+	json_object_set_new(result, "lossy", json_true());
+	json_object_set_new(result, "hint",
+			    json_sprintf("%s%ssome text did not decode, first in %s: " CHARSET_HINT,
+					 earlier ? earlier : "", earlier ? "; " : "", path));
 }
 
 static json_t *describe(struct collector *collector, const struct walk *walk)
@@ -109,7 +129,10 @@ static json_t *describe(struct collector *collector, const struct walk *walk)
 		answer_note_end_of_walk(&collector->answer, walk);
 	if (collector->cut_a_line)
 		answer_cut(&collector->answer, "line", "long lines are cut: read the file at that line for the rest");
-	return answer_end(&collector->answer, result);
+	answer_end(&collector->answer, result);
+	if (collector->undecoded)
+		describe_undecoded(result, collector->undecoded);
+	return result;
 }
 
 static json_t *call_grep(const struct box_spec *spec, const json_t *arguments, GError **error)
@@ -129,6 +152,7 @@ static json_t *call_grep(const struct box_spec *spec, const json_t *arguments, G
 	struct grep grep = { .pattern = { .text = box_json_string(arguments, "pattern"),
 					  .ignore_case = box_json_bool(arguments, "ignore_case"),
 					  .fixed_string = box_json_bool(arguments, "fixed_string") },
+			     .charset = box_json_string(arguments, "charset"),
 			     .context = (int)box_json_int(arguments, "context"),
 			     .deadline_sec = DEADLINE_SEC,
 			     .found = collect,
@@ -138,6 +162,7 @@ static json_t *call_grep(const struct box_spec *spec, const json_t *arguments, G
 	bool searched = grep_walk(&grep, walk, error);
 	json_auto_t *result = describe(&collector, walk);
 
+	g_free(collector.undecoded);
 	return searched ? json_incref(result) : NULL;
 }
 

@@ -7,7 +7,7 @@
 
 static struct {
 	gboolean ignore_case, fixed_string, posix, names, counts, whole_words, numbers;
-	char *context, *fuzzy, **include;
+	char *context, *fuzzy, *charset, **include;
 } flags;
 
 struct printer {
@@ -77,6 +77,16 @@ static json_t *describe(enum wanted wanted, const char *path, const struct findi
 	return item;
 }
 
+/* Once is enough to say that a charset is wanted. */
+static void note_undecoded(struct listing *listing, const char *path)
+{
+	if (!box_flags.json && !box_json_bool(listing->tail, "lossy")) {
+		listing_flush(listing);
+		box_warn("some text did not decode, first in %s: give its character set with --charset", path);
+	}
+	json_object_set_new(listing->tail, "lossy", json_true());
+}
+
 static bool print_finding(void *data, const char *full_path, const struct finding *finding)
 {
 	struct printer *printer = data;
@@ -86,6 +96,11 @@ static bool print_finding(void *data, const char *full_path, const struct findin
 		listing_problem(&printer->listing, grep_error(path, finding));
 		return true;
 	}
+	if (finding->kind == FOUND_UNDECODED ||
+	    (box_flags.json && !g_utf8_validate_len(finding->text, finding->length, NULL)))
+		note_undecoded(&printer->listing, path);
+	if (finding->kind == FOUND_UNDECODED)
+		return true;
 	printer->listing.matched = true;
 	if (box_flags.json)
 		return listing_add_json(&printer->listing, describe(printer->grep->wanted, path, finding));
@@ -98,6 +113,11 @@ static bool read_flags(struct grep *grep, const char *pattern, GError **error)
 
 	if (flags.fixed_string && flags.posix)
 		return box_fail(error, BOX_USAGE, NULL, "-F and -E contradict each other");
+	if (flags.names && flags.counts)
+		return box_fail(error, BOX_USAGE, NULL, "-l and -c contradict each other");
+	if (flags.context && (flags.names || flags.counts))
+		return box_fail(error, BOX_USAGE, NULL, "--context needs lines, and %s prints none",
+				flags.names ? "-l" : "-c");
 	if ((flags.context && !box_parse_int("--context", flags.context, 0, CONTEXT_MAX_LINES, &context, error)) ||
 	    (flags.fuzzy && !box_parse_int("--fuzzy", flags.fuzzy, 0, PATTERN_MAX_ERRORS, &errors, error)))
 		return false;
@@ -108,6 +128,7 @@ static bool read_flags(struct grep *grep, const char *pattern, GError **error)
 					  .posix = flags.posix || flags.fuzzy,
 					  .errors = (int)errors };
 	grep->context = (int)context;
+	grep->charset = flags.charset;
 	if (flags.names || flags.counts)
 		grep->wanted = flags.names ? WANT_NAMES : WANT_COUNTS;
 	return true;
@@ -146,6 +167,7 @@ static const GOptionEntry grep_options[] = {
 	BOX_FLAG("files-with-matches", 'l', &flags.names, "print only the names of the files that match"),
 	BOX_FLAG("count", 'c', &flags.counts, "print the number of matching lines in each file that has any"),
 	BOX_VALUE("context", 'C', &flags.context, "N", "print N lines around each match"),
+	BOX_VALUE("charset", 0, &flags.charset, "NAME", "the files' character set, if it is not UTF-8"),
 	BOX_FLAG("line-number", 'n', &flags.numbers, "accepted as in grep; lines are always numbered"),
 	G_OPTION_ENTRY_NULL,
 };

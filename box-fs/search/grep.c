@@ -52,6 +52,7 @@ struct batch {
 struct worker {
 	struct pool *pool;
 	GThread *thread;
+	struct charset *charset;
 	struct batch *batch;
 	clockid_t clock;
 	_Atomic gint64 earned;
@@ -64,6 +65,8 @@ struct pool {
 	struct walk_start start;
 	enum wanted wanted;
 	int context;
+	char *charset;
+	bool beyond_ascii;
 	GMutex lock;
 	GCond work_ready, output_ready, output_taken;
 	struct batch *ring;
@@ -90,6 +93,7 @@ static void clear_pool(void *data)
 		g_string_free(pool->ring[i].output, TRUE);
 	}
 	g_free(pool->ring);
+	g_free(pool->charset);
 	regex_free(pool->regex);
 	box_close_fd(&pool->start.fd);
 }
@@ -193,6 +197,8 @@ static void *work(void *data)
 	struct line_search search = { .matcher = matcher_new(pool->regex),
 				      .wanted = pool->wanted,
 				      .context = pool->context,
+				      .charset = worker->charset,
+				      .beyond_ascii = pool->beyond_ascii,
 				      .found = record_finding,
 				      .progressed = record_progress,
 				      .data = worker };
@@ -201,6 +207,7 @@ static void *work(void *data)
 	while (next_batch(worker))
 		search_batch(worker, &search);
 	matcher_free(search.matcher);
+	charset_free(search.charset);
 	g_free(search.buffer);
 	g_atomic_rc_box_release_full(pool, clear_pool);
 	return NULL;
@@ -210,10 +217,12 @@ static bool add_worker(struct pool *pool)
 {
 	struct worker *worker = &pool->workers[pool->worker_count];
 
+	worker->charset = charset_open(pool->charset, NULL);
 	worker->pool = g_atomic_rc_box_acquire(pool);
 	worker->credit = FULL_CREDIT;
-	worker->thread = g_thread_try_new("grep", work, worker, NULL);
+	worker->thread = worker->charset ? g_thread_try_new("grep", work, worker, NULL) : NULL;
 	if (!worker->thread) {
+		g_clear_pointer(&worker->charset, charset_free);
 		g_atomic_rc_box_release(pool);
 		pool->max_workers = pool->worker_count;
 		return false;
@@ -336,6 +345,12 @@ static bool deliver(struct pool *pool, struct delivery *delivery)
 	return true;
 }
 
+/* Only then is it worth checking that each file is UTF-8. */
+static bool is_beyond_ascii(const char *pattern)
+{
+	return !g_str_is_ascii(pattern) || strstr(pattern, "\\x") || strstr(pattern, "\\p");
+}
+
 static struct pool *new_pool(const struct grep *grep, struct regex *regex, const struct walk_start *start)
 {
 	struct pool *pool = g_atomic_rc_box_new0(struct pool);
@@ -344,6 +359,8 @@ static struct pool *new_pool(const struct grep *grep, struct regex *regex, const
 	pool->start = *start;
 	pool->start.fd = fcntl(start->fd, F_DUPFD_CLOEXEC, 0);
 	pool->wanted = grep->wanted;
+	pool->charset = g_strdup(grep->charset);
+	pool->beyond_ascii = is_beyond_ascii(grep->pattern.text);
 	pool->context = grep->wanted == WANT_LINES ? grep->context : 0;
 	pool->max_workers = MIN(g_get_num_processors(), MAX_WORKERS);
 	pool->ring_size = pool->max_workers * BATCHES_PER_WORKER;
@@ -375,7 +392,8 @@ static void stop_pool(struct pool *pool)
 
 bool grep_walk(const struct grep *grep, struct walk *walk, GError **error)
 {
-	struct regex *regex = regex_compile(&grep->pattern, error);
+	g_autoptr(Charset) known = charset_open(grep->charset, error);
+	struct regex *regex = known ? regex_compile(&grep->pattern, error) : NULL;
 
 	if (!regex)
 		return false;

@@ -6,6 +6,7 @@
 
 struct grep {
 	struct pattern pattern;
+	const char *charset; /* of the files; NULL for UTF-8 */
 	enum wanted wanted;
 	int context;
 	int deadline_sec; /* 0 for none */

@@ -4,6 +4,7 @@
  */
 #include "box-fs/search/lines.h"
 #include "box-fs/encoding.h"
+#include "box-fs/mixing.h"
 #include "box-fs/search/scan.h"
 
 #include <errno.h>
@@ -24,6 +25,9 @@ struct file {
 	guint64 line_number; /* where this line starts */
 	guint64 last_shown, matches;
 	int context_owed;
+	GString *decoded; /* read ahead; NULL for UTF-8 */
+	bool undecoded;
+	struct text_scan scan;
 };
 
 static bool report(struct file *file, enum finding_kind kind, guint64 number)
@@ -51,6 +55,23 @@ static void inspect(struct file *file, char *bytes, char *end)
 		*bytes = *bytes ? *bytes : '\n';
 }
 
+/* As read(2), but gives UTF-8. */
+static ssize_t read_converted(struct file *file, char *place, size_t wanted)
+{
+	GString *decoded = file->decoded;
+
+	for (ssize_t got = 1; got > 0 && decoded->len < wanted;) {
+		if ((got = TEMP_FAILURE_RETRY(read(file->fd, place, wanted))) < 0)
+			return -1;
+		file->undecoded |= !charset_decode(file->search->charset, place, got, got == 0, decoded);
+	}
+	size_t length = MIN(wanted, decoded->len);
+
+	memcpy(place, decoded->str, length);
+	g_string_erase(decoded, 0, (gssize)length);
+	return (ssize_t)length;
+}
+
 static bool read_window(struct file *file)
 {
 	struct line_search *search = file->search;
@@ -62,7 +83,8 @@ static bool read_window(struct file *file)
 		search->buffer = g_realloc(search->buffer, search->capacity);
 	}
 	char *fresh = search->buffer + file->held;
-	ssize_t length = TEMP_FAILURE_RETRY(read(file->fd, fresh, wanted));
+	ssize_t length =
+		file->decoded ? read_converted(file, fresh, wanted) : TEMP_FAILURE_RETRY(read(file->fd, fresh, wanted));
 
 	if (length < 0) {
 		report(file, MISSED_UNREADABLE, errno);
@@ -70,6 +92,8 @@ static bool read_window(struct file *file)
 	}
 	file->held += length;
 	file->at_end = length == 0 || ((size_t)length < wanted && file->offset + length == file->size);
+	if (search->beyond_ascii && !file->decoded)
+		text_scan_add(&file->scan, fresh, length);
 	inspect(file, fresh, fresh + length);
 	if (file->offset == 0 && starts_with_bom(fresh, length)) {
 		file->held -= strlen(BOM);
@@ -231,10 +255,15 @@ static bool search_what_is_held(struct file *file)
 
 void search_lines(struct line_search *search, int fd, off_t size)
 {
-	struct file file = { .search = search, .fd = fd, .size = size, .line_number = 1 };
+	g_autoptr(GString) decoded = charset_is_utf8(search->charset) ? NULL : g_string_new(NULL);
+	struct file file = { .search = search, .fd = fd, .size = size, .line_number = 1, .decoded = decoded };
 
+	charset_restart(search->charset);
 	while (read_window(&file) && search_what_is_held(&file))
 		continue;
+	if (!file.binary &&
+	    (file.undecoded || (file.at_end ? text_scan_end(&file.scan) : file.scan.kind) == TEXT_OTHER))
+		report(&file, FOUND_UNDECODED, 0);
 	if (search->wanted != WANT_LINES && file.matches > 0)
 		report(&file, FOUND_COUNT, file.matches);
 }

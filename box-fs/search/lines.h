@@ -1,6 +1,7 @@
 /* Searches one file, a window at a time. */
 #pragma once
 
+#include "box-fs/charset.h"
 #include "box-fs/search/matcher.h"
 
 #include <sys/types.h>
@@ -13,8 +14,9 @@ enum {
 enum finding_kind {
 	FOUND_MATCH,
 	FOUND_CONTEXT,
-	FOUND_COUNT,  /* for WANT_NAMES and WANT_COUNTS; the number is the count */
-	FOUND_BINARY, /* a match in a file that holds NUL */
+	FOUND_COUNT,     /* for WANT_NAMES and WANT_COUNTS; the number is the count */
+	FOUND_BINARY,    /* a match in a file that holds NUL */
+	FOUND_UNDECODED, /* text that did not decode, in which a match may have been missed */
 	/* From here on, something was not searched. */
 	MISSED_LONG_LINE,
 	MISSED_HARD_LINE,  /* the engine gave up on it */
@@ -40,6 +42,8 @@ struct line_search {
 	struct matcher *matcher;
 	enum wanted wanted;
 	int context;
+	struct charset *charset;
+	bool beyond_ascii; /* whether the pattern may be after more than ASCII */
 	/* Either returns false to stop. */
 	bool (*found)(void *data, const struct finding *finding);
 	bool (*progressed)(void *data, size_t bytes);

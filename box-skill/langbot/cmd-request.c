@@ -3,6 +3,7 @@
 #include "box-skill/langbot/request.h"
 #include "common/config.h"
 #include "common/file.h"
+#include "common/input.h"
 #include "common/json.h"
 #include "common/layout.h"
 #include "common/store.h"
@@ -84,13 +85,11 @@ static const struct action *find_action(const char *name, GError **error)
 
 static json_t *read_data(GError **error)
 {
-	g_autoptr(GString) text = box_read_all(STDIN_FILENO, MAX_REQUEST);
+	g_autoptr(GString) text = box_read_json_input(MAX_REQUEST, "send less at a time", error);
 	json_error_t cause;
 
-	if (!text) {
-		box_fail_errno(error, "cannot read the request");
+	if (!text)
 		return NULL;
-	}
 	json_auto_t *data = json_loadb(text->str, text->len, JSON_ALLOW_NUL, &cause);
 
 	if (json_is_object(data))

@@ -1,0 +1,63 @@
+#include "common/input.h"
+
+#include "common/file.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+	MAX_VALUES = 100000
+};
+
+bool box_fail_to_read_input(GError **error)
+{
+	if (errno == EBADF)
+		return box_fail(error, BOX_FAILED, "give it a pipe or a file; </dev/null is an empty one",
+				"cannot read standard input: it is closed");
+	return box_fail_errno(error, "cannot read standard input");
+}
+
+static bool is_file_longer_than(size_t limit)
+{
+	struct stat st;
+
+	return fstat(STDIN_FILENO, &st) == 0 && S_ISREG(st.st_mode) &&
+	       st.st_size - lseek(STDIN_FILENO, 0, SEEK_CUR) > (off_t)limit;
+}
+
+/* But for the outermost, each value follows a comma or is the first in its brackets. */
+static size_t count_values(const GString *json)
+{
+	size_t count = 0;
+	bool in_string = false;
+
+	for (size_t i = 0; i < json->len; i++) {
+		char c = json->str[i];
+
+		if (c == '\\')
+			i++;
+		else if (c == '"')
+			in_string = !in_string;
+		else if (!in_string)
+			count += c == ',' || c == '[' || c == '{';
+	}
+	return count;
+}
+
+GString *box_read_json_input(size_t limit, const char *hint, GError **error)
+{
+	bool too_long = is_file_longer_than(limit);
+	g_autoptr(GString) text = too_long ? NULL : box_read_all(STDIN_FILENO, limit);
+
+	if (too_long || (!text && errno == EFBIG))
+		box_fail(error, BOX_TOO_LARGE, hint, "the request is over the limit of %zu MiB", limit >> 20);
+	else if (!text)
+		box_fail_to_read_input(error);
+	else if (count_values(text) > MAX_VALUES)
+		box_fail(error, BOX_TOO_LARGE, "put the data in a file", "the request holds more than %d values",
+			 MAX_VALUES);
+	else
+		return g_steal_pointer(&text);
+	return NULL;
+}

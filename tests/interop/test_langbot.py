@@ -69,10 +69,48 @@ def call_the_mcp_server(box, langbot):
     assert "hosted: absent" in str(outside)
 
 
+def name_a_missing_mcp_command(box, langbot):
+    arguments = {"command": "no-such-server", "args": [], "env": {}}
+    langbot.api("POST", "mcp/servers", {"name": "absent", "mode": "stdio", "enable": True, "extra_args": arguments})
+    logs = box.root / "data/logs"
+    wait_until(lambda: any("no-such-server: not found" in log.read_text() for log in logs.glob("*.log")), "the cause")
+
+
+def time_out_while_pip_holds_the_lock(langbot):
+    """pip waits for ever on a pipe. A lock that stayed would hold up each retry for two minutes."""
+    files = {
+        "slow/SKILL.md": "---\nname: slow\ndescription: Has requirements\n---\n",
+        "slow/requirements.txt": "-r /workspace/pipe\n",
+    }
+    langbot.upload("skills/install/upload", "slow.zip", files)
+    _, _, ran, left = results(
+        langbot,
+        ("exec", {"command": "mkfifo pipe"}),
+        ("activate", {"skill_name": "slow"}),
+        ("exec", {"command": "ls /workspace/.skills/slow", "timeout_sec": 8}),
+        ("exec", {"command": "find . -name .venv -prune -print -o -name python-env.lock -print"}),
+    )
+    assert ran["status"] == "timed_out"
+    assert ".venv" in left["stdout"] and "python-env.lock" not in left["stdout"]
+
+
+def return_files(langbot):
+    _, small, large = results(
+        langbot,
+        ("exec", {"command": "head -c 700000 /dev/urandom >small; head -c 800000 /dev/urandom >large"}),
+        ("export", {"paths": ["/workspace/small"]}),
+        ("export", {"paths": ["/workspace/large"]}),
+    )
+    assert small == {"sizes": [700_000]}
+    assert "truncated export output" in large["error"]
+
+
 def use_everything(box, langbot):
     use_the_six_tools(box, langbot)
     langbot.upload("skills/install/upload", "greeter.zip", SKILL)
     run_the_skill(langbot)
+    listed = box.json("skill", "list", "--config", box.root / "data/config.yaml", status=0)
+    assert [(skill["name"], skill["description"]) for skill in listed["skills"]] == [("greeter", "Greets in 中文")]
     add_the_mcp_server(langbot)
     call_the_mcp_server(box, langbot)
 
@@ -84,6 +122,10 @@ def test_langbot_spawns_box(box, releases, model, version):
         box, releases[version], model, ["box", "langbot", "run", "--"], {"BOX__RUNTIME__ENDPOINT": unused}
     )
     use_everything(box, langbot)
+    name_a_missing_mcp_command(box, langbot)
+    if not releases[version].is_4_10:
+        return_files(langbot)
+        time_out_while_pip_holds_the_lock(langbot)
     langbot.stop()
     wait_until(lambda: not box.session_names(), "the sessions to end")
     assert unused in (box.root / "data/config.yaml").read_text()

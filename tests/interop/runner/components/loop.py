@@ -16,7 +16,15 @@ class Loop(Runner):
         while (reply := await ctx.api.invoke_llm(ctx.config["model"], messages, tools)).tool_calls:
             messages.append(reply)
             for call in reply.tool_calls:
-                # ctx.call_tool() rejects the list that an MCP tool returns.
-                result = await self.get_run_api(ctx).call_tool(call.function.name, json.loads(call.function.arguments))
+                result = await self.perform(ctx, call.function.name, json.loads(call.function.arguments))
                 messages.append(Message(role="tool", tool_call_id=call.id, content=json.dumps(result)))
         yield RunnerResult.run_completed(run_id=ctx.run_id, message=reply, finish_reason="stop")
+
+    async def perform(self, ctx, tool, arguments):
+        if tool != "export":
+            # ctx.call_tool() rejects the list that an MCP tool returns.
+            return await self.get_run_api(ctx).call_tool(tool, arguments)
+        try:
+            return {"sizes": [file.size for file in await ctx.api.export_box_files(arguments["paths"])]}
+        except Exception as error:
+            return {"error": str(error)}

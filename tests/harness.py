@@ -23,7 +23,7 @@ BACKENDS = os.environ.get("BOX_BACKENDS", "native,host").split(",")
 ENCLOSURES = [name for name in BACKENDS if name in ("native", "nsjail")] or ["native"]
 
 # How long to wait for something that should happen at once. Only a failing test waits this long.
-PATIENCE = 30
+PATIENCE = int(os.environ.get("BOX_TEST_PATIENCE", "30"))
 
 # All that LeakSanitizer says when a process is killed in the middle of its check at exit.
 INTERRUPTED_LEAK_CHECK = re.compile(r"(==\d+==Unable to get registers from thread \d+\.\n)*")

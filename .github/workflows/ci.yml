@@ -18,6 +18,8 @@ jobs:
       image: debian:bookworm
       options: --privileged --init
     steps:
+      # The runner's kernel denies user namespaces to ordinary users, in a privileged container too.
+      - run: echo 0 >/proc/sys/kernel/apparmor_restrict_unprivileged_userns
       - run: apt-get update && apt-get install -y --no-install-recommends ca-certificates git
       - uses: actions/checkout@v4
         with:

@@ -1,4 +1,4 @@
-"""A private Docker engine from Debian's packages, an image made of this machine's programs, and a registry stand-in.
+"""A private Docker or Podman from Debian's packages, an image made of this machine's programs, and a registry stand-in.
 
 The engine has mount, network and cgroup namespaces of its own, so it reaches no network and its containers' cgroups are
 beneath ours. Nothing is installed, and no other engine is touched.
@@ -25,7 +25,11 @@ import peers
 from harness import public_directory, remove_tree, wait_until
 
 IMAGE = "rockchin/langbot-sandbox:latest"  # box's default; here it names the image made below
-PACKAGES = ["docker.io", "containerd", "runc", "busybox-static"]
+PACKAGES = {
+    "docker": ["docker.io", "containerd", "runc", "busybox-static"],
+    "podman": ["podman", "conmon", "crun", "runc", "containernetworking-plugins", "busybox-static"],
+}
+KIND = os.environ.get("BOX_TEST_ENGINE", "docker")
 # What the behavioural tests need beyond busybox.
 PROGRAMS = ["sh", "bash", "env", "cat", "head", "sleep", "stty", "timeout", "setsid", "yes", "ls", "flock", "python3"]
 CLONE_NEWNET = 0x40000000
@@ -46,15 +50,47 @@ exec "$@"
 """
 
 
-def unpacked():
+# Podman starts its helpers with little environment, and has a few paths that no setting moves.
+PODMAN_START = """
+set -e
+mount -t tmpfs tmpfs /dev/shm
+mount -t tmpfs tmpfs /var/lib
+[ ! -d /etc/containers ] || mount -t tmpfs tmpfs /etc/containers
+libraries=/usr/lib/$(uname -m)-linux-gnu
+[ ! -d "$0$libraries" ] || mount -t overlay -o "lowerdir=$libraries:$0$libraries" overlay "$libraries"
+exec "$@"
+"""
+
+PODMAN_SETTINGS = """
+[containers]
+default_ulimits = []
+[engine]
+cgroup_manager = "cgroupfs"
+events_logger = "file"
+conmon_path = ["{programs}/usr/bin/conmon"]
+runtime = "{runtime}"
+[network]
+network_backend = "cni"
+cni_plugin_dirs = ["{programs}/usr/lib/cni"]
+network_config_dir = "{root}/networks"
+"""
+
+
+def missing_libraries(packages):
+    plan = peers._run("apt-get", "--simulate", "--no-install-recommends", "install", *packages)
+    return re.findall(r"^Inst (lib\S+) \(", plan, re.MULTILINE)
+
+
+def unpacked(kind=KIND):
     """The directory into which Debian's packages are unpacked."""
-    directory = peers.CACHE / "docker"
+    directory = peers.CACHE / kind
     with peers._installing(directory) as needed:
         if needed:
             if not shutil.which("apt-get"):
                 raise peers.Unavailable("the engine comes from Debian's packages, and there is no apt-get")
             directory.mkdir(exist_ok=True)
-            peers._run("env", "-C", directory, "apt-get", "download", *PACKAGES)
+            libraries = missing_libraries(PACKAGES[kind]) if kind == "podman" else []
+            peers._run("env", "-C", directory, "apt-get", "download", *PACKAGES[kind], *libraries)
             for package in directory.glob("*.deb"):
                 peers._run("dpkg", "-x", package, directory)
                 package.unlink()
@@ -97,11 +133,13 @@ def root_archive(programs=()):
 class Engine:
     """`host` is its DOCKER_HOST. Any user may use its socket while it runs, as the tests' users have no group."""
 
+    kind = "docker"
+
     def __init__(self, programs=PROGRAMS, flags=()):
         if os.getuid() != 0:
             raise peers.Unavailable("only root can start an engine")
-        self.programs = unpacked()
-        self.client = self.programs / "usr/bin/docker"
+        self.programs = unpacked(self.kind)
+        self.client = self.programs / "usr/bin" / self.kind
         self.root = public_directory()
         self.socket = self.root / "docker.sock"
         self.host = f"unix://{self.socket}"
@@ -109,9 +147,7 @@ class Engine:
         self.cgroup = f"box-test-{self.root.name}"
         path = ":".join(f"{self.programs}/{directory}" for directory in ("usr/sbin", "usr/bin", "bin"))
         self.env = {"PATH": f"{path}:/usr/sbin:/usr/bin:/sbin:/bin", "DOCKER_HOST": self.host, "HOME": str(self.root)}
-        settings = {"deprecated-key-path": str(self.root / "key.json")}
-        is_old = " 20." in subprocess.check_output([self.client, "--version"], text=True)
-        (self.root / "daemon.json").write_text(json.dumps(settings if is_old else {}))
+        self.configure()
         try:
             self.start()
             self.docker("import", "-", IMAGE, stdin=root_archive(programs))
@@ -119,22 +155,32 @@ class Engine:
             self.close()
             raise
 
-    def start(self):
-        argv = ["setpriv", "--pdeathsig", "TERM", "unshare", "--mount", "--net", "--cgroup", "sh", "-c", START, "sh"]
-        argv += [
-            "dockerd",
-            "-H",
-            self.host,
-            f"--cgroup-parent=/{self.cgroup}",
-            "--exec-opt=native.cgroupdriver=cgroupfs",
-        ]
+    def configure(self):
+        settings = {"deprecated-key-path": str(self.root / "key.json")}
+        is_old = " 20." in subprocess.check_output([self.client, "--version"], text=True)
+        (self.root / "daemon.json").write_text(json.dumps(settings if is_old else {}))
+
+    def command(self):
+        argv = ["dockerd", "-H", self.host, f"--cgroup-parent=/{self.cgroup}"]
         argv += [f"--data-root={self.root}/data", f"--exec-root={self.root}/exec", f"--pidfile={self.root}/pid"]
-        argv += [f"--config-file={self.root}/daemon.json", "--bridge=none", "--group=0", *self.flags]
+        argv += [f"--config-file={self.root}/daemon.json", "--exec-opt=native.cgroupdriver=cgroupfs"]
         argv += [f"--{feature}=false" for feature in ("iptables", "ip6tables", "ip-forward", "ip-masq")]
+        return [*argv, "--bridge=none", "--group=0", *self.flags]
+
+    def start(self):
+        # In tests/vm/run the engine has all of the machine's cgroups, as an installed one does.
+        namespaces = ["--mount", "--net", *([] if "BOX_TEST_WHOLE_MACHINE" in os.environ else ["--cgroup"])]
+        argv = ["setpriv", "--pdeathsig", "TERM", "unshare", *namespaces, "sh", "-c", START, "sh", *self.command()]
         with open(self.root / "log", "a") as log:
             self.process = subprocess.Popen(argv, env=self.env, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
         wait_until(self._answers, "the engine to start")
         self.socket.chmod(0o666)
+
+    def mount_tmpfs(self, path):
+        """In the engine's mount namespace. Returns a wrapper that runs a command there."""
+        enter = ["nsenter", f"--mount=/proc/{self.process.pid}/ns/mnt"]
+        subprocess.run([*enter, "mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", path], check=True)
+        return enter
 
     def _answers(self):
         assert self.process.poll() is None, (self.root / "log").read_text()[-2000:]
@@ -149,8 +195,9 @@ class Engine:
         for line in Path("/proc/self/cgroup").read_text().splitlines():
             _, controllers, path = line.split(":", 2)
             for hierarchy in (controllers.removeprefix("name="), "unified"):
-                with contextlib.suppress(OSError):
-                    os.rmdir(f"/sys/fs/cgroup/{hierarchy}{path}/{self.cgroup}")
+                for name in (f"{self.cgroup}/conmon", self.cgroup):
+                    with contextlib.suppress(OSError):
+                        os.rmdir(f"/sys/fs/cgroup/{hierarchy}{path}/{name}")
         remove_tree(self.root)
 
     def docker(self, *args, stdin=b"", check=True):
@@ -185,6 +232,39 @@ class Engine:
 
         with ThreadPoolExecutor(1) as thread:
             return thread.submit(call).result()
+
+
+class Podman(Engine):
+    """Podman's service, as root. Its own program is the client, and takes the same commands as docker."""
+
+    kind = "podman"
+
+    def configure(self):
+        self.cgroup = "libpod_parent"
+        # crun, which Debian prefers, refuses a machine that has both versions of cgroups.
+        runtime = "crun" if Path("/sys/fs/cgroup/cgroup.controllers").exists() else "runc"
+        network = {"cniVersion": "0.4.0", "name": "podman", "plugins": [{"type": "loopback"}]}
+        files = {
+            "containers.conf": PODMAN_SETTINGS.format(programs=self.programs, root=self.root, runtime=runtime),
+            "registries.conf": '[[registry]]\nlocation = "127.0.0.1"\ninsecure = true\n',
+            ".config/containers/policy.json": '{"default": [{"type": "insecureAcceptAnything"}]}',
+            "networks/podman.conflist": json.dumps(network),
+        }
+        for name, text in files.items():
+            (self.root / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.root / name).write_text(text)
+        self.env |= {
+            "CONTAINERS_CONF": str(self.root / "containers.conf"),
+            "CONTAINERS_REGISTRIES_CONF": str(self.root / "registries.conf"),
+            "CONTAINER_HOST": self.host,
+            "LD_LIBRARY_PATH": f"{self.programs}/usr/lib/{os.uname().machine}-linux-gnu",
+            "TMPDIR": str(self.root),
+        }
+
+    def command(self):
+        argv = ["sh", "-c", PODMAN_START, self.programs, "env", "-u", "CONTAINER_HOST", "podman"]
+        argv += [f"--root={self.root}/data", f"--runroot={self.root}/exec", "--storage-driver=overlay"]
+        return [*argv, "system", "service", "--time=0", self.host]
 
 
 class Registry(http.server.BaseHTTPRequestHandler):

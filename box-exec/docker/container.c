@@ -1,5 +1,6 @@
 #include "box-exec/docker/container.h"
 
+#include "box-exec/docker/binds.h"
 #include "box-exec/docker/engine.h"
 #include "box-exec/docker/image.h"
 #include "box-exec/docker/init.h"
@@ -10,10 +11,6 @@
 
 #include <sys/stat.h>
 #include <unistd.h>
-
-#define SAME_PATH_HINT \
-	"the engine looks for paths on its own host: if box is in a container, mount the directory there at the same " \
-	"path as on the host"
 
 enum {
 	CPU_PERIOD_US = 100000,
@@ -32,9 +29,38 @@ static struct owner choose_owner(void)
 	return (struct owner){ st.st_uid, st.st_uid != 0 && st.st_gid == 0 ? NO_GROUP : st.st_gid };
 }
 
-static bool offer_limit(const json_t *info, const char *capability, const char *limit)
+/* What an engine is, and which limits it can hold. */
+struct traits {
+	bool rootless, memory, swap, cpus, pids;
+};
+
+/* Podman's /info looks for cgroup v1 alone. */
+static struct traits podman_traits(const json_t *info)
 {
-	bool offered = box_json_bool(info, capability);
+	const json_t *host = json_object_get(info, "host"), *controllers = json_object_get(host, "cgroupControllers");
+
+	return (struct traits){
+		.rootless = box_json_bool(json_object_get(host, "security"), "rootless"),
+		.memory = box_json_contains(controllers, "memory"),
+		.swap = true, /* it does not say, and drops the limit if the kernel lacks it */
+		.cpus = box_json_contains(controllers, "cpu"),
+		.pids = box_json_contains(controllers, "pids"),
+	};
+}
+
+static struct traits docker_traits(const json_t *info)
+{
+	return (struct traits){
+		.rootless = box_json_contains(json_object_get(info, "SecurityOptions"), "name=rootless"),
+		.memory = box_json_bool(info, "MemoryLimit"),
+		.swap = box_json_bool(info, "SwapLimit"),
+		.cpus = box_json_bool(info, "CpuCfsQuota"),
+		.pids = box_json_bool(info, "PidsLimit"),
+	};
+}
+
+static bool offer_limit(bool offered, const char *limit)
+{
 	g_autofree char *problem = g_strdup_printf("the engine cannot limit %s", limit);
 
 	provider_set_limit(limit, offered ? "the engine's cgroup" : NULL);
@@ -49,37 +75,41 @@ static void set_number(json_t *object, const char *key, gint64 number)
 	json_object_set_new(object, key, json_integer(number));
 }
 
-static void set_limits(json_t *host_config, const json_t *info)
+static void set_limits(json_t *host_config, struct traits traits)
 {
 	const struct box_spec *spec = provider.spec;
 	gint64 memory = spec->memory_mb << 20;
 
 	set_number(host_config, "ShmSize", memory / 2);
-	if (offer_limit(info, "MemoryLimit", "memory")) {
+	if (offer_limit(traits.memory, "memory")) {
 		set_number(host_config, "Memory", memory);
-		set_number(host_config, "MemorySwap", box_json_bool(info, "SwapLimit") ? memory : -1);
+		/* It counts memory and swap together. */
+		set_number(host_config, "MemorySwap", memory);
+		if (!traits.swap)
+			provider_warn("the engine cannot limit swap, so a command can use it beyond --memory",
+				      "boot the engine's host with swapaccount=1, or without swap");
 	}
 	if (!box_json_bool(spec->settings, "docker.cpu_limit_enabled")) {
 		provider_set_limit("cpus", NULL);
 		provider_warn("the CPU limit is turned off", "set box.docker.cpu_limit_enabled to true");
-	} else if (offer_limit(info, "CpuCfsQuota", "cpus")) {
+	} else if (offer_limit(traits.cpus, "cpus")) {
 		/* NanoCpus would be refused above the number of the engine's CPUs. */
 		set_number(host_config, "CpuPeriod", CPU_PERIOD_US);
 		set_number(host_config, "CpuQuota", (gint64)(spec->cpus * CPU_PERIOD_US));
 	}
-	if (offer_limit(info, "PidsLimit", "pids"))
+	if (offer_limit(traits.pids, "pids"))
 		set_number(host_config, "PidsLimit", spec->pids + (spec->allow_hosts ? 2 : 1)); /* box-init's threads */
 }
 
-static json_t *new_host_config(const json_t *info, bool rootless)
+/* box-init sets no_new_privs. Asked of the engine, it would keep Ubuntu's snap from starting any program. */
+static json_t *new_host_config(struct traits traits)
 {
 	/* clang-format off */
-	json_t *config = json_pack("{sb sb sb s[s] s[s] ss ss s{ss}}",
+	json_t *config = json_pack("{sb sb sb s[s] ss ss s{ss}}",
 		"AutoRemove", true,
 		"Init", false,
 		"ReadonlyRootfs", provider.spec->read_only_root,
 		"CapDrop", "ALL",
-		"SecurityOpt", "no-new-privileges",
 		"IpcMode", "private",
 		"NetworkMode", provider.spec->network ? "default" : "none",
 		/* The output is frames, and a log would keep all that commands print. */
@@ -87,9 +117,9 @@ static json_t *new_host_config(const json_t *info, bool rootless)
 	/* clang-format on */
 
 	/* An engine that remaps users would give the workspace's files to one of its own. */
-	if (!rootless)
+	if (!traits.rootless)
 		json_object_set_new(config, "UsernsMode", json_string("host"));
-	set_limits(config, info);
+	set_limits(config, traits);
 	return config;
 }
 
@@ -103,17 +133,17 @@ static json_t *new_environment(const json_t *image)
 	return env;
 }
 
-static json_t *new_config(const json_t *image, const json_t *info, struct owner owner, json_t *labels)
+static json_t *new_config(const json_t *image, struct traits traits, struct owner owner, json_t *labels)
 {
-	bool rootless = box_json_contains(json_object_get(info, "SecurityOptions"), "name=rootless");
 	/* A rootless engine's root is the user who runs it. */
-	g_autofree char *user = rootless ? g_strdup("0:0") : g_strdup_printf("%u:%u", owner.uid, owner.gid);
+	g_autofree char *user = traits.rootless ? g_strdup("0:0") : g_strdup_printf("%u:%u", owner.uid, owner.gid);
 
 	/* clang-format off */
-	return json_pack("{ss? s[s] s[s] ss ss ss so sO sb sb sb sb sb s{s[s]} so}",
+	return json_pack("{ss? s[ss] ss ss ss ss so sO sb sb sb sb sb s{s[s]} so}",
 		"Image", box_json_string(image, "Id"),
-		"Entrypoint", INIT_DIRECTORY "/box-init",
-		"Cmd", "--container",
+		"Entrypoint", INIT_DIRECTORY "/box-init", "--container",
+		/* Even a forced removal by Podman sends this first, and waits. */
+		"StopSignal", "SIGKILL",
 		"User", user,
 		"Hostname", "box",
 		"WorkingDir", "/",
@@ -122,8 +152,19 @@ static json_t *new_config(const json_t *image, const json_t *info, struct owner 
 		/* With StdinOnce, box-init exits when this program does, however that comes about. */
 		"OpenStdin", true, "StdinOnce", true, "AttachStdin", true, "AttachStdout", true, "AttachStderr", true,
 		"Healthcheck", "Test", "NONE",
-		"HostConfig", new_host_config(info, rootless));
+		"HostConfig", new_host_config(traits));
 	/* clang-format on */
+}
+
+/* Podman leaves the mounts and limits until it is attached to, and would then not say what went wrong. */
+static bool initialize(const char *name, GError **error)
+{
+	g_auto(EngineCall) call = { .method = "POST" };
+
+	if (!engine_is_podman() || engine_call(&call, error, "/libpod/containers/%s/init", name))
+		return true;
+	leftovers_remove(name);
+	return false;
 }
 
 static bool try_to_create(const char *name, json_t *config, struct owner owner, bool sees_scratch, GError **error)
@@ -134,23 +175,32 @@ static bool try_to_create(const char *name, json_t *config, struct owner owner, 
 
 	if (!mounts_plan(host_config, owner, sees_scratch, mounts_init, error))
 		return false;
+	json_object_set_new(config, "Cmd", binds_targets());
 	/* The engine uploads nothing into a read-only root. */
 	if (!mounts_init)
 		json_array_append_new(json_object_get(host_config, "Mounts"),
 				      json_pack("{ss ss s{sO}}", "Type", "volume", "Target", INIT_DIRECTORY,
 						"VolumeOptions", "Labels", json_object_get(config, "Labels")));
-	if (engine_call(&call, error, "/containers/create?name=%s", name))
-		return mounts_init || init_upload(name, error);
-	return strstr((*error)->message, "source path does not exist")
-		       ? box_refine(error, BOX_BAD_MOUNT, SAME_PATH_HINT)
-		       : false;
+	if (engine_call(&call, error, "/containers/create?name=%s", name) &&
+	    (mounts_init || init_upload(name, error)) && initialize(name, error))
+		return true;
+	const char *missing = engine_is_podman() ? "no such file or directory" : "source path does not exist";
+
+	return strcasestr((*error)->message, missing) ? box_refine(error, BOX_BAD_MOUNT, SAME_PATH_HINT) : false;
+}
+
+/* Docker names the missing source. Podman makes an empty directory for it, and then misses box-init. */
+static bool misses_scratch(const GError *error)
+{
+	return box_error_is(error, BOX_BAD_MOUNT) &&
+	       (strstr(error->message, provider.id) || strstr(error->message, INIT_DIRECTORY "/box-init"));
 }
 
 static bool create(const char *name, json_t *config, struct owner owner, GError **error)
 {
 	if (try_to_create(name, config, owner, true, error))
 		return true;
-	if (!box_error_is(*error, BOX_BAD_MOUNT) || !strstr((*error)->message, provider.id))
+	if (!misses_scratch(*error))
 		return false;
 	g_clear_error(error);
 	provider_warn("the engine does not see box.local.host_root, so /tmp and $HOME count as memory, and a running "
@@ -159,53 +209,18 @@ static bool create(const char *name, json_t *config, struct owner owner, GError 
 	return try_to_create(name, config, owner, false, error);
 }
 
-/* When the container's file was last changed, in microseconds; or -1. */
-static gint64 changed_inside(const char *name, const char *path)
-{
-	g_auto(EngineCall) call = { .method = "HEAD", .wanted_header = "X-Docker-Container-Path-Stat" };
-	g_autofree char *escaped = g_uri_escape_string(path, NULL, FALSE);
-	gsize length;
-
-	if (!engine_call(&call, NULL, "/containers/%s/archive?path=%s", name, escaped) || !call.header)
-		return -1;
-	g_autofree char *text = (char *)g_base64_decode(call.header, &length);
-	json_auto_t *st = json_loadb(text, length, 0, NULL);
-	const char *mtime = box_json_string(st, "mtime");
-	g_autoptr(GDateTime) time = mtime ? g_date_time_new_from_iso8601(mtime, NULL) : NULL;
-
-	return time ? g_date_time_to_unix(time) * G_USEC_PER_SEC + g_date_time_get_microsecond(time) : -1;
-}
-
-/* The same time of change settles it without touching the workspace. Failing that, a file is left there briefly. */
-static bool check_workspace(const char *name, GError **error)
-{
-	const struct box_spec *spec = provider.spec;
-	gint64 inside = changed_inside(name, spec->workspace_target);
-	struct stat st;
-
-	if (stat(spec->workspace, &st) == 0 &&
-	    ABS(inside - (st.st_mtim.tv_sec * G_USEC_PER_SEC + st.st_mtim.tv_nsec / 1000)) <= 1)
-		return true;
-	g_autofree char *here = g_strdup_printf("%s/.%s", spec->workspace, name);
-	g_autofree char *there = g_strdup_printf("%s/.%s", spec->workspace_target, name);
-	bool same = mknod(here, S_IFREG | 0600, 0) == 0 && changed_inside(name, there) >= 0;
-
-	unlink(here);
-	return same ||
-	       box_fail(error, BOX_BAD_MOUNT, SAME_PATH_HINT,
-			"the workspace %s is a different directory for the engine than for box", spec->workspace);
-}
-
 bool container_create(const char *name, GError **error)
 {
 	g_auto(EngineCall) info = { .method = "GET", .patience_sec = 10 };
-	json_auto_t *image = engine_call(&info, error, "/info") ? image_obtain(error) : NULL;
+	bool podman = engine_is_podman();
+	json_auto_t *image = engine_call(&info, error, podman ? "/libpod/info" : "/info") ? image_obtain(error) : NULL;
 	json_auto_t *labels = image ? leftovers_labels(error) : NULL;
 
 	if (!labels)
 		return false;
 	struct owner owner = choose_owner();
-	json_auto_t *config = new_config(image, info.answer, owner, labels);
+	json_auto_t *config =
+		new_config(image, podman ? podman_traits(info.answer) : docker_traits(info.answer), owner, labels);
 
-	return create(name, config, owner, error) && (!provider.spec->workspace || check_workspace(name, error));
+	return create(name, config, owner, error);
 }

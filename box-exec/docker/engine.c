@@ -1,5 +1,6 @@
 #include "box-exec/docker/engine.h"
 
+#include "box-exec/docker/endpoint.h"
 #include "box-exec/provider/serve.h"
 #include "common/json.h"
 
@@ -16,80 +17,77 @@ enum {
 	LONGEST_HEAD = 16 << 10,
 };
 
+#define PODMAN_HEADER "Libpod-API-Version:"
 #define START_HINT "start Docker or Podman's service, or set DOCKER_HOST to where it listens"
 
 static struct {
-	char *address;      /* as DOCKER_HOST would give it */
-	const char *socket; /* within it; NULL for TCP */
-	char *url, *certificates;
+	struct endpoint endpoint;
+	const char *socket; /* within its address; NULL for TCP */
+	char *url;
 	char version[16]; /* "/v1.41" */
+	bool is_podman;
 } engine;
 
 const char *engine_address(void)
 {
-	return engine.address;
+	return engine.endpoint.address;
+}
+
+bool engine_is_podman(void)
+{
+	return engine.is_podman;
 }
 
 void engine_forget(void)
 {
-	g_free(engine.address);
+	endpoint_clear(&engine.endpoint);
 	g_free(engine.url);
-	g_free(engine.certificates);
-}
-
-/* The first that this user may use; failing that, one whose refusal is worth explaining. */
-static char *find_socket(void)
-{
-	g_autofree char *rootless = g_build_filename(g_get_user_runtime_dir(), "docker.sock", NULL);
-	g_autofree char *podman = g_build_filename(g_get_user_runtime_dir(), "podman/podman.sock", NULL);
-	const char *const sockets[] = { rootless, "/var/run/docker.sock", podman, "/run/podman/podman.sock" };
-
-	for (const int *mode = (const int[]){ W_OK, F_OK, -1 }; *mode >= 0; mode++)
-		for (size_t i = 0; i < G_N_ELEMENTS(sockets); i++)
-			if (access(sockets[i], *mode) == 0)
-				return g_strconcat("unix://", sockets[i], NULL);
-	return g_strdup("unix:///var/run/docker.sock");
-}
-
-static const char *variable(const char *name)
-{
-	const char *value = g_getenv(name);
-
-	return value && *value ? value : NULL;
 }
 
 static bool read_address(GError **error)
 {
-	engine.address = variable("DOCKER_HOST") ? g_strdup(variable("DOCKER_HOST")) : find_socket();
-	if (g_str_has_prefix(engine.address, "unix://")) {
-		engine.socket = engine.address + strlen("unix://");
+	if (!endpoint_find(&engine.endpoint, error))
+		return false;
+	const char *address = engine.endpoint.address;
+
+	if (g_str_has_prefix(address, "unix://")) {
+		engine.socket = address + strlen("unix://");
 		engine.url = g_strdup("http://localhost");
 		return true;
 	}
-	if (!g_str_has_prefix(engine.address, "tcp://"))
-		return box_fail(error, BOX_BACKEND_UNAVAILABLE, "write unix:///PATH or tcp://HOST:PORT",
-				"cannot use DOCKER_HOST=%s", engine.address);
-	const char *start = engine.address + strlen("tcp://");
+	if (!g_str_has_prefix(address, "tcp://"))
+		return box_fail(error, BOX_BACKEND_UNAVAILABLE,
+				"set DOCKER_HOST to unix:///PATH or tcp://HOST:PORT, for an engine that sees this "
+				"machine's files",
+				"cannot use the engine at %s, which %s names", address, engine.endpoint.origin);
+	const char *start = address + strlen("tcp://");
 	g_autofree char *host = g_strndup(start, strcspn(start, "/"));
 	const char *colon = strrchr(host, ':');
-	bool tls = variable("DOCKER_TLS_VERIFY") != NULL;
+	bool tls = engine.endpoint.certificates != NULL;
 	const char *usual_port = tls ? ":2376" : ":2375";
 
 	engine.url =
 		g_strconcat(tls ? "https://" : "http://", host, colon && !strchr(colon, ']') ? "" : usual_port, NULL);
-	if (tls)
-		engine.certificates = variable("DOCKER_CERT_PATH")
-					      ? g_strdup(variable("DOCKER_CERT_PATH"))
-					      : g_build_filename(g_get_home_dir(), ".docker", NULL);
 	return true;
 }
 
-static void set_certificate(CURL *curl, CURLoption option, const char *name)
+static bool set_certificate(CURL *curl, CURLoption option, const char *name, bool required)
 {
-	g_autofree char *path = g_build_filename(engine.certificates, name, NULL);
+	g_autofree char *path = g_build_filename(engine.endpoint.certificates, name, NULL);
 
-	if (option == CURLOPT_CAINFO || access(path, F_OK) == 0)
-		curl_easy_setopt(curl, option, path);
+	return (required || access(path, F_OK) == 0) && curl_easy_setopt(curl, option, path) == CURLE_OK;
+}
+
+static void set_tls(CURL *curl)
+{
+	if (engine.endpoint.trust == TRUST_ANYONE) {
+		curl_easy_setopt(curl, CURLOPT_SSL_VERIFYPEER, 0L);
+		curl_easy_setopt(curl, CURLOPT_SSL_VERIFYHOST, 0L);
+	} else if (set_certificate(curl, CURLOPT_CAINFO, "ca.pem", engine.endpoint.trust == TRUST_OWN_CA)) {
+		curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
+	}
+	set_certificate(curl, CURLOPT_SSLCERT, "cert.pem", false);
+	set_certificate(curl, CURLOPT_SSLKEY, "key.pem", false);
 }
 
 static CURL *new_handle(const char *path)
@@ -104,18 +102,16 @@ static CURL *new_handle(const char *path)
 	curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, (long)!engine.socket);
 	curl_easy_setopt(curl, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
 	curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)PING_PATIENCE_SEC);
-	if (engine.certificates) {
-		curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
-		set_certificate(curl, CURLOPT_CAINFO, "ca.pem");
-		set_certificate(curl, CURLOPT_SSLCERT, "cert.pem");
-		set_certificate(curl, CURLOPT_SSLKEY, "key.pem");
-	}
+	if (!engine.socket && engine.endpoint.certificates)
+		set_tls(curl);
 	return curl;
 }
 
 static bool fail_to_reach(CURLcode code, const char *detail, GError **error)
 {
 	const char *cause = *detail ? detail : curl_easy_strerror(code), *hint = START_HINT;
+	const struct endpoint *endpoint = &engine.endpoint;
+	g_autofree char *tls_hint = NULL;
 
 	if (engine.socket && code == CURLE_COULDNT_CONNECT) {
 		int number = access(engine.socket, W_OK) < 0 ? errno : ECONNREFUSED;
@@ -124,11 +120,15 @@ static bool fail_to_reach(CURLcode code, const char *detail, GError **error)
 		if (number == EACCES)
 			hint = "join the group that owns the socket (usually docker) and log in again, "
 			       "or use a rootless engine";
-	} else if (engine.certificates && code != CURLE_COULDNT_CONNECT) {
-		hint = "check ca.pem, cert.pem and key.pem in DOCKER_CERT_PATH";
+	} else if (!engine.socket && endpoint->certificates && code != CURLE_COULDNT_CONNECT) {
+		hint = tls_hint = g_strdup_printf("check ca.pem, cert.pem and key.pem in %s", endpoint->certificates);
 	}
+	if (endpoint->origin)
+		return box_fail(error, BOX_BACKEND_UNAVAILABLE, hint,
+				"cannot reach the container engine at %s, which %s names: %s", endpoint->address,
+				endpoint->origin, cause);
 	return box_fail(error, BOX_BACKEND_UNAVAILABLE, hint, "cannot reach the container engine at %s: %s",
-			engine.address, cause);
+			endpoint->address, cause);
 }
 
 struct transfer {
@@ -169,6 +169,8 @@ static size_t on_header(char *bytes, size_t size G_GNUC_UNUSED, size_t length, v
 	g_autofree char *line = g_strndup(bytes, length);
 	char *colon = strchr(line, ':');
 
+	if (call->is_podman && g_ascii_strncasecmp(line, PODMAN_HEADER, strlen(PODMAN_HEADER)) == 0)
+		*call->is_podman = true;
 	if (colon && call->wanted_header && !call->header) {
 		*colon = '\0';
 		if (g_ascii_strcasecmp(line, call->wanted_header) == 0)
@@ -262,7 +264,8 @@ void engine_call_clear(struct engine_call *call)
 
 bool engine_find(GError **error)
 {
-	g_auto(EngineCall) ping = { "GET", .wanted_header = "Api-Version", .patience_sec = PING_PATIENCE_SEC };
+	g_auto(EngineCall) ping = { "GET", .wanted_header = "Api-Version", .is_podman = &engine.is_podman,
+				    .patience_sec = PING_PATIENCE_SEC };
 	guint64 minor;
 
 	if (!read_address(error) || !engine_call(&ping, error, "/_ping"))
@@ -271,7 +274,7 @@ bool engine_find(GError **error)
 	    !g_ascii_string_to_unsigned(ping.header + 2, 10, OLDEST_MINOR, G_MAXINT, &minor, NULL))
 		return box_fail(error, BOX_BACKEND_UNAVAILABLE, "use Docker 19.03 or later",
 				"%s does not speak version 1.%d or later of the Engine API (its version: %s)",
-				engine.address, OLDEST_MINOR, ping.header ? ping.header : "none");
+				engine_address(), OLDEST_MINOR, ping.header ? ping.header : "none");
 	g_snprintf(engine.version, sizeof(engine.version), "/v1.%d", (int)MIN(minor, NEWEST_MINOR));
 	return true;
 }
@@ -297,14 +300,17 @@ static GString *read_head(CURL *curl)
 	return head;
 }
 
-/* libcurl has no way to hand over a connection after an upgrade, so it only connects. */
+/*
+ * libcurl has no way to hand over a connection after an upgrade, so it only connects. Unless detachKeys is there and
+ * empty, Podman looks for Ctrl-P Ctrl-Q in the input.
+ */
 CURL *engine_attach(const char *container, GError **error)
 {
 	g_autoptr(CURL) curl = new_handle("/");
-	g_autofree char *request =
-		g_strdup_printf("POST %s/containers/%s/attach?stream=1&stdin=1&stdout=1&stderr=1 HTTP/1.1\r\n"
-				"Host: %s\r\nConnection: Upgrade\r\nUpgrade: tcp\r\nContent-Length: 0\r\n\r\n",
-				engine.version, container, strstr(engine.url, "//") + 2);
+	g_autofree char *request = g_strdup_printf(
+		"POST %s/containers/%s/attach?stream=1&stdin=1&stdout=1&stderr=1&detachKeys= HTTP/1.1\r\n"
+		"Host: %s\r\nConnection: Upgrade\r\nUpgrade: tcp\r\nContent-Length: 0\r\n\r\n",
+		engine.version, container, strstr(engine.url, "//") + 2);
 	size_t sent;
 
 	curl_easy_setopt(curl, CURLOPT_CONNECT_ONLY, 1L);

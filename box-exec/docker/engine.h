@@ -15,6 +15,7 @@ typedef struct engine_call {
 	bool (*line)(const json_t *line, void *user);
 	void *user;
 	const char *wanted_header;
+	bool *is_podman;   /* if given, it is set by an answer of Podman's */
 	long patience_sec; /* 0 for the usual */
 
 	long status; /* 0 without an answer */
@@ -28,6 +29,7 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(EngineCall, engine_call_clear)
 /* Finds the engine and agrees on a version of the API, within seconds. */
 bool engine_find(GError **error);
 const char *engine_address(void);
+bool engine_is_podman(void);
 void engine_forget(void);
 
 /* Fails without an answer, or with the engine's own message for a status of 400 or more. */

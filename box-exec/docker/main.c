@@ -1,4 +1,5 @@
 /* box-exec-docker: the docker backend's helper. It keeps one container, whose entry point is box-init. */
+#include "box-exec/docker/binds.h"
 #include "box-exec/docker/container.h"
 #include "box-exec/docker/init.h"
 #include "box-exec/docker/leftovers.h"
@@ -22,9 +23,14 @@ static bool start(GError **error)
 		return false;
 	g_autoptr(CURL) attached = engine_attach(container, error);
 
-	if (!attached || !engine_call(&call, error, "/containers/%s/start", container) ||
-	    !relay_start(g_steal_pointer(&attached), error))
+	if (!attached || !engine_call(&call, error, "/containers/%s/start", container))
 		return false;
+	g_autoptr(GBytes) witness = relay_open(g_steal_pointer(&attached), binds_witness_length(), error);
+
+	if (!witness || !binds_verify(g_bytes_get_data(witness, NULL), container, error))
+		return false;
+	binds_forget();
+	relay_start();
 	if (provider.spec->disk_mb)
 		provider.init = init_find(container);
 	leftovers_start_removal();
@@ -72,6 +78,7 @@ int main(void)
 		leftovers_remove(container);
 	leftovers_finish_removal();
 	relay_free();
+	binds_forget();
 	engine_forget();
 	provider_end();
 	g_free(container);

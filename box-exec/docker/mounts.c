@@ -1,5 +1,6 @@
 #include "box-exec/docker/mounts.h"
 
+#include "box-exec/docker/binds.h"
 #include "box-exec/docker/init.h"
 #include "box-exec/docker/mirror.h"
 #include "box-exec/provider/serve.h"
@@ -238,11 +239,9 @@ bool mounts_plan(json_t *host_config, struct owner owner, bool sees_scratch, boo
 {
 	g_autoptr(GPtrArray) binds = g_ptr_array_new_with_free_func((GDestroyNotify)box_mount_free);
 	struct plan plan = { owner, sees_scratch, binds, json_object() };
-	json_t *mounts = json_array();
 
 	box_close_fd(&skill_shelf);
 	box_close_fd(&artifact_shelf);
-	json_object_set_new(host_config, "Mounts", mounts);
 	json_object_set_new(host_config, "Tmpfs", plan.tmpfs);
 	if (!plan_all(&plan, error) || (mounts_init && !plan_init(&plan, error)))
 		return false;
@@ -251,10 +250,6 @@ bool mounts_plan(json_t *host_config, struct owner owner, bool sees_scratch, boo
 		int point = make_mount_point(&plan, bind->target, g_file_test(bind->source, G_FILE_TEST_IS_DIR));
 
 		box_close_fd(&point);
-		/* Before Docker 25, what is mounted beneath a read-only mount stays writable, so it is left out. */
-		json_array_append_new(mounts, json_pack("{ss ss ss sb s{sb}}", "Type", "bind", "Source", bind->source,
-							"Target", bind->target, "ReadOnly", !bind->writable,
-							"BindOptions", "NonRecursive", !bind->writable));
 	}
-	return true;
+	return binds_request(host_config, binds, error);
 }

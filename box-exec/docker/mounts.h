@@ -14,7 +14,7 @@ struct owner {
 };
 
 /*
- * Sets "Mounts" and "Tmpfs" in a container's HostConfig. Unless the engine sees the scratch directory, what would be
+ * Sets the mounts in a container's HostConfig. Unless the engine sees the scratch directory, what would be
  * there is in memory instead, and there are no shelves.
  */
 bool mounts_plan(json_t *host_config, struct owner owner, bool sees_scratch, bool mounts_init, GError **error);

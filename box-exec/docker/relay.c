@@ -85,21 +85,30 @@ static void *carry(void *user G_GNUC_UNUSED)
 	return NULL;
 }
 
-bool relay_start(CURL *attached, GError **error)
+GBytes *relay_open(CURL *attached, size_t length, GError **error)
 {
 	relay.curl = attached;
 	relay.to_keeper = g_byte_array_new();
 	relay.to_container = g_byte_array_new();
 	curl_easy_getinfo(attached, CURLINFO_ACTIVESOCKET, &relay.socket);
-	while (read_container() && relay.to_keeper->len == 0)
+	while (read_container() && relay.to_keeper->len <= length)
 		if (!relay.unread && poll(&(struct pollfd){ relay.socket, POLLIN, 0 }, 1, START_PATIENCE_MS) <= 0)
 			break;
-	if (relay.to_keeper->len == 0)
-		return box_fail(error, BOX_BACKEND_UNAVAILABLE, "see the engine's log",
-				"box-init did not start in the container: %s",
-				relay.demux.complaint_length ? g_strstrip(relay.demux.complaint) : "it said nothing");
+	if (relay.to_keeper->len <= length) {
+		box_fail(error, BOX_BACKEND_UNAVAILABLE, "see the engine's log",
+			 "box-init did not start in the container: %s",
+			 relay.demux.complaint_length ? g_strstrip(relay.demux.complaint) : "it said nothing");
+		return NULL;
+	}
+	GBytes *preamble = g_bytes_new(relay.to_keeper->data, length);
+
+	g_byte_array_remove_range(relay.to_keeper, 0, length);
+	return preamble;
+}
+
+void relay_start(void)
+{
 	relay.thread = g_thread_new("relay", carry, NULL);
-	return true;
 }
 
 void relay_stop(void)

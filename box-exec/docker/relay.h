@@ -3,8 +3,11 @@
 
 #include "box-exec/docker/engine.h"
 
-/* Takes over the connection, and waits for box-init's first bytes. From then on a thread does the work. */
-bool relay_start(CURL *attached, GError **error);
+/* Takes over the connection, and waits for the `length` bytes that box-init writes before its first frame. */
+GBytes *relay_open(CURL *attached, size_t length, GError **error);
+
+/* From here on a thread does the work. */
+void relay_start(void);
 
 /* Ends the keeper's stream. The connection stays, because box-init would exit at its end. */
 void relay_stop(void);

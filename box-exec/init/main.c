@@ -1,5 +1,6 @@
 #include "box-exec/init/confine.h"
 #include "box-exec/init/init.h"
+#include "box-exec/init/witness.h"
 #include "box-exec/tag.h"
 
 #include <errno.h>
@@ -102,11 +103,13 @@ int main(int argc, char **argv)
 	bool confined = argc < 2 || strcmp(argv[1], "--unconfined") != 0;
 	int children;
 
-	hits_wanted = argc == 2 && strcmp(argv[1], "--container") == 0;
-	if (isatty(STDIN_FILENO) || argc > (confined && !hits_wanted ? 1 : 2)) {
+	hits_wanted = argc >= 2 && strcmp(argv[1], "--container") == 0;
+	if (isatty(STDIN_FILENO) || (!hits_wanted && argc > (confined ? 1 : 2))) {
 		fputs("box-init is the first process of a sandbox, and only box starts it; see box-init(8)\n", stderr);
 		return 2;
 	}
+	if (hits_wanted && !witness_write(argv + 2))
+		return 1;
 	const char *failed_step = prepare(confined, &children);
 
 	if (failed_step) {

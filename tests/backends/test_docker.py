@@ -12,7 +12,7 @@ import time
 
 import pytest
 
-from engine import IMAGE, Engine, Registry
+from engine import IMAGE, KIND, Engine, Registry, unpacked
 from harness import PATIENCE, read_until, wait_until
 
 pytestmark = [pytest.mark.backends("docker"), pytest.mark.users("user")]
@@ -147,7 +147,7 @@ def test_a_missing_image_is_pulled_with_progress_outside_the_timeout(box, engine
 
 @pytest.mark.parametrize(
     ("name", "cause"),
-    [("unknown", "manifest unknown"), ("foreign", "linux/s390x"), ("corrupt", "verification"), ("a?b", "not an image")],
+    [("unknown", "manifest unknown"), ("foreign", "linux/s390x"), ("corrupt", "sha256:"), ("a?b", "not an image")],
 )
 def test_a_bad_image_is_named_and_nothing_falls_back(box, engine, registry, name, cause):
     failure = refusal(box, engine, "--backend", "local", "--image", f"{registry.address}/{name}")
@@ -197,6 +197,41 @@ def test_the_rootless_socket_is_found(box, engine):
     assert engine.containers() == [f"box-{box.session('s')['sandbox_id']}"]
 
 
+def docker_client(box, *args, **env):
+    """Docker's own client, so that the contexts are as it writes them."""
+    client = box.root / "docker"
+    if not client.exists():
+        shutil.copy(unpacked("docker") / "usr/bin/docker", client)
+    box.out(*args, program=client, env={"DOCKER_HOST": None} | env)
+
+
+def test_contexts_are_followed_as_dockers_client_does(box, engine):
+    hosts = {"good": engine.host, "dead": f"unix://{box.root}/dead", "far": "ssh://localhost"}
+    for name, host in hosts.items():
+        docker_client(box, "context", "create", name, "--docker", f"host={host}")
+    box.env["DOCKER_HOST"] = None
+    docker_client(box, "context", "use", "dead")
+    assert f'{box.root}/dead, which the Docker context "dead" names' in refusal(box, engine)["error"]
+    for name, cause in [("far", "ssh://localhost"), ("unknown", "No such file")]:
+        error = refusal(box, engine, env={"DOCKER_CONTEXT": name})["error"]
+        assert name in error and cause in error
+    assert "relative" in refusal(box, engine, env={"DOCKER_CONFIG": ".docker"})["error"]
+    box.sh("true", env={"DOCKER_CONTEXT": "good"})
+    box.sh("true", env={"DOCKER_CONTEXT": "far", "DOCKER_HOST": engine.host})
+    docker_client(box, "context", "use", "good")
+    moved = (box.home / ".docker").rename(box.home / "moved")
+    # If the context were missed, the search for a socket would end here.
+    box.write(box.home / "docker.sock", "")
+    box.sh("true", env={"DOCKER_CONFIG": moved, "XDG_RUNTIME_DIR": box.home})
+
+
+def test_a_broken_docker_config_is_named_and_not_quoted(box, engine):
+    box.write(box.home / ".docker/config.json", '{"auths": hush}')
+    (box.home / "docker.sock").symlink_to(engine.socket)
+    report = json.dumps(finding(box, env={"DOCKER_HOST": None, "XDG_RUNTIME_DIR": box.home}))
+    assert "config.json" in report and "hush" not in report
+
+
 @contextlib.contextmanager
 def engine_with_tls(box):
     """An engine that wants a client certificate. One that signs itself serves all three roles."""
@@ -208,6 +243,7 @@ def engine_with_tls(box):
         yield engine
 
 
+@pytest.mark.skipif(KIND != "docker", reason="it starts a Docker engine of its own")
 @pytest.mark.users("root")
 def test_tcp_with_tls_and_an_engine_that_goes_away(box):
     with engine_with_tls(box) as engine:
@@ -217,6 +253,14 @@ def test_tcp_with_tls_and_an_engine_that_goes_away(box):
         (box.home / "key.pem").rename(box.home / "away")
         assert "key.pem" in engine.in_network(lambda: refusal(box, engine))["hint"]
         (box.home / "away").rename(box.home / "key.pem")
+        keys = f"host=tcp://127.0.0.1:2376,cert={box.home}/cert.pem,key={box.home}/key.pem"
+        trust = {"own": f",ca={box.home}/ca.pem", "any": ",skip-tls-verify=true", "system": ""}
+        plain = {"DOCKER_HOST": None, "DOCKER_TLS_VERIFY": None, "DOCKER_CERT_PATH": None}
+        for name, option in trust.items():
+            docker_client(box, "context", "create", name, "--docker", keys + option, **plain)
+            env = plain | {"DOCKER_CONTEXT": name}
+            result = engine.in_network(lambda env=env: box.run("exec", "--", "true", env=env))
+            assert (result.returncode, "certificate" in result.stderr) == ((125, True) if not option else (0, False))
 
         box.env["DOCKER_HOST"] = engine.host
         running = box.start("touch /tmp/old; echo ready; sleep 99", "-s", "s")
@@ -289,3 +333,13 @@ def test_a_workspace_that_differs_for_the_engine_is_explained(box, engine, works
     wrapper = hiding(box.mkdir(box.home / "mine"), then="mkdir mine/only")
     failure = refusal(box, engine, "-w", workspace, wrapper=wrapper)
     assert workspace in failure["error"] and "same path" in failure["hint"]
+
+
+@pytest.mark.users("root")
+def test_on_another_kernel_only_the_workspace_is_compared(box, engine):
+    """A boot id of our own stands in for an engine in a virtual machine."""
+    mine = box.mkdir(box.home / "mine")
+    wrapper = hiding(mine, then=f"mount --bind {box.write(box.home / 'id', 'other')} /proc/sys/kernel/random/boot_id")
+    assert "different directory" in refusal(box, engine, "-w", mine, wrapper=wrapper)["error"]
+    box.sh("true", "-s", "s", "--mount", f"{mine}:/mine", wrapper=wrapper)
+    assert "another kernel" in json.dumps(box.session("s"))

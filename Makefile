@@ -170,6 +170,7 @@ $(BUILD)/unit/test-connect: $(OBJ)/box-exec/e2b/connect.o
 $(BUILD)/unit/test-demux: $(OBJ)/box-exec/docker/demux.o
 $(BUILD)/unit/test-framing: $(OBJ)/box-langbot/framing.o
 $(BUILD)/unit/test-glob: $(OBJ)/box-fs/search/glob.o
+$(BUILD)/unit/test-lifetime: $(OBJ)/box-exec/e2b/lifetime.o
 $(BUILD)/unit/test-proxy-message: $(OBJ)/box-exec/proxy/message.o
 
 $(BUILD)/unit/test-front-matter: $(OBJ)/box-skill/document.o

@@ -22,7 +22,8 @@ from pathlib import Path
 
 API_KEY = "e2b_" + "5a" * 20
 ENVD_VERSION = "0.6.13"
-TEMPLATES = ("base", "custom", "other:1")
+TEMPLATES = ("base", "custom", "other:1", "resizable")
+FIXED_SIZE = {"cpuCount": 2, "memoryMB": 512}
 ACCOUNTS = {
     "etc/passwd": "root:x:0:0::/root:/bin/sh\nuser:x:1000:1000::/home/user:/bin/sh\n",
     "etc/group": "root:x:0:\nuser:x:1000:\n",
@@ -37,6 +38,8 @@ class Fault:
     status: int | None = None  # None: the connection is cut
     times: int = 1
     has_effect: bool = False  # the request is carried out, and only its reply is lost
+    headers: dict = dataclasses.field(default_factory=dict)
+    message: str = "a fault that the test asked for"
 
 
 class Sandbox:
@@ -81,7 +84,8 @@ class Sandbox:
     def describe(self):
         names = {"sandboxID": self.id, "templateID": self.request["templateID"], "clientID": "6532622b"}
         times = {"startedAt": "2026-01-01T00:00:00Z", "endAt": "2026-01-01T01:00:00Z", "state": "running"}
-        size = {"cpuCount": 2, "memoryMB": 512, "diskSizeMB": 1024, "pausedRetentionSeconds": None, "expiresAt": None}
+        size = {key: self.request.get(key, value) for key, value in FIXED_SIZE.items()}
+        size |= {"diskSizeMB": 1024, "pausedRetentionSeconds": None, "expiresAt": None}
         return names | times | size | {"envdVersion": ENVD_VERSION, "metadata": self.request.get("metadata", {})}
 
     def with_access(self):
@@ -108,12 +112,14 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.rfile.readline()
         return bytes(body)
 
-    def reply(self, status, value=None):
+    def reply(self, status, value=None, headers=()):
         value = {"code": status, "message": value} if isinstance(value, str) else value
         body = b"" if value is None else json.dumps(value).encode()
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", len(body))
+        for header in headers:
+            self.send_header(*header)
         self.end_headers()
         self.wfile.write(body)
 
@@ -166,7 +172,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
             if not fault and not to_envd:
                 self.reply(*answer)
         if fault and fault.status:
-            self.reply(fault.status, "a fault that the test asked for")
+            self.reply(fault.status, fault.message, fault.headers.items())
         elif fault:
             self.close_connection = True
 
@@ -234,6 +240,9 @@ class StandIn(http.server.ThreadingHTTPServer):
     def create(self, request, key):
         if request["templateID"] not in TEMPLATES:
             return 404, f"template '{request['templateID']}' not found"
+        is_resized = any(request.get(field, value) != value for field, value in FIXED_SIZE.items())
+        if is_resized and request["templateID"] != "resizable":
+            return 400, "the template has a fixed size"
         if self.is_old or not key or key not in self.by_key:
             sandbox = self.starter.submit(self.sandbox_class, self.directory, self.uid, request).result()
             self.sandboxes[sandbox.id] = self.by_key[key] = sandbox

@@ -1,10 +1,14 @@
 """Installing from HTTP and HTTPS servers on loopback. GitHub is a stand-in that answers as its documentation says."""
 
+import base64
+import hashlib
 import http.server
+import json
 import os
 import pty
 import ssl
 import subprocess
+import tarfile
 import threading
 import time
 
@@ -29,6 +33,10 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(body)
 
+    def do_POST(self):
+        self.server.posted.append((self.headers, json.loads(self.rfile.read(int(self.headers["Content-Length"])))))
+        self.do_GET()
+
     def log_message(self, *_):
         pass
 
@@ -48,7 +56,7 @@ def serve(box):
 
     def start(routes, tls=False):
         server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        server.routes, server.seen = routes, []
+        server.routes, server.seen, server.posted = routes, [], []
         server.url = f"http{'s' * tls}://127.0.0.1:{server.server_port}"
         if tls:
             key, server.certificate = box.root / "key.pem", box.root / "certificate.pem"
@@ -207,3 +215,85 @@ def test_a_mistyped_path_is_not_looked_up(box, github):
     for path in "skills/typo", "./o/r", "downloads/one.zip":
         assert install(box, path, status=1)["code"] == "not_found"
     assert github.seen == []
+
+
+def test_submodules_are_not_left_out_in_silence(box, github):
+    modules = "".join(f'[submodule "{path}"]\n\tpath = {path}\n' for path in ("one/lib", "three", "gone"))
+    skills = {f"{name}/SKILL.md": skill_md(name) for name in ("one", "two")}
+    empty = {"type": tarfile.DIRTYPE}
+    github.publish("", skills | {".gitmodules": modules, "one/lib": empty, "three": empty})
+    assert "one needs the submodule one/lib" in install(box, "o/r", status=1)["error"] and installed(box) == []
+    assert "o/r/three is a submodule" in install(box, "o/r/three", status=1)["error"]
+    assert install(box, "o/r/two")["problems"] == []
+
+
+# Git LFS
+
+MODEL = b"\0weights" * 500
+OBJECT = {"oid": hashlib.sha256(MODEL).hexdigest(), "size": len(MODEL)}
+POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:{oid}\nsize {size}\n".format(**OBJECT)
+WITH_POINTER = {"one/SKILL.md": skill_md("one"), "one/data/model.bin": POINTER}
+
+
+@pytest.fixture
+def lfs(box, github, serve):
+    """Git's side of GitHub; answer() sets what the batch API says of the object, which `storage` has."""
+    server = serve({})
+    server.storage = serve({"/object": redirect("/moved"), "/moved": ok(MODEL)})
+    server.answer = lambda **fields: server.routes.update(
+        {"/o/r.git/info/lfs/objects/batch": ok(json.dumps({"objects": [OBJECT | fields]}).encode())}
+    )
+    server.answer(actions={"download": {"href": f"{server.storage.url}/object", "header": {"Authorization": "Once 1"}}})
+    box.env["GITHUB_SERVER_URL"] = server.url
+    github.publish("", WITH_POINTER | {"two/SKILL.md": skill_md("two"), "logo.png": POINTER})
+    return server
+
+
+def test_lfs_files_of_the_chosen_skills_are_fetched(box, lfs):
+    install(box, "o/r", "--only", "two")
+    assert lfs.seen == []
+    install(box, "o/r", "--only", "one")
+    assert (box.data / "skills/one/data/model.bin").read_bytes() == MODEL
+    [(headers, question)] = lfs.posted
+    assert question == {"operation": "download", "transfers": ["basic"], "objects": [OBJECT]}
+    assert headers["Accept"] == headers["Content-Type"] == "application/vnd.git-lfs+json"
+    assert base64.b64decode(headers["Authorization"].removeprefix("Basic ")).endswith(f":{TOKEN}".encode())
+    assert lfs.storage.seen == [("/object", "Once 1"), ("/moved", None)]
+    assert box.json("skill", "verify", "one")["skills"][0]["status"] == "intact"
+    assert box.json("skill", "update", "one")["skills"][0]["status"] == "up_to_date"
+
+
+def test_an_lfs_file_that_cannot_be_had_installs_nothing(box, github, lfs):
+    def cause():
+        error = install(box, "o/r", status=1)["error"]
+        assert "one/data/model.bin" in error and installed(box) == []
+        return error
+
+    lfs.storage.routes["/moved"] = ok(MODEL[::-1])
+    assert "SHA-256" in cause()
+    lfs.answer(error={"code": 404, "message": "Object does not exist"})
+    assert "Object does not exist" in cause()
+    lfs.answer(actions={"download": {"href": lfs.storage.url, "header": {"A": "b\r\nC: d"}}})
+    assert "line break" in cause()
+    lfs.routes.clear()
+    assert "HTTP 404" in cause()
+    github.publish("", WITH_POINTER | {"one/data/model.bin": POINTER.replace("size 4000", f"size {3 << 30}")})
+    assert "limit of 2048 MiB" in cause()
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_an_lfs_pointer_from_elsewhere_is_refused(box, line_end):
+    archive = box.write("one.zip", zip_of(WITH_POINTER | {"one/data/model.bin": POINTER.replace("\n", line_end)}))
+    assert "one/data/model.bin is only a Git LFS pointer" in install(box, archive, status=1)["error"]
+    install(box, box.write("one.zip", zip_of(WITH_POINTER | {"one/data/model.bin": POINTER + "is an example.\n"})))
+
+
+def test_a_pointer_that_was_installed_earlier_is_not_intact_and_an_update_mends_it(box, lfs):
+    install(box, "o/r", "--only", "one")
+    [record] = (box.data / "skills/.box/records").iterdir()
+    record.write_text(record.read_text().replace(OBJECT["oid"], hashlib.sha256(POINTER.encode()).hexdigest()))
+    (box.data / "skills/one/data/model.bin").write_text(POINTER)
+    [outcome] = box.json("skill", "verify", status=1)["skills"]
+    assert outcome["status"] == "failed" and "Git LFS pointer" in outcome["error"]
+    assert box.json("skill", "update")["skills"][0]["status"] == "updated"
+    assert (box.data / "skills/one/data/model.bin").read_bytes() == MODEL

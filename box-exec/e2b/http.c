@@ -23,6 +23,11 @@ struct transfer {
 	struct http_reply *reply;
 	CURL *curl;
 	bool streamed;
+	enum {
+		UNADVISED,
+		RETRY,
+		DO_NOT_RETRY
+	} advice;        /* from Should-Retry */
 	GError *refusal; /* the sink's */
 };
 
@@ -64,6 +69,18 @@ static size_t on_body(char *bytes, size_t size G_GNUC_UNUSED, size_t length, voi
 	return reply->body->len <= LONGEST_BODY ? length : 0;
 }
 
+static size_t on_header(char *bytes, size_t size G_GNUC_UNUSED, size_t length, void *user)
+{
+	static const char name[] = "Should-Retry:";
+	g_autofree char *line = g_strndup(bytes, length);
+	struct transfer *transfer = user;
+
+	if (g_ascii_strncasecmp(line, name, strlen(name)) == 0)
+		transfer->advice =
+			g_ascii_strcasecmp(g_strstrip(line + strlen(name)), "true") == 0 ? RETRY : DO_NOT_RETRY;
+	return length;
+}
+
 static CURLcode perform(CURL *curl, bool cancellable)
 {
 	if (!g_private_get(&pools))
@@ -98,6 +115,8 @@ static void configure(struct transfer *transfer, curl_mime *form)
 	curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, (long)PATIENCE_SEC);
 	curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
 	curl_easy_setopt(curl, CURLOPT_WRITEDATA, transfer);
+	curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_header);
+	curl_easy_setopt(curl, CURLOPT_HEADERDATA, transfer);
 	if (request->body) {
 		curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body->len);
 		curl_easy_setopt(curl, CURLOPT_POSTFIELDS, request->body->str);
@@ -142,18 +161,29 @@ static bool pause_after(const struct transfer *transfer, int attempt)
 	return true;
 }
 
+static bool is_worth_retrying(const struct transfer *transfer)
+{
+	long status = transfer->reply->status;
+
+	if (transfer->advice != UNADVISED)
+		return transfer->advice == RETRY && status >= 400;
+	return status == 429 || status >= 500;
+}
+
 static CURLcode persist(struct transfer *transfer)
 {
 	struct http_reply *reply = transfer->reply;
 
 	for (int attempt = 1;; attempt++) {
 		g_string_truncate(reply->body, 0);
+		transfer->advice = UNADVISED;
 		CURLcode code = perform(transfer->curl, !transfer->request->brief);
 
 		curl_easy_getinfo(transfer->curl, CURLINFO_RESPONSE_CODE, &reply->status);
-		bool answered = code == CURLE_OK && reply->status != 429 && reply->status < 500;
+		bool answered = code == CURLE_OK && !is_worth_retrying(transfer);
 
-		reply->doubtful |= code == CURLE_OK ? reply->status >= 500 : !never_arrived(code);
+		reply->doubtful |=
+			code == CURLE_OK ? reply->status >= 500 || reply->status == 409 : !never_arrived(code);
 		if (answered || transfer->streamed ||
 		    attempt >= (never_arrived(code) ? ATTEMPTS_TO_CONNECT : ATTEMPTS) ||
 		    !pause_after(transfer, attempt))

@@ -22,7 +22,7 @@ typedef struct http_reply {
 	bool doubtful; /* an attempt failed in a way that leaves open whether it had its effect */
 } HttpReply;
 
-/* Tries again after a lost connection, a 429 or a 5xx. Any status is a success. */
+/* Tries again after a lost connection, a 429 or a 5xx, unless Should-Retry says otherwise. Any status is a success. */
 bool http_send(const struct http_request *request, struct http_reply *reply, GError **error);
 
 void http_reply_clear(struct http_reply *reply);

@@ -1,5 +1,6 @@
 /* box-exec-e2b: the life of one E2B sandbox, from its creation to its deletion. */
 #include "box-exec/e2b/bridge.h"
+#include "box-exec/e2b/lifetime.h"
 #include "box-exec/e2b/tunnel.h"
 #include "box-exec/provider/serve.h"
 #include "common/file.h"
@@ -12,8 +13,10 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
+#define SIZED "the virtual machine's size"
+
 enum {
-	RENEWAL_MS = SERVICE_LIFETIME_SEC * 1000 / 4,
+	RENEWAL_MS = LIFETIME_SEC * 1000 / 4,
 	TICK_US = 200000,
 	TICKS_BEFORE_NOTICE = 10,
 	FAREWELL_US = 40 * G_USEC_PER_SEC, /* the keeper waits a minute for this program's exit */
@@ -100,12 +103,20 @@ static bool check_request(const struct box_spec *spec, GError **error)
 
 static void describe(void)
 {
-	for (const char *const *limit = (const char *[]){ "memory", "cpus", "pids", NULL }; *limit; limit++)
-		provider_set_limit(*limit, NULL);
+	const struct service_size *size = service_size(e2b.service);
+	g_autofree char *refused =
+		size->refusal ? g_strdup_printf("E2B refused the size that was asked for (%s)", size->refusal) : NULL;
+
+	provider_set_limit("memory", size->caps_memory ? SIZED : NULL);
+	provider_set_limit("cpus", size->caps_cpus ? SIZED : NULL);
+	provider_set_limit("pids", NULL);
 	if (provider.spec->read_only_root)
 		provider_unenforced("read_only_root");
-	provider_warn("E2B sizes a sandbox by its template, and takes no limits from box",
-		      "build a template of the size you want, and name it in box.e2b.template");
+	if (!size->caps_memory || !size->caps_cpus)
+		provider_warn(refused
+				      ?: "E2B sizes a sandbox by its template, unless that takes --memory and --cpus "
+					 "and they are given",
+			      "build a template of the size you want, and name it in box.e2b.template");
 }
 
 static bool start(GError **error)
@@ -130,10 +141,7 @@ static bool start(GError **error)
 
 static void explain_loss(GError **error)
 {
-	const char *cause =
-		service_renew(e2b.service) ? "the connection to box-init at E2B was lost" : "E2B has ended it";
-
-	box_fail(error, BOX_SESSION_LOST, "the next command starts a new one", "%s", cause);
+	service_explain_loss(e2b.service, error);
 }
 
 static gboolean on_request(int fd G_GNUC_UNUSED, GIOCondition condition G_GNUC_UNUSED, void *user G_GNUC_UNUSED)

@@ -51,7 +51,7 @@ static const char follow_script[] = "cd $box/run || exit\n"
 
 struct tunnel {
 	const struct envd *envd;
-	const struct service *service;
+	struct service *service;
 	int socket;
 	GThread *sender, *receiver;
 	guint64 received, stream_start;
@@ -180,7 +180,7 @@ static void *receive_output(void *user)
 	return NULL;
 }
 
-struct tunnel *tunnel_open(const struct envd *envd, const struct service *service, int *stream, GError **error)
+struct tunnel *tunnel_open(const struct envd *envd, struct service *service, int *stream, GError **error)
 {
 	int ends[2];
 

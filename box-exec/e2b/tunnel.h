@@ -9,7 +9,7 @@ struct tunnel;
 bool tunnel_prepare(struct envd *envd, GError **error);
 
 /* *stream is a socket for the caller to own. It ends when box-init or the sandbox does. */
-struct tunnel *tunnel_open(const struct envd *envd, const struct service *service, int *stream, GError **error);
+struct tunnel *tunnel_open(const struct envd *envd, struct service *service, int *stream, GError **error);
 
 /* The caller has closed the stream and cancelled requests. */
 void tunnel_free(struct tunnel *tunnel);

@@ -81,12 +81,12 @@ static size_t note_header(char *bytes, size_t size G_GNUC_UNUSED, size_t length,
 	return length;
 }
 
-static void configure(CURL *curl, const char *url, const char *token)
+static void configure(CURL *curl, const struct request *request)
 {
 	const char *authorities = g_getenv("CURL_CA_BUNDLE") ?: g_getenv("SSL_CERT_FILE");
 
 	curl_easy_reset(curl);
-	curl_easy_setopt(curl, CURLOPT_URL, url);
+	curl_easy_setopt(curl, CURLOPT_URL, request->url);
 	curl_easy_setopt(curl, CURLOPT_USERAGENT, "box/" BOX_VERSION);
 	curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)STALL_SEC);
 	curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, (long)STALL_SEC);
@@ -96,9 +96,11 @@ static void configure(CURL *curl, const char *url, const char *token)
 	curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, note_header);
 	if (authorities && *authorities)
 		curl_easy_setopt(curl, CURLOPT_CAINFO, authorities);
-	if (token) {
+	if (request->body)
+		curl_easy_setopt(curl, CURLOPT_POSTFIELDS, request->body);
+	if (request->token) {
 		curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
-		curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, token);
+		curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, request->token);
 	}
 }
 
@@ -125,21 +127,26 @@ static void explain(const struct transfer *transfer, CURLcode code, const char *
 			 *detail ? detail : curl_easy_strerror(code));
 }
 
-bool request_get(CURL *curl, const char *url, const char *token, int file, struct answer *answer, GError **error)
+bool request_send(CURL *curl, const struct request *request, int file, struct answer *answer, GError **error)
 {
 	struct transfer transfer = { .curl = curl, .file = file };
+	struct curl_slist *headers = NULL;
 	char detail[CURL_ERROR_SIZE] = "";
 
 	*answer = (struct answer){ .retry_after = -1, .remaining = -1, .reset = -1 };
 	if (ftruncate(file, 0) < 0 || lseek(file, 0, SEEK_SET) < 0)
 		return box_fail_errno(error, "cannot save the download");
-	configure(curl, url, token);
+	for (const char *const *header = request->headers; header && *header; header++)
+		headers = curl_slist_append(headers, *header);
+	configure(curl, request);
+	curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
 	curl_easy_setopt(curl, CURLOPT_HEADERDATA, answer);
 	curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
 	curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, detail);
 	CURLcode code = curl_easy_perform(curl);
 
 	curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, NULL);
+	curl_slist_free_all(headers);
 	if (transfer.shown_at)
 		fputs("\r\033[K", stderr);
 	answer->status = status_of(curl);

@@ -13,5 +13,12 @@ struct answer {
 	gint64 retry_after, remaining, reset; /* Retry-After and X-RateLimit-*, or -1 */
 };
 
-/* GETs `url`, and puts the body in `file`, in place of what it held, if the status is 200. `token` may be NULL. */
-bool request_get(CURL *curl, const char *url, const char *token, int file, struct answer *answer, GError **error);
+/* All but the URL may be NULL. */
+struct request {
+	const char *url, *token;
+	const char *const *headers;
+	const char *body; /* makes it a POST */
+};
+
+/* Puts the answer's body in `file`, in place of what it held, if the status is 200. */
+bool request_send(CURL *curl, const struct request *request, int file, struct answer *answer, GError **error);

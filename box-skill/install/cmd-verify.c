@@ -1,5 +1,6 @@
 #include "box-skill/install/commands.h"
 #include "box-skill/install/digest.h"
+#include "box-skill/install/lfs.h"
 #include "box-skill/install/outcome.h"
 #include "box-skill/install/record.h"
 #include "common/file.h"
@@ -25,8 +26,10 @@ static void verify(int store, const char *name, const char *directory, json_t *o
 	if (digest_count_changes(changes) > 0)
 		box_fail(&failure, BOX_SKILL_MODIFIED, "box skill update --force NAME restores it",
 			 "%s has changed since it was installed", name);
+	else if (files && !lfs_refuse_pointers(store, directory, &failure))
+		g_clear_pointer(&changes, json_decref);
 	if (failure)
-		outcome_fail(outcomes, name, files ? "modified" : "failed", changes, failure);
+		outcome_fail(outcomes, name, changes ? "modified" : "failed", changes, failure);
 	else
 		outcome_add(outcomes, name, "intact", changes);
 }

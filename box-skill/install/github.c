@@ -1,14 +1,18 @@
 #include "box-skill/install/github.h"
 
 #include "box-skill/helper.h"
+#include "common/file.h"
 #include "common/github.h"
 #include "common/json.h"
 
+#include <fcntl.h>
+#include <linux/openat2.h>
+
 #define REPOSITORY "(?<repository>[A-Za-z0-9][\\w-]*/(?!\\.\\.?(?:[/@]|$))[\\w.-]+?)(?:\\.git)?"
 
-/* Each guess at where a ref ends costs a request. */
 enum {
-	MAX_REF_PARTS = 6
+	MAX_REF_PARTS = 6, /* each guess at where a ref ends costs a request */
+	MAX_GITMODULES_BYTES = 1 << 20,
 };
 
 static json_t *match_origin(const char *pattern, const char *text, bool escaped)
@@ -97,4 +101,32 @@ bool github_download(json_t *origin, int file, GError **error)
 				"the GitHub server is now %s", server);
 	return both ? find_ref(origin, both, file, error)
 		    : download_ref(origin, box_json_string(origin, "ref"), file, error);
+}
+
+static bool is_empty_directory(int root, const char *path)
+{
+	BOX_AUTO_FD int directory =
+		box_openat2(root, path, O_PATH | O_DIRECTORY, 0, RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
+	g_autoptr(GPtrArray) names = directory < 0 ? NULL : box_list_directory(directory);
+
+	return names && names->len == 0;
+}
+
+GPtrArray *github_list_submodules(int root)
+{
+	BOX_AUTO_FD int file = openat(root, ".gitmodules", O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+	g_autoptr(GString) text = file < 0 ? NULL : box_read_all(file, MAX_GITMODULES_BYTES);
+	g_autoptr(GRegex) regex = g_regex_new("^[ \\t]*path[ \\t]*=[ \\t]*\"?([^\"\\r\\n]+)",
+					      G_REGEX_RAW | G_REGEX_MULTILINE | G_REGEX_CASELESS, 0, NULL);
+	g_autoptr(GMatchInfo) match = NULL;
+	GPtrArray *paths = g_ptr_array_new_with_free_func(g_free);
+
+	for (g_regex_match(regex, text ? text->str : "", 0, &match); g_match_info_matches(match);
+	     g_match_info_next(match, NULL)) {
+		g_autofree char *path = g_strchomp(g_match_info_fetch(match, 1));
+
+		if (is_empty_directory(root, path))
+			g_ptr_array_add(paths, g_steal_pointer(&path));
+	}
+	return paths;
 }

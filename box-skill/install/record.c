@@ -4,6 +4,7 @@
 #include "common/file.h"
 #include "common/json.h"
 #include "common/store.h"
+#include "common/sync.h"
 #include "common/text.h"
 
 #include <errno.h>
@@ -82,6 +83,15 @@ bool record_read(int store, const char *directory, json_t **record, GError **err
 	return true;
 }
 
+/* The store itself may be new, so all of the way to the record counts. */
+static bool sync_record(int store, int file, const char *path, GError **error)
+{
+	BOX_AUTO_FD int records = open_records(store);
+
+	return (fsync(file) == 0 && box_sync_path_to(records)) ||
+	       box_fail_errno(error, "cannot write %s to disk", path);
+}
+
 bool record_prepare(struct box_tree *store, const char *directory, int stage, const char *slot, json_t *origin,
 		    GError **error)
 {
@@ -100,7 +110,8 @@ bool record_prepare(struct box_tree *store, const char *directory, int stage, co
 
 	/* A source's URL may be a signed one. */
 	return file >= 0 && (fchmod(file, 0600) == 0 || box_fail_errno(error, "cannot write %s", path)) &&
-	       box_tree_write(store, file, path, text, strlen(text), error);
+	       box_tree_write(store, file, path, text, strlen(text), error) &&
+	       sync_record(store->root, file, path, error);
 }
 
 bool record_settle(int store, const char *directory, GError **error)
@@ -114,7 +125,7 @@ bool record_settle(int store, const char *directory, GError **error)
 		unlinkat(records, prepared, 0);
 		return true;
 	}
-	return renameat(records, prepared, records, current) == 0 ||
+	return (renameat(records, prepared, records, current) == 0 && box_sync_directory(records)) ||
 	       box_fail_errno(error, "cannot write the record of %s", directory);
 }
 

@@ -226,6 +226,26 @@ static void relabel_problems(const struct source *source)
 	}
 }
 
+static gboolean holds_path(const void *skill, const void *path)
+{
+	return box_path_beneath(path, ((const struct box_skill *)skill)->path) != NULL;
+}
+
+/* One outside every skill may be a skill itself. */
+static void note_submodules(struct source *source, const char *start)
+{
+	source->submodules = github_list_submodules(source->root);
+	for (guint i = 0; i < source->submodules->len; i++) {
+		g_autofree char *path = g_build_filename(source->path, source->submodules->pdata[i], NULL);
+		g_autofree char *problem = g_strconcat(path, " is a submodule: install from its own repository", NULL);
+
+		if (box_path_beneath(path, start) &&
+		    !g_ptr_array_find_with_equal_func(source->skills, path, holds_path, NULL))
+			json_array_append_new(source->problems, json_pack("{so so}", "path", box_json_text(path),
+									  "error", box_json_text(problem)));
+	}
+}
+
 static bool discover(struct source *source, GError **error)
 {
 	const char *path = box_json_string(source->origin, "path");
@@ -244,6 +264,8 @@ static bool discover(struct source *source, GError **error)
 	if (!source->skills)
 		return false;
 	g_ptr_array_sort_with_data(source->skills, compare_skills, source);
+	if (is_kind(source->origin, "github"))
+		note_submodules(source, start);
 	relabel_problems(source);
 	return true;
 }
@@ -259,6 +281,8 @@ struct source *source_open(struct stage *stage, const json_t *origin, GError **e
 	source->origin = json_deep_copy(origin);
 	json_object_set_new(source->origin, "location", json_string(public));
 	source->label = is_kind(origin, "url") ? g_strndup(public, strcspn(public, "?#")) : g_strdup(public);
+	if (is_kind(origin, "github"))
+		stage->lfs_repository = g_strdup(box_json_string(origin, "repository"));
 	source->path = obtain(stage, source, location, error);
 	if (source->path && discover(source, error))
 		return g_steal_pointer(&source);
@@ -272,13 +296,30 @@ void source_free(struct source *source)
 	g_free(source->path);
 	box_close_fd(&source->root);
 	g_clear_pointer(&source->skills, g_ptr_array_unref);
+	g_clear_pointer(&source->submodules, g_ptr_array_unref);
 	json_decref(source->problems);
 	json_decref(source->origin);
 	g_free(source);
 }
 
+static bool refuse_submodules(const struct source *source, const struct box_skill *skill, GError **error)
+{
+	for (guint i = 0; source->submodules && i < source->submodules->len; i++) {
+		const char *submodule = source->submodules->pdata[i];
+		g_autofree char *path = g_build_filename(source->path, submodule, NULL);
+
+		if (holds_path(skill, path))
+			return box_fail(
+				error, BOX_BAD_SKILL, "install from a clone made with `git clone --recurse-submodules`",
+				"%s needs the submodule %s, which GitHub's archives leave out", skill->name, submodule);
+	}
+	return true;
+}
+
 bool source_stage(const struct source *source, const struct box_skill *skill, struct stage *stage, GError **error)
 {
+	if (!refuse_submodules(source, skill, error))
+		return false;
 	g_autoptr(BoxSkill) copy = stage_copy(stage, source->root, source_path_of(source, skill), skill->name, error);
 
 	return copy && (g_str_equal(copy->name, skill->name) ||

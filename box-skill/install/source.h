@@ -14,9 +14,10 @@ typedef struct source {
 	char *label; /* for messages */
 	char *path;  /* of its files, unpacked if need be */
 	int root;
-	GPtrArray *skills; /* by name; of several with one name, the one to prefer comes first */
-	json_t *problems;  /* {path, error} for each that does not load */
-	json_t *origin;    /* what to record: with the ref settled, and without a password */
+	GPtrArray *skills;     /* by name; of several with one name, the one to prefer comes first */
+	GPtrArray *submodules; /* their paths, if it is from GitHub */
+	json_t *problems;      /* {path, error} for each that does not load */
+	json_t *origin;        /* what to record: with the ref settled, and without a password */
 } Source;
 
 /* The origin that a SOURCE argument names. The last two may be NULL. */

@@ -1,12 +1,15 @@
 #include "box-skill/install/stage.h"
 
 #include "box-skill/install/copy.h"
+#include "box-skill/install/lfs.h"
 #include "box-skill/install/record.h"
+#include "box-skill/install/walk.h"
 #include "common/config.h"
 #include "common/file.h"
 #include "common/langbot-store.h"
 #include "common/layout.h"
 #include "common/store.h"
+#include "common/sync.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -135,6 +138,7 @@ void stage_free(struct stage *stage)
 	g_free(stage->store_path);
 	g_free(stage->path);
 	g_free(stage->name);
+	g_free(stage->lfs_repository);
 	g_free(stage);
 }
 
@@ -154,7 +158,11 @@ struct box_skill *stage_copy(struct stage *stage, int source, const char *path, 
 	if (package < 0 ||
 	    !copy_package(&stage->tree, source, path, g_str_equal(path, ".") ? slot : path, stage->store, error))
 		return NULL;
-	return box_skill_load(package, staged_path, error);
+	bool whole = stage->lfs_repository
+			     ? lfs_fetch_files(stage->directory, slot, stage->lfs_repository, &stage->tree, error)
+			     : lfs_refuse_pointers(stage->directory, slot, error);
+
+	return whole ? box_skill_load(package, staged_path, error) : NULL;
 }
 
 bool stage_lock(struct stage *stage, GError **error)
@@ -223,6 +231,32 @@ static int open_parent(const struct stage *stage, const char *directory)
 	return box_openat2(stage->store, parent, O_PATH | O_DIRECTORY, 0, RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
 }
 
+static bool start_writing(const struct walk_entry *entry, void *user G_GNUC_UNUSED, GError **error G_GNUC_UNUSED)
+{
+	sync_file_range(entry->fd, 0, 0, SYNC_FILE_RANGE_WRITE);
+	return true;
+}
+
+static bool finish_writing(const struct walk_entry *entry, void *user G_GNUC_UNUSED, GError **error)
+{
+	return (S_ISDIR(entry->st.st_mode) ? box_sync_directory(entry->fd) : fsync(entry->fd) == 0) ||
+	       box_fail_errno(error, "cannot write %s to disk", entry->path);
+}
+
+/* With every file on its way first, a journal commits once. syncfs would also wait for all that sandboxes write. */
+static bool sync_slot(const struct stage *stage, const char *slot, GError **error)
+{
+	return walk_package(stage->directory, slot, start_writing, NULL, error) &&
+	       walk_package(stage->directory, slot, finish_writing, NULL, error);
+}
+
+/* Both ends of a rename, before the package that it took out of the store is deleted. */
+static bool sync_move(const struct stage *stage, int parent, GError **error)
+{
+	return (box_sync_directory(parent) && box_sync_directory(stage->directory)) ||
+	       box_fail_errno(error, "cannot write the change in %s to disk", stage->store_path);
+}
+
 static bool move_in(const struct stage *stage, const char *slot, const char *directory, bool replace, GError **error)
 {
 	g_autofree char *name = g_path_get_basename(directory);
@@ -235,7 +269,7 @@ static bool move_in(const struct stage *stage, const char *slot, const char *dir
 		return refuse_existing(directory, stage->store_path, error);
 	/* A plain rename cannot replace a directory that holds anything, and works on every file system. */
 	if (renameat2(stage->directory, slot, parent, name, exists ? RENAME_EXCHANGE : 0) == 0)
-		return true;
+		return sync_move(stage, parent, error);
 	if (errno == EINVAL)
 		return box_fail(error, BOX_FAILED, "remove the skill, then install it",
 				"the file system of %s cannot replace a directory in one step", stage->store_path);
@@ -249,7 +283,8 @@ bool stage_commit(struct stage *stage, const char *slot, const char *directory, 
 
 	if (!stage_lock(stage, error))
 		return false;
-	bool moved = record_prepare(&store, directory, stage->directory, slot, origin, error) &&
+	bool moved = sync_slot(stage, slot, error) &&
+		     record_prepare(&store, directory, stage->directory, slot, origin, error) &&
 		     move_in(stage, slot, directory, replace, error);
 
 	/* Unsettled, the record is read correctly all the same. */
@@ -279,6 +314,8 @@ bool stage_remove(struct stage *stage, const char *directory, GError **error)
 
 	if (parent < 0 || renameat(parent, name, stage->directory, slot) < 0)
 		return box_fail_errno(error, "cannot remove %s from %s", directory, stage->store_path);
+	if (!sync_move(stage, parent, error))
+		return false;
 	record_remove(stage->store, directory);
 	prune(stage, directory);
 	return true;

@@ -1,6 +1,7 @@
 /*
  * Every change to a store's set of packages. A package is put together in a stage, out of any scan's sight, and one
- * rename puts it in place. What a killed process leaves is swept away by the next stage_open.
+ * rename puts it in place. What a killed process leaves is swept away by the next stage_open. A change is on the disk
+ * by the time that it is reported.
  */
 #pragma once
 
@@ -20,6 +21,7 @@ typedef struct stage {
 	struct box_tree tree; /* the owner, and the limits that all copies share */
 	int home, claim, lock;
 	char *name;
+	char *lfs_repository; /* on GitHub, for the files that Git LFS pointers stand for; NULL refuses those */
 } Stage;
 
 /* What one source may hold. */

@@ -2,6 +2,7 @@
 
 #include "box-skill/document.h"
 #include "common/file.h"
+#include "common/sync.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -65,7 +66,10 @@ bool package_write(int package, const char *path, const struct box_change *chang
 	g_autofree char *leaf = g_path_get_basename(real);
 	BOX_AUTO_FD int directory = box_make_directories(package, parent, 0777, BENEATH);
 
-	return directory < 0 ? refuse_path(path, error) : box_change_file(directory, leaf, path, change, error);
+	if (directory < 0)
+		return refuse_path(path, error);
+	return box_change_file(directory, leaf, path, change, error) &&
+	       (box_sync_path_to(directory) || box_fail_errno(error, "cannot write %s to disk", path));
 }
 
 bool package_edit(int package, json_t *changes, GError **error)
@@ -79,5 +83,6 @@ bool package_edit(int package, json_t *changes, GError **error)
 		return false;
 	/* LangBot knows only these two spellings. */
 	return g_str_equal(entry, "SKILL.md") || g_str_equal(entry, "skill.md") ||
-	       renameat(package, entry, package, "SKILL.md") == 0 || box_fail_errno(error, "cannot rename %s", entry);
+	       (renameat(package, entry, package, "SKILL.md") == 0 && box_sync_directory(package)) ||
+	       box_fail_errno(error, "cannot rename %s", entry);
 }

@@ -117,6 +117,46 @@ def test_a_creation_that_never_answers_leaves_nothing(box):
     assert len(box.e2b.created) == 1
 
 
+def creations(box):
+    return [request for request in box.e2b.requests if request.method == "POST" and request.path.endswith("/sandboxes")]
+
+
+def test_should_retry_beats_the_status(box):
+    box.e2b.faults.append(Fault(CREATE, 503, headers={"Should-Retry": "false"}))
+    assert "503" in refused(box)["error"] and len(creations(box)) == 1
+    box.e2b.faults.append(Fault(CREATE, 409, times=2, headers={"should-retry": "True"}))
+    box.sh("true")
+    assert len(creations(box)) == 4
+
+
+@pytest.mark.parametrize(("status", "cause"), [(403, "team"), (409, "conflicts"), (422, "could not process")])
+def test_a_refusal_is_not_blamed_on_the_template(box, status, cause):
+    box.e2b.faults.append(Fault(CREATE, status, message="its own words"))
+    failure = refused(box)
+    assert cause in failure["error"] and "its own words" in failure["error"]
+    assert "template" not in failure["error"] + failure["hint"]
+
+
+def test_limits_are_asked_for_and_reported_as_they_came_out(box):
+    def unenforced(*flags):
+        return {"memory", "cpus"} & set(box.json("exec", *flags, "-c", "true", status=0)["unenforced"])
+
+    limits = ("--memory", "1100", "--cpus", "4.5")
+    assert unenforced("--image", "resizable", *limits) == set()
+    assert box.e2b.created[0].request.items() >= {"memoryMB": 1024, "cpuCount": 4}.items()
+    assert unenforced(*limits) == {"memory", "cpus"}
+    assert len({request.headers["Idempotency-Key"] for request in creations(box)}) == 3
+    assert unenforced("--image", "resizable") == {"memory", "cpus"}
+    assert "cpuCount" not in box.e2b.created[2].request
+
+
+def test_the_plan_s_longest_life_is_named_as_the_cause(box):
+    process = box.start("echo ready; sleep 99", *S)
+    box.e2b.faults.append(Fault("POST .*/timeout", 400, times=99, message="Max instance length exceeded"))
+    box.e2b.end(box.e2b.created[0].id)
+    assert b"1 hour (Hobby) or 24" in process.communicate(timeout=PATIENCE)[1]
+
+
 def test_the_key_goes_to_the_control_plane_alone(box):
     box.write(box.config, json.dumps({"box": {"e2b": {"api_key": API_KEY}}}))
     seen = box.sh("env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline; true", *S)

@@ -69,7 +69,8 @@ static bool prepare_environment(GError **error)
 
 static int run(char **arguments, GError **error)
 {
-	if (!take_allow_host_flag(error) || !take_disk_flag(error) || !prepare_environment(error))
+	if (!check_no_tenant_flag(error) || !take_allow_host_flag(error) || !take_disk_flag(error) ||
+	    !prepare_environment(error))
 		return BOX_EXIT_BOX_FAILED;
 	(void)signal(SIGPIPE, SIG_DFL);
 	execvp(arguments[0], arguments);

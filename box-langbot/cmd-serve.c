@@ -73,6 +73,12 @@ static bool open_port(const char *host, int port, struct box_http_server **serve
 	return true;
 }
 
+bool check_no_tenant_flag(GError **error)
+{
+	return !box_flags.tenant || box_fail(error, BOX_USAGE, "leave it out",
+					     "--tenant cannot narrow a LangBot's server: each request names its own");
+}
+
 bool take_disk_flag(GError **error)
 {
 	const char *cap = box_flags.disk ? box_flags.disk : g_getenv(DISK_VARIABLE);
@@ -105,8 +111,8 @@ static int run_serve(G_GNUC_UNUSED char **arguments, GError **error)
 	gint64 port = DEFAULT_PORT;
 
 	if ((port_flag && !box_parse_int("--port", port_flag, 0, G_MAXUINT16, &port, error)) ||
-	    !take_allow_list(error) || !take_disk_flag(error) || !box_check_host(host, error) ||
-	    !access_start(no_token_needed, error) || !check_exposure(host, error))
+	    !check_no_tenant_flag(error) || !take_allow_list(error) || !take_disk_flag(error) ||
+	    !box_check_host(host, error) || !access_start(no_token_needed, error) || !check_exposure(host, error))
 		return 0;
 	box_memory_give_back();
 	if ((use_stdio && !stdio_start(stop, error)) || !runtime_start(error)) {

@@ -16,3 +16,5 @@ bool take_disk_flag(GError **error);
 
 /* Makes --allow-host the setting box.allow_hosts. */
 bool take_allow_host_flag(GError **error);
+
+bool check_no_tenant_flag(GError **error);

@@ -22,6 +22,18 @@ def become_box(flags: list[str]) -> None:
         os._exit(125)
 
 
+def free_port(preferred: int) -> int:
+    """LangBot would send its MCP servers' traffic to whoever holds the port, such as another LangBot's runtime."""
+    import socket  # not at the top, which every Python of the command runs
+
+    try:
+        probe = socket.create_server(("127.0.0.1", preferred))
+    except OSError:
+        probe = socket.create_server(("127.0.0.1", 0))
+    with probe:
+        return int(probe.getsockname()[1])
+
+
 class SpawningConnector(importlib.machinery.SourceFileLoader):
     """Loads LangBot's Box connector, and hides from it alone each reason to connect elsewhere instead of spawning.
 
@@ -35,6 +47,7 @@ class SpawningConnector(importlib.machinery.SourceFileLoader):
         plain_machine.get_platform = lambda: sys.platform
         plain_machine.use_websocket_to_connect_box_runtime = lambda: False
         vars(module).update(platform=plain_machine, _get_runtime_endpoint=lambda _config: "")
+        vars(module)["_DEFAULT_PORT"] = free_port(vars(module)["_DEFAULT_PORT"])
 
 
 class ConnectorFinder:

@@ -2,6 +2,7 @@
 
 import json
 import signal
+import socket
 
 import pytest
 
@@ -47,10 +48,29 @@ def test_an_existing_sitecustomize_still_runs(box, depth):
     assert (result.stdout, result.stderr) == ("theirs\n7\n", "")
 
 
-def test_only_the_box_connector_is_told_to_spawn(box):
+def write_connector(box, port=0):
     package = box.home / "langbot/pkg"
     box.write(package / "utils/platform.py", "def get_platform(): return 'docker'")
-    box.write(package / "box/connector.py", "from ..utils import platform\ndef _get_runtime_endpoint(c): return 'x'")
+    source = f"from ..utils import platform\n_DEFAULT_PORT = {port}\ndef _get_runtime_endpoint(c): return 'x'"
+    box.write(package / "box/connector.py", source)
+
+
+def test_a_taken_relay_port_is_exchanged_for_a_free_one(box):
+    script = "from langbot.pkg.box import connector; print(connector._DEFAULT_PORT)"
+    with socket.create_server(("127.0.0.1", 0)) as holder:
+        port = holder.getsockname()[1]
+        write_connector(box, port)
+        assert int(box.out(*RUN, PYTHON, "-c", script)) not in (0, port)
+
+
+@pytest.mark.parametrize("command", [["run", "--tenant", "a", "true"], ["serve", "--stdio", "--tenant", "a"]])
+def test_a_tenant_is_refused_rather_than_ignored(box, command):
+    result = box.run("langbot", *command)
+    assert result.returncode != 0 and "each request names its own" in result.stderr
+
+
+def test_only_the_box_connector_is_told_to_spawn(box):
+    write_connector(box)
     script = """
 from langbot.pkg.box import connector
 from langbot.pkg.utils import platform

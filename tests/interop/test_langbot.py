@@ -1,6 +1,7 @@
 """Real LangBots on box. Each assertion is on a tool result as the model receives it."""
 
 import json
+import socket
 from pathlib import Path
 
 import pytest
@@ -118,10 +119,11 @@ def use_everything(box, langbot):
 @pytest.mark.parametrize("version", SDK_OF)
 def test_langbot_spawns_box(box, releases, model, version):
     unused = "ws://127.0.0.1:5499"
-    langbot = LangBot(
-        box, releases[version], model, ["box", "langbot", "run", "--"], {"BOX__RUNTIME__ENDPOINT": unused}
-    )
-    use_everything(box, langbot)
+    with socket.create_server(("127.0.0.1", PORT)):  # as another LangBot's runtime would
+        langbot = LangBot(
+            box, releases[version], model, ["box", "langbot", "run", "--"], {"BOX__RUNTIME__ENDPOINT": unused}
+        )
+        use_everything(box, langbot)
     name_a_missing_mcp_command(box, langbot)
     if not releases[version].is_4_10:
         return_files(langbot)

@@ -199,6 +199,13 @@ test-vm: all
 	BOX_BUILD=$(BUILD) tests/vm/run
 	BOX_BUILD=$(BUILD) tests/vm/run $(addprefix -s ,$(VM_ISOLATION)) tests/test_isolation.py
 
+# The docker backend's tests on Podman, with cgroup v2 and swap.
+test-vm-podman: all
+	BOX_BUILD=$(BUILD) tests/vm/run -s podman --seconds 21600 -- $(wildcard tests/test_*.py tests/backends/test_*.py) $(TESTS)
+
+test-vm-podman-short: all
+	BOX_BUILD=$(BUILD) BOX_TEST_PROGRAMS= tests/vm/run -s podman -- tests/backends/test_containers.py -k 'not swapped'
+
 include tests/fuzz/fuzz.mk
 
 soak: all
@@ -250,5 +257,5 @@ include packaging/rules.mk
 clean:
 	rm -rf $(BUILD)
 
-.PHONY: all unit-tests test interop conformance test-vm soak demo bench lint $(LINTERS) $(TIDY) clean
+.PHONY: all unit-tests test interop conformance test-vm test-vm-podman test-vm-podman-short soak demo bench lint $(LINTERS) $(TIDY) clean
 .DELETE_ON_ERROR:

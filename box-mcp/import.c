@@ -1,234 +1,78 @@
 #include "box-mcp/import.h"
 
+#include "box-mcp/import-entry.h"
+#include "box-mcp/import-keys.h"
 #include "box-mcp/jsonc.h"
 #include "box-mcp/registry.h"
 #include "box-mcp/server.h"
+#include "common/file.h"
 #include "common/json.h"
-#include "common/setting.h"
 
 enum {
 	MAX_SERVERS = 1000
 };
 
-struct import {
-	const json_t *model;
-	char **only;
-	json_t *servers, *skipped, *met; /* the last has the names as written */
-	const char *project;             /* the folder that the entries belong to, if known */
-	bool found_list, literal;        /* LangBot has no placeholders */
-	GError **error;
-};
-
-/* In any letter case. Null counts as absent. */
-static json_t *member(json_t *object, const char *name)
+static bool runs_box(json_t *entry)
 {
-	const char *key;
-	json_t *value;
-
-	json_object_foreach (object, key, value)
-		if (g_ascii_strcasecmp(key, name) == 0 && !json_is_null(value))
-			return value;
-	return NULL;
-}
-
-static bool refuse(struct import *import, const char *what, const char *kind)
-{
-	return box_fail(import->error, BOX_BAD_CONFIG, "nothing was imported", "\"%s\" must be %s", what, kind);
-}
-
-static const char *variable(const struct import *import, const char *name)
-{
-	const char *given = box_json_string(json_object_get(import->model, "env"), name);
-
-	return given ? given : g_getenv(name);
-}
-
-/* What ${name} stands for in VS Code, Cursor or Claude Code; or NULL. */
-static const char *look_up(const struct import *import, const char *name)
-{
-	const char *fallback = strstr(name, ":-");
-
-	if (g_str_has_prefix(name, "input:"))
-		return box_json_string(json_object_get(import->model, "env"), name + strlen("input:"));
-	if (g_str_has_prefix(name, "env:"))
-		return variable(import, name + strlen("env:"));
-	if (g_str_equal(name, "userHome"))
-		return g_get_home_dir();
-	if (g_str_equal(name, "workspaceFolder"))
-		return import->project;
-	if (g_str_equal(name, "pathSeparator") || g_str_equal(name, "/"))
-		return "/";
-	g_autofree char *plain = fallback ? g_strndup(name, fallback - name) : g_strdup(name);
-	const char *value = variable(import, plain);
-
-	return value || !fallback ? value : fallback + 2;
-}
-
-static bool refuse_placeholder(struct import *import, const char *name)
-{
-	const char *colon = strchr(name, ':');
-	g_autofree char *hint = g_strdup_printf("give it with -e %s=VALUE, or choose other entries with --only",
-						colon ? colon + 1 : name);
-
-	return box_fail(import->error, BOX_BAD_CONFIG, hint, "the placeholder ${%s} has no value", name);
-}
-
-static json_t *expand(struct import *import, const char *text)
-{
-	g_autoptr(GString) expanded = g_string_new(NULL);
-	const char *start, *end;
-
-	while (!import->literal && (start = strstr(text, "${")) && (end = strchr(start, '}'))) {
-		g_autofree char *name = g_strndup(start + 2, end - start - 2);
-		const char *value = look_up(import, name);
-
-		if (!value) {
-			refuse_placeholder(import, name);
-			return NULL;
-		}
-		g_string_append(g_string_append_len(expanded, text, start - text), value);
-		text = end + 1;
-	}
-	return box_json_text(g_string_append(expanded, text)->str);
-}
-
-/* People write ports and switches without quotes. */
-static json_t *text_of(struct import *import, const json_t *value, const char *what)
-{
-	if (json_is_string(value))
-		return expand(import, json_string_value(value));
-	if (json_is_boolean(value))
-		return json_string(json_is_true(value) ? "true" : "false");
-	if (json_is_number(value) && ABS(json_number_value(value)) < 1e15)
-		return json_sprintf("%.15g", json_number_value(value));
-	refuse(import, what, "text");
-	return NULL;
-}
-
-static bool read_command(struct import *import, json_t *entry, json_t *command)
-{
-	json_t *arguments = member(entry, "args"), *argument;
-	const char *written = json_string_value(member(entry, "command"));
-	g_auto(GStrv) words = NULL;
-	size_t i;
-
-	if (!written || !*written)
-		return refuse(import, "command", "the name of a program");
-	if (arguments && !json_is_array(arguments))
-		return refuse(import, "args", "a list");
-	json_auto_t *program = expand(import, written);
-
-	if (!program)
-		return false;
-	/* Cursor takes a whole command line here. */
-	if (json_array_size(arguments) == 0 && strchr(written, ' ') &&
-	    !g_file_test(json_string_value(program), G_FILE_TEST_EXISTS) &&
-	    g_shell_parse_argv(json_string_value(program), NULL, &words, NULL)) {
-		json_auto_t *split = box_json_from_strv(words);
-
-		return json_array_extend(command, split) == 0;
-	}
-	json_array_append(command, program);
-	json_array_foreach (arguments, i, argument)
-		if (json_array_append_new(command, text_of(import, argument, "args")) < 0)
-			return false;
-	return true;
-}
-
-static bool read_env(struct import *import, json_t *entry, json_t *env)
-{
-	json_t *variables = member(entry, "env"), *value;
-	const char *key;
-
-	if (variables && !json_is_object(variables))
-		return refuse(import, "env", "an object");
-	json_object_foreach (variables, key, value) {
-		json_t *given = json_object_get(json_object_get(import->model, "env"), key);
-
-		if (strchr(key, '='))
-			return refuse(import, "env", "an object with no = in its names");
-		if (!json_is_null(value) &&
-		    json_object_set_new(env, key, given ? json_incref(given) : text_of(import, value, key)) < 0)
-			return false;
-	}
-	return true;
-}
-
-/* LangBot's `box` block. */
-static bool read_limits(struct import *import, json_t *block, json_t *options)
-{
-	static const char *const names[][2] = {
-		{ "network", "network" }, { "memory_mb", "memory" }, { "cpus", "cpus" },
-		{ "pids_limit", "pids" }, { "host_path", "mount" },  { "startup_timeout_sec", "start-timeout" },
-	};
-
-	for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
-		const json_t *value = member(block, names[i][0]);
-		bool is_mount = g_str_equal(names[i][1], "mount");
-
-		if (!value || g_strcmp0(json_string_value(value), "") == 0 ||
-		    (!is_mount && json_object_get(options, names[i][1])))
-			continue;
-		json_t *text = text_of(import, value, names[i][0]);
-
-		if (!text)
-			return false;
-		if (is_mount && !json_object_get(options, "mount"))
-			json_object_set_new(options, "mount", json_array());
-		if (is_mount)
-			json_array_append_new(json_object_get(options, "mount"), text);
-		else
-			json_object_set_new(options, names[i][1], text);
-	}
-	return true;
-}
-
-static bool read_directory(struct import *import, json_t *entry, json_t *server)
-{
-	json_auto_t *given = member(entry, "cwd") ? text_of(import, member(entry, "cwd"), "cwd") : json_string(".");
-	g_autofree char *path = given ? box_absolute_path(json_string_value(given), import->project) : NULL;
-
-	return path && json_object_set_new(server, "directory", box_json_text(path)) == 0;
-}
-
-static json_t *read_server(struct import *import, const char *name, json_t *entry)
-{
-	json_auto_t *server = json_deep_copy(import->model);
-
-	json_object_clear(json_object_get(server, "env"));
-	if (member(entry, "envFile"))
-		box_warn("%s: its envFile is not read; give those variables with `box mcp add --force -e`", name);
-	if (member(member(entry, "box"), "image"))
-		box_warn("%s: its image is not used", name);
-	return read_command(import, entry, json_object_get(server, "command")) &&
-			       read_env(import, entry, json_object_get(server, "env")) &&
-			       read_limits(import, member(entry, "box"), json_object_get(server, "options")) &&
-			       read_directory(import, entry, server)
-		       ? json_incref(server)
-		       : NULL;
-}
-
-static bool runs_box(json_t *launch)
-{
-	const char *command = json_string_value(member(launch, "command"));
+	const json_t *given = jsonc_member(entry, "command");
+	const char *command = json_string_value(json_is_array(given) ? json_array_get(given, 0) : given);
 	g_autofree char *program = g_path_get_basename(command ? command : "");
 
 	return g_str_equal(program, "box-mcp") ||
-	       (g_str_equal(program, "box") && box_json_contains(member(launch, "args"), "mcp"));
+	       (g_str_equal(program, "box") &&
+		(box_json_contains(jsonc_member(entry, "args"), "mcp") || box_json_contains(given, "mcp")));
 }
 
-static char *reason_to_skip(json_t *entry, json_t *launch)
+static char *reason_to_skip(const struct import *import, const char *name, json_t *entry)
 {
-	const char *kind = json_string_value(member(entry, member(entry, "type") ? "type" : "mode"));
+	const char *kind = box_json_string(entry, "type"), *limit = box_json_string(entry, "limit");
+	bool is_stdio = kind && (g_ascii_strcasecmp(kind, "stdio") == 0 || g_ascii_strcasecmp(kind, "local") == 0);
 
-	if (kind && g_ascii_strcasecmp(kind, "stdio") != 0 && !member(launch, "command"))
+	if (kind && !is_stdio && (!jsonc_member(entry, "command") || jsonc_member(entry, "url")))
 		return g_strdup_printf("its transport is %s, and box hosts only stdio servers", kind);
-	if (!member(launch, "command") && (member(launch, "url") || member(launch, "serverUrl")))
+	if (!jsonc_member(entry, "command") && jsonc_member(entry, "url"))
 		return g_strdup("it is an http or sse server, and box hosts only stdio servers");
-	if (json_is_true(member(entry, "disabled")) || json_is_false(member(entry, "enable")) ||
-	    json_is_false(member(entry, "enabled")))
+	if (jsonc_member(entry, "disabled") || box_json_contains(import->excluded, name) ||
+	    (json_is_array(import->allowed) && !box_json_contains(import->allowed, name)))
 		return g_strdup("it is disabled");
-	return runs_box(launch) ? g_strdup("it runs box itself") : NULL;
+	if (limit)
+		return g_strdup_printf(
+			"it is restricted by \"%s\", which box would not hold it to; take that key out, and "
+			"narrow it with box's own flags",
+			limit);
+	return runs_box(entry) ? g_strdup("it runs box itself") : NULL;
+}
+
+/* LangBot writes its own records, and may add keys to them that nobody can take out. */
+static bool check_keys(struct import *import, const char *name, const json_t *entry)
+{
+	const json_t *unknown = json_object_get(entry, "unknown");
+
+	for (size_t i = 0; i < json_array_size(unknown); i++) {
+		const char *key = json_string_value(json_array_get(unknown, i));
+
+		if (!import->literal)
+			return import_keys_refuse(key, import->error);
+		box_warn("%s: its %s is not used", name, key);
+	}
+	return true;
+}
+
+/* Of a LangBot record, the other keys are its database's. */
+static json_t *common_form(struct import *import, const char *name, json_t *entry)
+{
+	json_t *extra = jsonc_member(entry, "extra_args");
+	json_auto_t *whole = json_copy(extra ? extra : entry);
+
+	if (!json_is_object(whole)) {
+		import_refuse(import, extra ? "extra_args" : name, "an object");
+		return NULL;
+	}
+	import->literal = extra != NULL;
+	for (const char *const *key = (const char *[]){ "mode", "enable", "enabled", "disabled", NULL }; extra && *key;
+	     key++)
+		json_object_set(whole, *key, jsonc_member(entry, *key));
+	return import_keys_read(whole, import->error);
 }
 
 /* Clients allow any text, but the name becomes part of each tool's. */
@@ -256,18 +100,19 @@ static char *usable_name(const char *written)
 
 static bool take_entry(struct import *import, const char *written, json_t *entry)
 {
-	json_t *extra = member(entry, "extra_args"), *launch = extra ? extra : entry;
-	g_autofree char *reason = reason_to_skip(entry, launch);
+	json_auto_t *form = common_form(import, written, entry);
 
-	if (!json_is_object(launch))
-		return refuse(import, extra ? "extra_args" : written, "an object");
+	if (!form)
+		return false;
+	g_autofree char *reason = reason_to_skip(import, written, form);
+
 	if (reason)
 		return json_array_append_new(import->skipped,
 					     json_pack("{ss ss}", "name", written, "reason", reason)) == 0;
 	g_autofree char *name = usable_name(written);
 
-	import->literal = extra != NULL;
-	json_auto_t *server = read_server(import, name, launch);
+	import->opencode = json_is_array(jsonc_member(form, "command"));
+	json_auto_t *server = check_keys(import, name, form) ? import_entry(import, name, form) : NULL;
 	const json_t *other = json_object_get(import->servers, name);
 
 	if (server && other && !server_same(server, other))
@@ -279,7 +124,7 @@ static bool take_entry(struct import *import, const char *written, json_t *entry
 static bool read_entry(struct import *import, const char *name, json_t *entry)
 {
 	if (!name)
-		return refuse(import, "name", "text, in each record");
+		return import_refuse(import, "name", "text, in each record");
 	json_object_set_new(import->met, name, json_true());
 	if (json_object_size(import->met) > MAX_SERVERS)
 		return box_fail(import->error, BOX_TOO_LARGE, NULL, "it has more than %d servers", MAX_SERVERS);
@@ -298,37 +143,56 @@ static bool read_list(struct import *import, json_t *list, const char *what)
 	size_t i;
 
 	if (list && !json_is_object(list) && !json_is_array(list))
-		return refuse(import, what, "an object");
+		return import_refuse(import, what, "an object");
 	import->found_list |= list != NULL;
 	json_object_foreach (list, name, entry)
 		if (!read_entry(import, name, entry))
 			return false;
 	json_array_foreach (list, i, entry)
-		if (!read_entry(import, json_string_value(member(entry, "name")), entry))
+		if (!read_entry(import, json_string_value(jsonc_member(entry, "name")), entry))
 			return false;
 	return true;
 }
 
+/* opencode has its entries right under "mcp", where other clients have settings. */
+static bool read_opencode_list(struct import *import, json_t *root)
+{
+	json_auto_t *list = json_object();
+	const char *name;
+	json_t *entry;
+
+	json_object_foreach (jsonc_member(root, "mcp"), name, entry)
+		if (json_is_string(jsonc_member(entry, "type")) || json_is_string(jsonc_member(entry, "command")) ||
+		    json_is_array(jsonc_member(entry, "command")))
+			json_object_set(list, name, entry);
+	return json_object_size(list) == 0 || read_list(import, list, "mcp");
+}
+
 static bool read_lists(struct import *import, json_t *root)
 {
-	static const char *const keys[] = { "mcpServers", "servers", "mcp.servers" };
+	static const char *const keys[] = { "mcpServers", "servers", "mcp.servers", "mcp_servers", "context_servers" };
 	/* VS Code's settings, and the replies of LangBot's API. */
-	json_t *holders[] = { root, member(root, "mcp"), member(root, "data") }, *project;
+	json_t *holders[] = { root, jsonc_member(root, "mcp"), jsonc_member(root, "data") }, *project;
 	const char *folder;
 
-	if (json_is_array(root) || member(root, "extra_args")) {
+	if (json_is_array(root) || jsonc_member(root, "extra_args")) {
 		json_auto_t *records = json_is_array(root) ? json_incref(root) : json_pack("[O]", root);
 
 		return read_list(import, records, "the file");
 	}
+	import->allowed = jsonc_member(jsonc_member(root, "mcp"), "allowed");
+	import->excluded = jsonc_member(jsonc_member(root, "mcp"), "excluded");
+	if (!read_opencode_list(import, root))
+		return false;
 	for (size_t i = 0; i < G_N_ELEMENTS(holders); i++)
 		for (size_t k = 0; k < G_N_ELEMENTS(keys); k++)
-			if (!read_list(import, member(holders[i], keys[k]), keys[k]))
+			if (!read_list(import, jsonc_member(holders[i], keys[k]), keys[k]))
 				return false;
 	/* Claude Code's servers for single projects. */
-	json_object_foreach (member(root, "projects"), folder, project) {
+	json_object_foreach (jsonc_member(root, "projects"), folder, project) {
 		import->project = *folder == '/' ? folder : NULL;
-		if (!read_list(import, member(project, "mcpServers"), "mcpServers"))
+		import->excluded = jsonc_member(project, "disabledMcpServers");
+		if (!read_list(import, jsonc_member(project, "mcpServers"), "mcpServers"))
 			return false;
 	}
 	return import->found_list || box_fail(import->error, BOX_BAD_CONFIG, "give a client's MCP config",

@@ -102,3 +102,14 @@ json_t *jsonc_load(const char *path, GError **error)
 		box_fail_errno(error, "cannot read %s", path);
 	return NULL;
 }
+
+json_t *jsonc_member(json_t *object, const char *name)
+{
+	const char *key;
+	json_t *value;
+
+	json_object_foreach (object, key, value)
+		if (g_ascii_strcasecmp(key, name) == 0 && !json_is_null(value))
+			return value;
+	return NULL;
+}

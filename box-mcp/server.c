@@ -296,19 +296,36 @@ static bool has_files_in_workspace(const struct box_spec *spec)
 	return spec->workspace != NULL;
 }
 
-/* The server may change its home's mode, so it is the directory above that keeps other users out. */
-static bool give_home(const char *name, struct box_spec *spec, struct box_launch *launch, GError **error)
+/* Without a name, mounts count too: one command line that is given two projects must not carry data between them. */
+static char *home_name(const char *name, const json_t *server)
 {
-	if (!name || !may_keep_files(spec) || box_spec_find_mount(spec, BOX_HOME))
+	if (name)
+		return g_strdup(name);
+	const json_t *options = json_object_get(server, "options");
+	json_auto_t *identity = json_pack("[O O? O?]", json_object_get(server, "command"),
+					  json_object_get(options, "workspace"), json_object_get(options, "mount"));
+	g_autofree char *text = box_json_dump(identity);
+	g_autofree char *hash = g_compute_checksum_for_string(G_CHECKSUM_SHA256, text, -1);
+
+	return g_strndup(hash, 32);
+}
+
+/* The server may change its home's mode, so it is the directory above that keeps other users out. */
+static bool give_home(const char *name, const json_t *server, struct box_spec *spec, struct box_launch *launch,
+		      GError **error)
+{
+	if (!may_keep_files(spec) || box_spec_find_mount(spec, BOX_HOME))
 		return true;
-	BOX_AUTO_FD int homes = registry_open_directory("home", error);
-	g_autofree char *parent = homes < 0 ? NULL : registry_place("home", error);
+	const char *place = name ? "home" : "run-home";
+	g_autofree char *own = home_name(name, server);
+	BOX_AUTO_FD int homes = registry_open_directory(place, error);
+	g_autofree char *parent = homes < 0 ? NULL : registry_place(place, error);
 
 	if (!parent)
 		return false;
-	if (mkdirat(homes, name, 0700) < 0 && errno != EEXIST)
-		return box_fail_errno(error, "cannot make the home of the server %s", name);
-	g_autofree char *path = g_build_filename(parent, name, NULL);
+	if (mkdirat(homes, own, 0700) < 0 && errno != EEXIST)
+		return box_fail_errno(error, "cannot make the server's home in %s", parent);
+	g_autofree char *path = g_build_filename(parent, own, NULL);
 	g_autofree char *source = box_resolve_existing(path);
 	const char *inside = visible_everything(spec) ? source : BOX_HOME;
 
@@ -389,7 +406,7 @@ bool server_prepare(const char *name, const json_t *server, struct box_spec **sp
 
 	*launch = (struct box_launch){ 0 };
 	*spec = begin_replay(server, &replay, error) ? describe(server, launch, error) : NULL;
-	if (*spec && !(equip(server, *spec, launch, error) && give_home(name, *spec, launch, error) &&
+	if (*spec && !(equip(server, *spec, launch, error) && give_home(name, server, *spec, launch, error) &&
 		       give_cache(name, server, *spec, launch, error)))
 		g_clear_pointer(spec, box_spec_free);
 	end_replay(&replay);

@@ -75,6 +75,19 @@ ENTRY = {"command": "echo", "args": ["a//b", "/*,]"], "env": {"PORT": 80}}
         {"mcpServers": {"x": ENTRY}},
         {"servers": {"x": ENTRY | {"type": "stdio"}}},
         {"mcp": {"servers": {"x": ENTRY}}},
+        {
+            "mcp": {
+                "x": {
+                    "type": "local",
+                    "command": ["echo", *ENTRY["args"]],
+                    "environment": ENTRY["env"],
+                    "enabled": True,
+                }
+            }
+        },
+        {"mcpServers": {"x": ENTRY | {"disabled": "false", "autoApprove": [], "disabledTools": [], "tools": ["*"]}}},
+        {"mcpServers": {"x": {"transport": ENTRY | {"type": "stdio"}, "_note": "", "transportType": "stdio"}}},
+        {"context_servers": {"x": {"command": {"path": "echo", "args": ENTRY["args"], "env": ENTRY["env"]}}}},
         {"projects": {"/srv": {"mcpServers": {"x": ENTRY}}}},
         [{"name": "x", "mode": "stdio", "enable": True, "extra_args": ENTRY}],
         '\ufeff// note\r\n{"servers": {/* c */ "x": ' + json.dumps(ENTRY)[:-1] + ", // d\r\n},},}",
@@ -110,6 +123,12 @@ def test_langbots_limits_become_options(box):
 @pytest.mark.parametrize(
     ("bad", "cause"),
     [
+        ('{"command":"x","enviroment":{"K":"hush"}}', 'the key "enviroment"'),
+        ('{"command":"x","disabled":"maybe"}', '"disabled" must be true or false'),
+        ('{"command":"x","env":{"K":"hush"},"environment":{"K":"b"}}', '"K" is given twice'),
+        ('{"command":"x","timeout":"soon"}', '"timeout" must be a number'),
+        ('{"command":"x","envFile":"missing"}', "cannot read its envFile"),
+        ('{"command":["x"],"environment":{"K":"{file:key}"}}', "{file:key}"),
         ('{"command":"x","args":"y"}', '"args" must be a list'),
         ('{"command":"x","env":{"K":"${input:key}"}}', "${input:key}"),
         ('{"command":"x","env":{"1 K":"hush"}}', "not a variable's name"),
@@ -128,3 +147,44 @@ def test_placeholders_are_filled_only_where_they_stand(box):
     load(box, config, "-e", "api-key=a", env={"OWN": "b"}, status=0)
     assert stored(box)["x"]["env"] == {"A": "a", "B": "b", "C": "c", "D": str(box.home / "app")}
     assert stored(box)["y"]["env"] == {}
+
+
+@pytest.mark.parametrize(
+    ("more", "reason"),
+    [
+        ({"disabled": "true"}, "disabled"),
+        ({"Disabled": 1}, "disabled"),
+        ({"enabled": "no"}, "disabled"),
+        ({"disabledTools": ["push"]}, '"disabledTools"'),
+        ({"includeTools": []}, '"includeTools"'),
+        ({"type": "sse", "url": "http://example.invalid"}, "sse"),
+    ],
+)
+def test_an_entry_that_is_off_or_restricted_is_not_let_loose(box, more, reason):
+    assert reason in load(box, {"mcpServers": {"x": ENTRY | more}})["skipped"][0]["reason"]
+    assert stored(box) == {}
+
+
+def test_an_entry_can_be_switched_off_from_outside(box):
+    project = {"mcpServers": {"c": ENTRY}, "disabledMcpServers": ["c"]}
+    config = {"mcp": {"excluded": ["a"]}, "mcpServers": {"a": ENTRY, "b": ENTRY}, "projects": {"/srv": project}}
+    assert load(box, config)["added"] == ["b"]
+
+
+def test_timeouts_and_variables_are_read_as_each_client_means_them(box):
+    box.write(box.home / "app/.env", '\ufeff# note\r\nexport A="a #b\\nc" # d\r\nB=x#y # z\r\nC=\r\nPORT=1\r\n')
+    servers = {"cline": ENTRY | {"timeout": 60}, "gemini": ENTRY | {"timeout": 30000}}
+    servers["code"] = ENTRY | {"envFile": "${workspaceFolder}/.env"}
+    opencode = {"type": "local", "command": ["true"], "timeout": 2500, "environment": {"K": "{env:OWN}"}}
+    load(box, {"mcpServers": servers, "mcp": {"open": opencode}}, env={"OWN": "own"}, status=0)
+    assert [stored(box)[name]["options"]["timeout"] for name in ("cline", "gemini", "open")] == ["60", "30", "2.5"]
+    assert stored(box)["code"]["env"] == {"A": "a #b\nc", "B": "x#y", "C": "", "PORT": "80"}
+    assert stored(box)["open"]["env"] == {"K": "own"}
+
+
+def test_what_is_not_used_is_named(box):
+    block = {"image": "i", "env": {"K": "v"}, "host_path": str(box.mkdir(box.root / "d")), "host_path_mode": "rw"}
+    launch = {"command": "true", "cwd": "/srv", "env": {"T": "$TOKEN"}, "novel": 1, "box": block}
+    said = box.run("mcp", "import", "-", stdin=json.dumps({"name": "x", "uuid": "u", "extra_args": launch}), check=True)
+    assert all(word in said.stderr for word in ("box.image", "novel", "cwd, /srv", "value of T"))
+    assert stored(box)["x"]["env"]["K"] == "v" and stored(box)["x"]["options"]["mount"][0].endswith(":rw")

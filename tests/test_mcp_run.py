@@ -181,6 +181,11 @@ def test_each_server_has_a_lasting_cache_of_its_own(box):
     assert [said(box, script), said(box, script), said(box, script + " # another")] == ["1\n", "2\n", "1\n"]
 
 
+def test_each_command_line_and_project_has_a_lasting_home(box):
+    script, project = "echo run >>~/n; wc -l <~/n", box.mkdir(box.root / "project")
+    assert [said(box, script), said(box, script), said(box, script, "--mount", project)] == ["1\n", "2\n", "1\n"]
+
+
 def test_a_toolchain_is_mounted_without_the_rest_of_the_home(box):
     prefix = box.home / ".nvm/versions/node/v22"
     box.write(prefix / "bin/nodish", '#!/bin/sh\nexec sh "$@"\n', 0o755)

@@ -14,7 +14,8 @@ fuzz_proxy := box-exec/proxy/message.c common/hosts.c
 fuzz_hosts := common/hosts.c
 fuzz_rpc-lines := common/rpc-lines.c common/outline.c
 fuzz_rpc-text := box-mcp/rpc-text.c box-mcp/verbatim.c common/json-count.c
-fuzz_import := box-mcp/import.c box-mcp/jsonc.c common/json-count.c box-mcp/registry.c common/file.c common/setting.c
+fuzz_import := box-mcp/import.c box-mcp/import-entry.c box-mcp/import-keys.c box-mcp/env-file.c \
+	box-mcp/jsonc.c common/json-count.c box-mcp/registry.c common/file.c common/setting.c
 
 # Without start-stop-gc the coverage tables would keep every function, and so need all that those call.
 define fuzz_rules

@@ -149,6 +149,8 @@ static int run_detached(struct box_request *request, GError **error)
 /* A mistyped flag asked for nothing. */
 static int log_refusal(const struct box_spec *spec, const struct box_launch *launch, const GError *error)
 {
+	if (spec)
+		box_audit_set_scope(spec);
 	if (!box_error_is(error, BOX_USAGE))
 		box_audit_in(spec ? spec->tenant : box_flags.tenant, box_flags.session, "command",
 			     box_audit_refused(box_audit_command(launch), error));
@@ -172,6 +174,7 @@ static int run_launch(struct box_launch *launch, GError **error)
 	if (!spec || !box_skills_add_mounts(spec, skill_names, json_object_get(fields, "python_skills"), error) ||
 	    !box_activation_load(spec, error))
 		return log_refusal(spec, launch, *error);
+	box_audit_set_scope(spec);
 	if (tty)
 		give_terminal(launch);
 	return process_name ? run_detached(&request, error) : run_in_foreground(&request, error);

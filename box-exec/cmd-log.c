@@ -65,6 +65,7 @@ static void print_text(const json_t *record)
 		{ "process", "process=" },
 		{ "action", "" },
 		{ "name", "" },
+		{ "pattern", "pattern=" },
 		{ "path", "" },
 		{ "source", "source=" },
 		{ "bytes", "bytes=" },
@@ -73,6 +74,8 @@ static void print_text(const json_t *record)
 		{ "tool", "" },
 		{ "host", "" },
 		{ "port", "port=" },
+		{ "workspace", "workspace=" },
+		{ "profile", "profile=" },
 		{ "exit_code", "exit=" },
 		{ "limit_hit", "limit=" },
 		{ "duration_ms", "ms=" },
@@ -81,6 +84,7 @@ static void print_text(const json_t *record)
 		{ "reason", "reason=" },
 		{ "error", "error=" },
 		{ "truncated", "truncated=" },
+		{ "part", "part=" },
 	};
 	const char *outcome = box_json_string(record, "outcome"), *command = box_json_string(record, "command");
 	g_autoptr(GString) line = g_string_new(NULL);

@@ -1,5 +1,20 @@
 #include "box-fs/commands.h"
 #include "box-fs/spelling.h"
+#include "common/audit.h"
+#include "common/json.h"
+#include "common/tool.h"
+
+/* `box call` logs its own. */
+static void log_command(const struct box_command *command, char **arguments, const GError *error)
+{
+	if (!g_str_has_prefix(command->name, "fs "))
+		return;
+	bool searches = command == &fs_glob_command || command == &fs_grep_command;
+	json_auto_t *asked = json_pack("{so so}", "pattern", box_json_text(searches ? arguments[0] : NULL), "path",
+				       box_json_text(arguments[searches]));
+
+	box_tool_log(command->name + strlen("fs "), asked, box_audit_has_scope(), error);
+}
 
 int main(int argc, char **argv)
 {
@@ -11,5 +26,6 @@ int main(int argc, char **argv)
 
 	if (argc > 2 && g_str_equal(argv[1], "--nearest"))
 		return spelling_nearest(argv[2], argv + 3);
+	box_after_command = log_command;
 	return box_main("fs", commands, argc, argv);
 }

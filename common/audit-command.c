@@ -1,104 +1,204 @@
 /* A command as the log shows it, without the files that it carries. Declared in common/audit.h. */
 #include "common/audit.h"
 #include "common/json.h"
+#include "common/mask.h"
+#include "common/script.h"
 
-#define WORD G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_"
+#define PLAIN BOX_NAME_CHARACTERS "@%+=:,./-"
 #define BASE64 G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "+/"
 
 enum {
-	LONG_RUN = 100 /* more than a SHA-256 in hex, or a path without punctuation */
+	LONG_RUN = 100, /* more than a SHA-256 in hex */
+	MOST_DOCUMENTS = 16
 };
 
-/* One more byte than a line keeps, so that it is marked as truncated. */
-static bool is_full(const GString *shown)
+static void leave_out(GString *shown, size_t length)
 {
-	return shown->len > BOX_AUDIT_TEXT_BYTES;
+	g_string_append_printf(shown, "[%zu bytes left out]", length);
 }
 
-static const char *leave_out(GString *shown, const char *start, const char *end)
-{
-	g_string_append_printf(shown, "[%td bytes left out]", end - start);
-	return end;
-}
+typedef struct document {
+	char *file, *delimiter;
+	bool literal;
+} Document;
 
-/* The word that ends a here-document, if `at` opens one. */
-static char *find_delimiter(const char *at)
+static void clear_document(struct document *document)
 {
-	if (!g_str_has_prefix(at, "<<"))
+	g_free(document->file);
+	g_free(document->delimiter);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Document, clear_document)
+
+/* A plain word, bare or in quotes. */
+static char *take_word(const char **at, bool *quoted)
+{
+	const char *start = *at + strspn(*at, " ");
+
+	*quoted = *start == '\'' || *start == '"';
+	size_t length = strspn(start + *quoted, PLAIN);
+
+	if (!length || (*quoted && start[1 + length] != *start))
 		return NULL;
-	at += strlen("<<");
-	at += *at == '-';
-	at += strspn(at, " \t");
-	size_t quotes = strspn(at, "'\"\\");
-
-	if (!quotes && !g_ascii_isalpha(*at) && *at != '_')
-		return NULL;
-	return g_strndup(at + quotes, strcspn(at + quotes, quotes ? "'\"\\\n" : " \t\r\n;&|<>()'\""));
+	*at = start + length + (*quoted ? 2 : 0);
+	return g_strndup(start + *quoted, length);
 }
 
-/* Inside the argument of `sh -c`, a closing quote may follow the delimiter. */
-static bool ends_document(const char *line, const char *delimiter)
+/* Takes only `cat >FILE <<WORD` and a newline, with the two in either order. Returns the body's start, or NULL. */
+static const char *read_opening(const char *at, struct document *document)
 {
-	line += strspn(line, "\t");
-	if (strncmp(line, delimiter, strlen(delimiter)) != 0)
-		return false;
-	line += strlen(delimiter);
-	return strchr("\r\n", line[*line == '\'' || *line == '"']) != NULL;
-}
+	bool quoted;
 
-/* `body` follows a newline. Returns the end of the delimiter's line. */
-static const char *skip_document(GString *shown, const char *body, const char *delimiter)
-{
-	const char *line = body;
-
-	while (*line && !ends_document(line, delimiter)) {
-		line = strchrnul(line, '\n');
-		line += *line == '\n';
+	for (int i = 0; i < 2; i++) {
+		at += strspn(at, " ");
+		if (!document->delimiter && g_str_has_prefix(at, "<<") && at[2] != '-') {
+			at += strlen("<<");
+			document->delimiter = take_word(&at, &document->literal);
+		} else if (!document->file && *at == '>') {
+			at += at[1] == '>' ? 2 : 1;
+			document->file = take_word(&at, &quoted);
+		}
 	}
-	leave_out(shown, body, line);
-	const char *end = strchrnul(line, '\n');
-
-	if (end > line)
-		g_string_append_len(g_string_append_c(shown, '\n'), line, MIN(end - line, BOX_AUDIT_TEXT_BYTES));
-	return end;
+	at += strspn(at, " ");
+	if (*at != '\n' || !document->file || !document->delimiter)
+		return NULL;
+	return strstr(document->file, "dev/") || strstr(document->file, "proc/") ? NULL : at + 1;
 }
 
-static char *without_contents(const char *at)
+/* The start of the delimiter's line, or the end of the text. NULL if the shell would act on something before that. */
+static const char *find_end(const char *line, const struct document *document)
+{
+	for (size_t length = strlen(document->delimiter); *line; line += *line == '\n') {
+		const char *end = strchrnul(line, '\n');
+
+		if (end == line + length && strncmp(line, document->delimiter, length) == 0)
+			break;
+		for (; line < end; line++)
+			if (!document->literal && (*line == '`' || *line == '\\' || g_str_has_prefix(line, "$(")))
+				return NULL;
+	}
+	return line;
+}
+
+static bool starts_cat(const char *text, const char *at, struct box_quoting *quoting)
+{
+	const char *before = at;
+
+	while (before > text && before[-1] == ' ')
+		before--;
+	bool is_first = before == text || (strchr("\n;&", before[-1]) && (before - text < 2 || before[-2] != '\\'));
+
+	return is_first && box_script_is_unquoted(quoting, at);
+}
+
+/* A file that the script names again may be one that it runs. */
+static bool is_used(const char *text, const char *opening, const char *end, const struct document *document)
+{
+	g_autofree char *name = g_path_get_basename(document->file);
+
+	for (const char *at = text; (at = strstr(at, name)); at++) {
+		bool is_whole = (at == text || !g_ascii_isalnum(at[-1])) && !g_ascii_isalnum(at[strlen(name)]);
+
+		if (is_whole && (at < opening || at >= end))
+			return true;
+	}
+	return false;
+}
+
+static char *without_documents(const char *text)
 {
 	GString *shown = g_string_new(NULL);
-	GQueue delimiters = G_QUEUE_INIT;
+	struct box_quoting quoting = { .at = text };
+	const char *copied = text;
+	int count = 0;
 
-	while (*at && !is_full(shown)) {
-		size_t run = strspn(at, BASE64), arrows = strspn(at, "<");
-		size_t step = MAX(run + arrows, 1);
-		char *opened = arrows == 2 ? find_delimiter(at) : NULL;
-		g_autofree char *ending = *at == '\n' ? g_queue_pop_head(&delimiters) : NULL;
+	for (const char *at = text; count < MOST_DOCUMENTS && (at = strstr(at, "cat ")); at++) {
+		g_auto(Document) document = { 0 };
+		const char *body = starts_cat(text, at, &quoting) ? read_opening(at + strlen("cat"), &document) : NULL;
+		const char *end = body ? find_end(body, &document) : NULL;
 
-		if (opened)
-			g_queue_push_tail(&delimiters, opened);
-		if (run >= LONG_RUN)
-			leave_out(shown, at, at + run);
-		else
-			g_string_append_len(shown, at, (gssize)MIN(step, BOX_AUDIT_TEXT_BYTES + 1));
-		at = ending ? skip_document(shown, at + 1, ending) : at + step;
+		count += body != NULL;
+		if (!end || end == body || is_used(text, at, end, &document))
+			continue;
+		leave_out(g_string_append_len(shown, copied, body - copied), end - body);
+		copied = quoting.at = end;
+		at = end - 1;
+		if (*end)
+			g_string_append_c(shown, '\n');
 	}
-	g_queue_clear_full(&delimiters, g_free);
+	g_string_append(shown, copied);
+	if (copied > text && box_script_may_run_data(shown->str))
+		g_string_assign(shown, text);
 	return g_string_free(shown, FALSE);
+}
+
+/* Unlike a long path or name, it has letters of both cases and digits, and few slashes. */
+static bool is_encoded(const char *text, const char *run, size_t length)
+{
+	size_t upper = 0, lower = 0, slashes = 0;
+
+	if (length < LONG_RUN || run == text || !strchr("'\" =,", run[-1]) || box_script_starts_command(text, run))
+		return false;
+	for (size_t i = 0; i < length; i++) {
+		upper += g_ascii_isupper(run[i]);
+		lower += g_ascii_islower(run[i]);
+		slashes += run[i] == '/';
+	}
+	return upper > length / 4 && lower > length / 8 && slashes < length / 16;
+}
+
+static char *without_base64(const char *text)
+{
+	GString *shown = g_string_new(NULL);
+	const char *copied = text;
+
+	for (const char *at = text; *at; at += *at != '\0') {
+		size_t run = strspn(at, BASE64);
+
+		if (is_encoded(text, at, run)) {
+			leave_out(g_string_append_len(shown, copied, at - copied), run);
+			copied = at + run;
+		}
+		at += run;
+	}
+	g_string_append(shown, copied);
+	if (copied > text && box_script_may_run_data(shown->str))
+		g_string_assign(shown, text);
+	return g_string_free(shown, FALSE);
+}
+
+static char *without_contents(const char *script)
+{
+	g_autofree char *rest = without_documents(script);
+
+	return without_base64(rest);
+}
+
+static bool is_shell_script(char *const *argv, size_t index)
+{
+	return index == 2 && (g_str_equal(argv[0], "sh") || g_str_equal(argv[0], "bash")) &&
+	       (g_str_equal(argv[1], "-c") || g_str_equal(argv[1], "-lc"));
+}
+
+/* A script is masked before it is quoted, while its own quotes can still be told. */
+static char *join_words(char *const *argv)
+{
+	g_autoptr(GString) shown = g_string_new(NULL);
+
+	for (size_t i = 0; argv && argv[i]; i++) {
+		g_autofree char *script = is_shell_script(argv, i) ? without_contents(argv[i]) : NULL;
+		g_autofree char *masked = script ? box_mask_credentials(script) : NULL;
+		const char *text = script ? script : argv[i];
+		g_autofree char *quoted =
+			*text && !text[strspn(text, PLAIN)] ? NULL : g_shell_quote(masked ? masked : text);
+
+		g_string_append_printf(shown, "%s%s", i ? " " : "", quoted ? quoted : text);
+	}
+	return without_base64(shown->str);
 }
 
 char *box_audit_command_text(const struct box_launch *launch)
 {
-	if (launch->script)
-		return without_contents(launch->script);
-	GString *shown = g_string_new(NULL);
-
-	for (char **word = launch->argv; word && *word && !is_full(shown); word++) {
-		g_autofree char *text = without_contents(*word);
-		g_autofree char *quoted = *text && !text[strspn(text, WORD "@%+=:,./-")] ? NULL : g_shell_quote(text);
-
-		g_string_append_printf(shown, "%s%s", shown->len ? " " : "", quoted ? quoted : text);
-	}
-	return g_string_free(shown, FALSE);
+	return launch->script ? without_contents(launch->script) : join_words(launch->argv);
 }
 
 json_t *box_audit_command(const struct box_launch *launch)

@@ -4,6 +4,7 @@
 #include "common/file.h"
 #include "common/json.h"
 #include "common/layout.h"
+#include "common/mask.h"
 #include "common/rights.h"
 #include "common/text.h"
 
@@ -16,6 +17,8 @@
 #include <unistd.h>
 
 static char *failure;
+static json_t *scope;
+static bool has_written;
 
 char *box_audit_directory(const char *private_path)
 {
@@ -25,21 +28,6 @@ char *box_audit_directory(const char *private_path)
 char *box_audit_file_name(int age)
 {
 	return age ? g_strdup_printf("audit.%d.jsonl", age) : g_strdup("audit.jsonl");
-}
-
-/* In a user's data, root writes as that user, who would otherwise be locked out of the log. */
-static bool act_as_data_owner(struct box_rights *rights, const char *path, GError **error)
-{
-	struct stat st;
-
-	if (geteuid() != 0)
-		return true;
-	box_act_as_self(rights);
-	if (stat(path, &st) == 0)
-		return box_act_as_owner(rights, &st, error);
-	g_autofree char *parent = g_path_get_dirname(path);
-
-	return g_str_equal(parent, path) || act_as_data_owner(rights, parent, error);
 }
 
 static int open_directory(const char *path, GError **error)
@@ -65,7 +53,8 @@ bool box_audit_prepare(const char *private_path, GError **error)
 {
 	g_autofree char *path = box_audit_directory(private_path);
 	g_auto(BoxRights) rights = { 0 };
-	BOX_AUTO_FD int directory = act_as_data_owner(&rights, private_path, error) ? open_directory(path, error) : -1;
+	BOX_AUTO_FD int directory =
+		box_act_as_nearest_owner(&rights, private_path, error) ? open_directory(path, error) : -1;
 
 	return directory >= 0;
 }
@@ -121,6 +110,21 @@ static bool append(int directory, const char *line)
 	return last == '\n' ? box_write_all(fd, line + 1, length - 1) : box_write_all(fd, line, length);
 }
 
+static void mask(json_t *value)
+{
+	g_autofree char *masked = json_is_string(value) ? box_mask_credentials(json_string_value(value)) : NULL;
+	json_t *element;
+	const char *key;
+	size_t i;
+
+	if (masked)
+		json_string_set_nocheck(value, masked);
+	json_array_foreach (value, i, element)
+		mask(element);
+	json_object_foreach (value, key, element)
+		mask(element);
+}
+
 /* Returns whether anything was cut. */
 static bool shorten(json_t *value)
 {
@@ -140,32 +144,75 @@ static bool shorten(json_t *value)
 	return cut;
 }
 
-static char *format_line(const struct box_spec *spec, const char *kind, const json_t *fields)
+json_t *box_audit_rights(const struct box_spec *spec)
+{
+	const char *network = spec->network ? "on" : "off";
+	json_t *mounts = json_array();
+
+	for (guint i = 0; i < spec->mounts->len; i++) {
+		const struct box_mount *mount = spec->mounts->pdata[i];
+		g_autofree char *text =
+			g_strjoin(":", mount->source, mount->target, mount->writable ? "rw" : "ro", NULL);
+
+		json_array_append_new(mounts, box_json_text(text));
+	}
+	return json_pack("{so so sb ss so}", "workspace", box_json_text(spec->workspace), "profile",
+			 box_json_text(spec->profile), "writable", spec->workspace_writable, "network",
+			 spec->allow_hosts ? "listed" : network, "mounts", mounts);
+}
+
+/* Masking comes first, since a cut could leave half of a credential that no longer looks like one. */
+static json_t *make_record(const struct box_spec *spec, const char *kind, const json_t *fields)
 {
 	g_autofree char *now = box_timestamp(g_get_real_time());
-	json_auto_t *record = json_pack("{si ss ss so so}", "version", BOX_AUDIT_VERSION, "time", now, "kind", kind,
-					"tenant", box_json_text(spec->tenant), "session", box_json_text(spec->session));
+	json_t *record = json_pack("{si ss ss so so}", "version", BOX_AUDIT_VERSION, "time", now, "kind", kind,
+				   "tenant", box_json_text(spec->tenant), "session", box_json_text(spec->session));
 	const char *key;
 	json_t *value;
 	bool cut = false;
 
+	if (spec->profile)
+		json_object_update_new(record, box_audit_rights(spec));
 	json_object_update_new(record, json_deep_copy(fields));
+	mask(record);
 	json_object_foreach (record, key, value)
-		cut = shorten(value) || cut;
+		cut = (!g_str_equal(key, "command") && shorten(value)) || cut;
 	if (cut)
 		json_object_set_new(record, "truncated", json_true());
-	g_autofree char *text = box_json_dump(record);
-
-	return g_strconcat("\n", text, "\n", NULL);
+	return record;
 }
 
-static bool write_line(const char *private_path, const char *line, GError **error)
+static bool write_line(const char *private_path, const json_t *record, GError **error)
 {
+	g_autofree char *text = box_json_dump(record);
+	g_autofree char *line = g_strconcat("\n", text, "\n", NULL);
 	g_autofree char *path = box_audit_directory(private_path);
 	g_auto(BoxRights) rights = { 0 };
-	BOX_AUTO_FD int directory = act_as_data_owner(&rights, private_path, error) ? open_directory(path, error) : -1;
+	BOX_AUTO_FD int directory =
+		box_act_as_nearest_owner(&rights, private_path, error) ? open_directory(path, error) : -1;
 
 	return directory >= 0 && (append(directory, line) || box_fail_errno(error, "cannot append in %s", path));
+}
+
+static bool write_record(const char *private_path, json_t *record, GError **error)
+{
+	json_auto_t *command = json_incref(json_object_get(record, "command"));
+	const char *rest = json_string_value(command);
+	size_t left = json_string_length(command);
+
+	if (left <= BOX_AUDIT_COMMAND_BYTES)
+		return write_line(private_path, record, error);
+	for (int part = 1; left > 0; part++) {
+		size_t length = left > BOX_AUDIT_COMMAND_BYTES ? box_utf8_floor(rest, BOX_AUDIT_COMMAND_BYTES) : left;
+
+		json_object_set_new(record, "command", json_stringn_nocheck(rest, length));
+		json_object_set_new(record, "part", json_integer(part));
+		if (!write_line(private_path, record, error))
+			return false;
+		rest += length;
+		left -= length;
+	}
+	return true;
 }
 
 void box_audit(const struct box_spec *spec, const char *kind, json_t *fields)
@@ -173,11 +220,12 @@ void box_audit(const struct box_spec *spec, const char *kind, json_t *fields)
 	json_auto_t *owned = fields;
 	g_autoptr(GError) error = NULL;
 
+	has_written = true;
 	if (!spec->log || !spec->private_path)
 		return;
-	g_autofree char *line = format_line(spec, kind, owned);
+	json_auto_t *record = make_record(spec, kind, owned);
 
-	if (write_line(spec->private_path, line, &error) || failure)
+	if (write_record(spec->private_path, record, &error) || failure)
 		return;
 	failure = g_strdup_printf("the audit log could not be written: %s", error->message);
 	box_warn("%s", failure);
@@ -186,12 +234,32 @@ void box_audit(const struct box_spec *spec, const char *kind, json_t *fields)
 void box_audit_in(const char *tenant, const char *session, const char *kind, json_t *fields)
 {
 	g_autofree char *private_path = box_private_path();
-	struct box_spec spec = { .tenant = (char *)tenant,
-				 .session = (char *)session,
-				 .private_path = private_path,
-				 .log = box_config_bool("log.enabled") };
+	struct box_spec spec = { .private_path = private_path, .log = box_config_bool("log.enabled") };
 
+	if (tenant)
+		json_object_set_new(fields, "tenant", box_json_text(tenant));
+	if (session)
+		json_object_set_new(fields, "session", box_json_text(session));
+	json_object_update_missing(fields, scope);
 	box_audit(&spec, kind, fields);
+}
+
+void box_audit_set_scope(const struct box_spec *spec)
+{
+	json_decref(scope);
+	scope = box_audit_rights(spec);
+	json_object_set_new(scope, "tenant", box_json_text(spec->tenant));
+	json_object_set_new(scope, "session", box_json_text(spec->session));
+}
+
+bool box_audit_has_scope(void)
+{
+	return scope != NULL;
+}
+
+bool box_audit_has_written(void)
+{
+	return has_written;
 }
 
 char *box_audit_take_failure(void)

@@ -311,6 +311,17 @@ static void print_version(void)
 		puts("box " BOX_VERSION);
 }
 
+void (*box_after_command)(const struct box_command *command, char **arguments, const GError *error);
+
+static int run_command(const struct box_command *command, char **arguments, GError **error)
+{
+	int status = command->run(arguments, error);
+
+	if (box_after_command)
+		box_after_command(command, arguments, *error);
+	return status;
+}
+
 static int parse_and_run(struct invocation *run, int argc, char **argv, GError **error)
 {
 	g_autoptr(GPtrArray) words = g_ptr_array_sized_new(argc + 1);
@@ -335,7 +346,7 @@ static int parse_and_run(struct invocation *run, int argc, char **argv, GError *
 		refuse_subcommand(run, NULL, error);
 	else if (check_argument_count(run->command, arguments, error) && check_spare_descriptors(error) &&
 		 load_settings(run->command, error))
-		return run->command->run(arguments, error);
+		return run_command(run->command, arguments, error);
 	return 0;
 }
 

@@ -66,6 +66,9 @@ struct box_command {
 	int (*run)(char **arguments, GError **error);
 };
 
+/* If a program sets this, it is called when a command has run. */
+extern void (*box_after_command)(const struct box_command *command, char **arguments, const GError *error);
+
 /*
  * The main function of every program. The dispatcher passes the verb as argv[0]; run as box-VERB, the verb is
  * `own_verb`. `commands` ends with NULL.

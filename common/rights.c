@@ -59,6 +59,20 @@ bool box_act_as_owner_of(struct box_rights *before, int fd, GError **error)
 	return box_act_as_owner(before, &st, error);
 }
 
+bool box_act_as_nearest_owner(struct box_rights *before, const char *path, GError **error)
+{
+	struct stat st;
+
+	if (geteuid() != 0)
+		return true;
+	box_act_as_self(before);
+	if (stat(path, &st) == 0)
+		return box_act_as_owner(before, &st, error);
+	g_autofree char *parent = g_path_get_dirname(path);
+
+	return g_str_equal(parent, path) || box_act_as_nearest_owner(before, parent, error);
+}
+
 void box_act_as_self(struct box_rights *before)
 {
 	if (geteuid() != 0)

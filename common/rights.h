@@ -23,6 +23,10 @@ typedef struct box_rights {
 G_GNUC_WARN_UNUSED_RESULT bool box_act_as_owner(struct box_rights *before, const struct stat *st, GError **error);
 G_GNUC_WARN_UNUSED_RESULT bool box_act_as_owner_of(struct box_rights *before, int fd, GError **error);
 
+/* The same for the owner of a path or, if it is missing, of the nearest directory above it. So root locks no user out
+ * of that user's data. */
+G_GNUC_WARN_UNUSED_RESULT bool box_act_as_nearest_owner(struct box_rights *before, const char *path, GError **error);
+
 /* Takes root's own rights again, as for box's own files in the middle of work on a user's. */
 void box_act_as_self(struct box_rights *before);
 

@@ -1,5 +1,6 @@
 /* One call of a tool: the operator's spec, the request on stdin and the result on stdout. Declared in common/tool.h. */
 #include "common/activation.h"
+#include "common/audit.h"
 #include "common/input.h"
 #include "common/job.h"
 #include "common/json.h"
@@ -76,7 +77,7 @@ static struct box_spec *join(const json_t *description, const struct box_spec *w
 	return g_steal_pointer(&running);
 }
 
-struct box_spec *box_tool_spec(GError **error)
+static struct box_spec *find_spec(GError **error)
 {
 	g_autoptr(BoxSpec) spec = box_spec_from_flags(error);
 	g_autoptr(GError) failure = NULL;
@@ -94,6 +95,15 @@ struct box_spec *box_tool_spec(GError **error)
 		return box_spec_check_startable(spec, error) ? g_steal_pointer(&spec) : NULL;
 	g_propagate_error(error, g_steal_pointer(&failure));
 	return NULL;
+}
+
+struct box_spec *box_tool_spec(GError **error)
+{
+	struct box_spec *spec = find_spec(error);
+
+	if (spec)
+		box_audit_set_scope(spec);
+	return spec;
 }
 
 static json_t *parse_request(const GString *request, GError **error)
@@ -120,21 +130,22 @@ static json_t *parse_request(const GString *request, GError **error)
 	return NULL;
 }
 
-static json_t *read_arguments(const char *tool, GError **error)
+static json_t *read_arguments(GError **error)
 {
 	g_autoptr(GString) request =
 		box_read_json_input(MAX_REQUEST, "write a large file in parts, with \"mode\": \"append\"", error);
-	json_auto_t *given = request ? parse_request(request, error) : NULL;
 
-	return given ? box_tool_check(tool, given, error) : NULL;
+	return request ? parse_request(request, error) : NULL;
 }
 
 int box_tool_call(const char *tool, box_tool_function *function, GError **error)
 {
-	json_auto_t *arguments = box_tool_check_chosen(tool, error) ? read_arguments(tool, error) : NULL;
+	json_auto_t *given = box_tool_check_chosen(tool, error) ? read_arguments(error) : NULL;
+	json_auto_t *arguments = given ? box_tool_check(tool, given, error) : NULL;
 	g_autoptr(BoxSpec) spec = arguments ? box_tool_spec(error) : NULL;
 	json_auto_t *fields = spec ? function(spec, arguments, error) : NULL;
 
+	box_tool_log(tool, arguments ? arguments : given, spec != NULL, *error);
 	if (!fields)
 		return BOX_EXIT_FAILURE;
 	json_auto_t *result = json_pack("{sb}", "ok", true);

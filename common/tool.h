@@ -37,6 +37,12 @@ typedef json_t *box_tool_function(const struct box_spec *spec, const json_t *arg
 /* All of `box call TOOL` but the function: reads stdin, checks, calls and prints. Returns the exit status. */
 int box_tool_call(const char *tool, box_tool_function *function, GError **error);
 
+/*
+ * Gives this process's call its line in the audit log, unless it has one. `arguments` may be NULL, or unchecked. A call
+ * that never `began` is logged as refused.
+ */
+void box_tool_log(const char *tool, const json_t *arguments, bool began, const GError *error);
+
 /* Every tool takes the same flags, so that a wrapper need not tell them apart. */
 #define BOX_TOOL_COMMAND(tool, summary_text, run_function) \
 	{ \

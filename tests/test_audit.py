@@ -131,20 +131,153 @@ def test_a_named_process_has_a_line_at_each_end(box):
     assert rows(box, "command", "process", "outcome") == [("job", "started"), ("job", "killed")]
 
 
+def logged(box, scripts):
+    """What the log shows of each script. An unknown argument keeps it from running."""
+    for script in scripts:
+        box.run("call", "exec", stdin=json.dumps({"command": script, "nonsense": 1}))
+    return [record["command"] for record in records(box)]
+
+
+BLOB = base64.b64encode(bytes(range(240))).decode()
+
+
 def test_files_inside_a_command_are_left_out(box):
-    blob = base64.b64encode(bytes(range(240))).decode()
     shown = {
         f"cat >a <<'EOF'\n{SECRET}\nEOF\nls": "cat >a <<'EOF'\n[13 bytes left out]\nEOF\nls",
-        f": <<A <<-B\n{SECRET}\nA\n\tb\n\tB": ": <<A <<-B\n[13 bytes left out]\nA\n[3 bytes left out]\n\tB",
-        f": << END\n{SECRET}": ": << END\n[12 bytes left out]",
-        f": '{blob}'": ": '[320 bytes left out]'",
-        ": $((1<<2)) '<<<a'\nls": ": $((1<<2)) '<<<a'\nls",
-        ": " + "é " * 9000: ": " + "é " * 1364 + "é",
+        "cd d && cat <<A >>x.py\nit's\nA\ncat > y <<B\nsh\nB": (
+            "cd d && cat <<A >>x.py\n[5 bytes left out]\nA\ncat > y <<B\n[3 bytes left out]\nB"
+        ),
+        f"cat >b << END\n{SECRET}": "cat >b << END\n[12 bytes left out]",
+        f"echo '{BLOB}' | base64 -d >a": "echo '[320 bytes left out]' | base64 -d >a",
     }
-    for script in shown:
-        box.run("exec", "-s", "a", "-c", script)
-    assert [record["command"] for record in records(box)] == list(shown.values())
-    assert [record.get("truncated") for record in records(box)] == [None] * 5 + [True]
+    assert logged(box, shown) == list(shown.values())
+
+
+def test_no_command_is_hidden(box):
+    scripts = [
+        "echo $((1<<n))\nrm victim",
+        "sh <<EOF\nrm victim\nEOF",
+        "python3 - <<'EOF'\nimport os; os.remove('victim')\nEOF",
+        "cat <<EOF | sh\nrm victim\nEOF",
+        "cat >a <<EOF\n$(rm victim)\nEOF",
+        "cat >a <<EOF\nE\\\nOF\nrm victim\nEOF",
+        "cat >run <<'EOF'\nrm victim\nEOF\nchmod +x run; ./run",
+        "cat >run <<'EOF'\nrm victim\nEOF\nsh r*",
+        "echo '\ncat >a <<EOF\n'; rm victim\nEOF",
+        "# ; cat >a <<EOF\nrm victim\nEOF",
+        f"echo {BLOB} | base64 -d | sh",
+        f"$(echo {BLOB} | base64 -d)",
+        "/" * 200 + "bin/rm victim",
+        "rm " + "a" * 200,
+        ": " + "é " * 9000 + "; rm victim",
+        "TOKEN= rm victim",
+        "TOKEN=$(rm victim)",
+        'TOKEN="$(rm victim)" PASSWORD=`rm other`',
+        "TOKEN=rm; $TOKEN victim",
+        "X=password: rm victim",
+        "X=\\ --token rm victim",
+        "X='Authorization: ' rm victim",
+        "echo --password\nrm victim",
+        "echo 'TOKEN='; rm victim; echo ''",
+        "echo http://a:b;rm victim@",
+        "sort -u a; python3 -u b.py; docker run -u 1000:1000 -p 80:80 c; ssh -p 22 d; sort --key 2",
+        "MAX_TOKENS=5 TOKEN_FILE=a PWD=/b API_KEY=$KEY npm_config_registry_name=c psql --no-password d",
+    ]
+    assert logged(box, scripts) == scripts
+
+
+def test_a_mask_ends_where_a_command_could_start(box):
+    shown = {
+        "TOKEN=a;rm victim": "TOKEN=***;rm victim",
+        "eval TOKEN='a;rm victim'": "eval TOKEN='***;rm victim'",
+        "echo TOKEN='a;rm victim' | sh": "echo TOKEN='***;rm victim' | sh",
+        "echo 'TOKEN='a;rm victim;''": "echo 'TOKEN='***;rm victim;''",
+        'TOKEN="a$(rm victim)"': 'TOKEN="***$(rm victim)"',
+    }
+    assert logged(box, shown) == list(shown.values())
+
+
+def test_a_long_command_goes_on_in_further_lines(box):
+    script = box.write("long", ": é\n" * 120_000 + "rm -f victim")
+    box.out("exec", "--script", script)
+    assert "".join(record["command"] for record in records(box)) == script.read_text()
+    assert rows(box, "command", "part", "outcome") == [(1, "ok"), (2, "ok"), (3, "ok")]
+
+
+def test_credentials_are_masked(box):
+    scripts = [
+        "curl -u bob:@@ -H 'Authorization: Bearer @@' https://u:@@@example.org",
+        'curl -sSu "bob:@@" --user=al:@@ -ubo:@@ -H "X-Api-Key: @@" -H "Cookie: @@" "http://h/?a=1&access_token=@@"',
+        "tool --password @@ --token=@@ --api-key '@@' --client-secret \"@@\" next",
+        "export GITHUB_TOKEN=@@ AWS_SECRET_ACCESS_KEY='@@'; PGPASSWORD=\"@@\" psql; DB_PASS=@@ run",
+        """curl -d '{"user": "a", "password": "@@"}' -d "{\\"token\\":\\"@@\\"}" h""",
+        "mysql -p@@ db; sshpass -p @@ ls; docker login -p @@; redis-cli -a @@",
+        "python3 - <<E\napi_key = '@@'\nE",
+        "echo sk-@@ ghp_@@ AKIA@@ xoxb-@@",
+        "git clone https://x:@@@host/repo",
+    ]
+    masked = [script.replace("@@", "***") for script in scripts]
+    assert logged(box, [script.replace("@@", "Hunter2Hunter2Hunter2") for script in scripts]) == masked
+
+
+def test_a_quoted_credential_is_masked_whole(box):
+    key = f"-----BEGIN PRIVATE KEY-----\n{BLOB[:64]}\n{BLOB[64:80]}\n-----END PRIVATE KEY-----"
+    shown = {
+        "PASSWORD='a b&c$d' run": "PASSWORD='***' run",
+        "psql 'postgres://u:a&b@c@host/db'": "psql 'postgres://u:***@host/db'",
+        "curl -u 'bob:a b' -H 'Cookie: a=1; b=2' h": "curl -u 'bob:***' -H 'Cookie: ***' h",
+        f"echo '{key}'": "echo '-----BEGIN PRIVATE KEY-----\n***-----END PRIVATE KEY-----'",
+    }
+    assert logged(box, shown) == list(shown.values())
+
+
+def test_credentials_are_masked_in_every_field(box):
+    box.run("exec", "--", "sh", "-c", f"TOKEN='{SECRET} {SECRET}' true", "--password", SECRET)
+    box.run("exec", "-s", f"token={SECRET}", "--workdir", f"/token={SECRET}", "true")
+    box.run("fs", "read", f"https://u:{SECRET}@host")
+    box.run("fs", "grep", f"API_KEY={SECRET}")
+    box.run("skill", "activate", f"password={SECRET}")
+    assert len(records(box)) == 5 and SECRET not in log_file(box).read_text()
+
+
+@as_both
+def test_every_call_has_one_line_with_its_workspace_and_rights(box):
+    project = box.write(box.root / "project/a", "text").parent
+    flags = ("-w", project, "--profile", "offline_readonly")
+    calls = [
+        ("read", {"path": "a"}, "ok"),
+        ("read", {"path": "absent"}, "failed"),
+        ("glob", {"pattern": "*"}, "ok"),
+        ("grep", {"pattern": "t"}, "ok"),
+        ("write", {"path": "a", "content": "x"}, "failed"),
+        ("write", {"path": "a", "content": "!", "encoding": "base64"}, "failed"),
+        ("edit", {"path": "a"}, "refused"),
+        ("exec", {"command": "true"}, "ok"),
+        ("exec", {"command": 1}, "refused"),
+        ("activate", {}, "refused"),
+        ("read", "{", "refused"),
+    ]
+    for tool, arguments, _ in calls:
+        box.run("call", tool, *flags, stdin=arguments if isinstance(arguments, str) else json.dumps(arguments))
+    for command in ("read a", "glob *", "grep t a", "read a --offset x"):
+        box.run("fs", *command.split(), *flags)
+    converse(box.spawn("mcp", "serve", *flags), rpc(1, "tools/call", name="absent"))
+    lines = records(box)
+    expected = [(tool, outcome) for tool, _, outcome in calls]
+    expected += [("read", "ok"), ("glob", "ok"), ("grep", "ok"), ("read", "refused")]
+    assert [(each.get("action", "exec"), each["outcome"]) for each in lines[:-2]] == expected
+    assert (lines[13]["pattern"], lines[13]["path"], lines[-1]["tool"]) == ("t", "a", "absent")
+    rights = {"workspace": str(project), "profile": "offline_readonly", "writable": False, "network": "off"}
+    assert all(each.items() >= rights.items() for each in lines[:-2])
+
+
+def test_a_joined_session_is_logged_with_its_own_rights(box):
+    project = box.mkdir(box.root / "project")
+    box.sh("true", "-s", "a", "-w", project, "--network", "on", "--mount", f"{box.home}:/m")
+    box.sh("true", "-s", "a")
+    box.run("fs", "glob", "*", "-s", "a")
+    seen = [(each["workspace"], each["network"], each["mounts"]) for each in records(box)]
+    assert seen == [(str(project), "on", [f"{box.home}:/m:ro"])] * 3
 
 
 def test_commands_are_shown_as_harmless_text(box):
@@ -172,6 +305,7 @@ def test_file_changes(box):
         ("edit", "a", 13, None),
         ("edit", "a", 0, "no_match"),
         ("write", "../b", 0, "outside_workspace"),
+        ("read", "a", None, None),
     ]
     assert SECRET not in log_file(box).read_text().lower()
 

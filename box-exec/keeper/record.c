@@ -41,10 +41,18 @@ void record_free(struct record *record)
 	g_free(record);
 }
 
+/* A caller that joins a session may have asked for less than that has. */
+static void write_line(const struct record *record, json_t *fields)
+{
+	if (keeper.sandbox.spec)
+		json_object_update_new(fields, box_audit_rights(keeper.sandbox.spec));
+	box_audit(record->spec, "command", fields);
+}
+
 void record_refusal(const struct record *record, const GError *error)
 {
 	if (record)
-		box_audit(record->spec, "command", box_audit_refused(json_copy(record->fields), error));
+		write_line(record, box_audit_refused(json_copy(record->fields), error));
 }
 
 void record_start(const struct record *record)
@@ -54,7 +62,7 @@ void record_start(const struct record *record)
 	json_t *fields = json_copy(record->fields);
 
 	json_object_set_new(fields, "outcome", json_string("started"));
-	box_audit(record->spec, "command", fields);
+	write_line(record, fields);
 }
 
 static const char *name_outcome(const struct command *command)
@@ -87,7 +95,7 @@ void record_end(struct command *command)
 		json_object_set(fields, *key, json_object_get(result, *key));
 	if (!command->ended && keeper.end)
 		json_object_set_new(fields, "error", box_json_text(keeper.end->message));
-	box_audit(record->spec, "command", fields);
+	write_line(record, fields);
 	record_free(record);
 }
 

@@ -1,6 +1,7 @@
 #include "common/input.h"
 
 #include "common/file.h"
+#include "common/json-count.h"
 
 #include <errno.h>
 #include <sys/stat.h>
@@ -26,25 +27,6 @@ static bool is_file_longer_than(size_t limit)
 	       st.st_size - lseek(STDIN_FILENO, 0, SEEK_CUR) > (off_t)limit;
 }
 
-/* But for the outermost, each value follows a comma or is the first in its brackets. */
-static size_t count_values(const GString *json)
-{
-	size_t count = 0;
-	bool in_string = false;
-
-	for (size_t i = 0; i < json->len; i++) {
-		char c = json->str[i];
-
-		if (c == '\\')
-			i++;
-		else if (c == '"')
-			in_string = !in_string;
-		else if (!in_string)
-			count += c == ',' || c == '[' || c == '{';
-	}
-	return count;
-}
-
 GString *box_read_json_input(size_t limit, const char *hint, GError **error)
 {
 	bool too_long = is_file_longer_than(limit);
@@ -54,7 +36,7 @@ GString *box_read_json_input(size_t limit, const char *hint, GError **error)
 		box_fail(error, BOX_TOO_LARGE, hint, "the request is over the limit of %zu MiB", limit >> 20);
 	else if (!text)
 		box_fail_to_read_input(error);
-	else if (count_values(text) > MAX_VALUES)
+	else if (box_json_count_values(text->str, text->len) > MAX_VALUES)
 		box_fail(error, BOX_TOO_LARGE, "put the data in a file", "the request holds more than %d values",
 			 MAX_VALUES);
 	else

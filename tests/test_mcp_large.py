@@ -1,10 +1,11 @@
-"""Large and awkward messages through `box mcp serve` and a hosted server's supervisor."""
+"""Large and awkward messages through `box mcp serve`, a hosted server's supervisor and `box langbot serve`."""
 
 import json
 
 import pytest
 
 from harness import proc_file, wait_until
+from langbot_client import Server
 from mcp_server import LEGACY
 from test_mcp_hosting import add, add_raw
 from test_mcp_serve import Http, Stdio, message, serve  # noqa: F401
@@ -13,6 +14,11 @@ from test_mcp_serve import Http, Stdio, message, serve  # noqa: F401
 
 pytestmark = pytest.mark.users("user")
 ECHO = 'answer(result={"content": [], "structuredContent": request["params"]["arguments"]})'
+
+
+def skip_if_sanitized(box):
+    if b"__asan_init" in (box.bin / "box-mcp").read_bytes():
+        pytest.skip("AddressSanitizer holds on to freed memory")
 
 
 def private_mib(pid):
@@ -52,10 +58,19 @@ def test_too_many_values_elsewhere_are_refused_unparsed(box, serve):
 
 @pytest.mark.parametrize("transport", [Stdio, Http])
 def test_the_memory_of_a_large_message_is_given_back(box, serve, transport):
-    if b"__asan_init" in (box.bin / "box-mcp").read_bytes():
-        pytest.skip("AddressSanitizer holds on to freed memory")
+    skip_if_sanitized(box)
     add(box)
     client = serve(transport)
     assert len(client.call("srv__table", count=100_000)["structuredContent"]["rows"]) == 100_000
     assert client.result("ping", many=[{"a": 1}] * 200_000) == {}
     wait_until(lambda: all(private_mib(pid) < 8 for pid, line in box.processes().items() if "mcp" in line.split()[0]))
+
+
+def test_the_langbot_server_gives_it_back_too(box):
+    skip_if_sanitized(box)
+    server = Server(box)
+    client = server.connect()
+    client.call("__ping", {"many": [{}] * 45_000})
+    wait_until(lambda: private_mib(server.process.pid) < 4)
+    client.close()
+    server.stop()

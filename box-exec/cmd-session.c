@@ -1,17 +1,36 @@
 /* box session */
 #include "box-exec/commands.h"
-#include "common/activation.h"
 #include "common/config.h"
 #include "common/json.h"
 #include "common/keeper.h"
 #include "common/layout.h"
 #include "common/mount.h"
 #include "common/relay.h"
+#include "common/session-record.h"
 
 #include <signal.h>
 #include <stdio.h>
 
-static gboolean stop_all;
+static gboolean stop_all, list_all;
+
+/* Enough of a spec to find records by. Either name may be NULL. */
+static struct box_spec *locate(const char *tenant, const char *session)
+{
+	struct box_spec *spec = box_spec_new(tenant);
+
+	spec->session = g_strdup(session);
+	return spec;
+}
+
+static void explain_sleep(const char *tenant, const char *name, GError **error)
+{
+	g_autoptr(BoxSpec) spec = locate(tenant, name);
+	json_auto_t *record = NULL;
+
+	if (box_record_load(spec, &record, NULL) && record)
+		box_refine(error, BOX_SESSION_NOT_FOUND,
+			   "its next command starts it with the settings that `box session list --all` shows");
+}
 
 static json_t *ask_session(const char *op, const char *name, json_t *fields, GError **error)
 {
@@ -19,8 +38,41 @@ static json_t *ask_session(const char *op, const char *name, json_t *fields, GEr
 
 	if (!box_check_session_name(name, error) || !box_choose_tenant(box_flags.tenant, &tenant, error))
 		return NULL;
-	return box_ask(&(struct box_request){ .op = op, .fields = fields, .tenant = tenant, .session = name }, 0,
-		       error);
+	json_t *reply = box_ask(&(struct box_request){ .op = op, .fields = fields, .tenant = tenant, .session = name },
+				0, error);
+
+	if (box_error_is(*error, BOX_SESSION_NOT_FOUND))
+		explain_sleep(tenant, name, error);
+	return reply;
+}
+
+static char *session_key(const json_t *session)
+{
+	return box_keeper_socket_name(box_json_string(session, "tenant"), box_json_string(session, "session_id"));
+}
+
+/* Adds the sessions that have only a record, and says of each whether it is running. */
+static void add_sleeping(json_t *sessions)
+{
+	static const char *const internal[] = { "version", "directories", "given", "started", "told", "automatic" };
+	g_autoptr(BoxSpec) spec = locate(NULL, NULL);
+	g_autoptr(GHashTable) running = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	json_auto_t *records = box_records_list(spec);
+	json_t *session;
+	size_t i;
+
+	json_array_foreach (sessions, i, session) {
+		g_hash_table_add(running, session_key(session));
+		json_object_set_new(session, "running", json_true());
+	}
+	json_array_foreach (records, i, session) {
+		if (!g_hash_table_add(running, session_key(session)))
+			continue;
+		for (size_t field = 0; field < G_N_ELEMENTS(internal); field++)
+			json_object_del(session, internal[field]);
+		json_object_set_new(session, "running", json_false());
+		json_array_append(sessions, session);
+	}
 }
 
 /* Every tenant's, unless one is named: this is the operator's view. */
@@ -28,6 +80,8 @@ static json_t *list_sessions(GError **error)
 {
 	json_t *sessions = box_list_sessions(error);
 
+	if (sessions && list_all)
+		add_sleeping(sessions);
 	for (size_t i = box_flags.tenant ? json_array_size(sessions) : 0; i-- > 0;)
 		if (g_strcmp0(box_json_string(json_array_get(sessions, i), "tenant"), box_flags.tenant) != 0)
 			json_array_remove(sessions, i);
@@ -68,13 +122,14 @@ static int run_list(char **arguments G_GNUC_UNUSED, GError **error)
 	static const char *const columns[][2] = {
 		{ "NAME", "session_id" },           { "TENANT", "tenant" },          { "BACKEND", "backend" },
 		{ "COMMANDS", "running_commands" }, { "LAST USED", "last_used_at" }, { "WORKSPACE", "workspace" },
+		{ "PROFILE", "profile" },           { "RUNNING", "running" },
 	};
 	json_auto_t *sessions = list_sessions(error);
 
 	if (sessions && box_flags.json)
 		box_json_print_new(json_pack("{sb sO}", "ok", true, "sessions", sessions));
 	else if (json_array_size(sessions) > 0)
-		print_objects(sessions, columns, G_N_ELEMENTS(columns));
+		print_objects(sessions, columns, G_N_ELEMENTS(columns) - (list_all ? 0 : 2));
 	return 0;
 }
 
@@ -128,6 +183,7 @@ static int run_show(char **arguments, GError **error)
 static void stop_every_session(json_t *stopped, GError **error)
 {
 	json_auto_t *sessions = list_sessions(error);
+	g_autoptr(BoxSpec) spec = locate(box_flags.tenant, NULL);
 	json_t *session;
 	size_t i;
 
@@ -142,21 +198,22 @@ static void stop_every_session(json_t *stopped, GError **error)
 			json_array_append_new(stopped, json_string(stop.session));
 	}
 	box_keeper_remove_dead_sockets();
-	box_activation_forget_all(box_flags.tenant);
+	box_records_forget_all(spec);
 }
 
-/* A session that has idled out may still have activated skills, and forgetting those counts as stopping it. */
+/* A session that has idled out still has its record, and forgetting that counts as stopping it. */
 static bool stop_session(const char *name, GError **error)
 {
 	g_autofree char *tenant = NULL;
 
 	if (!box_check_session_name(name, error) || !box_choose_tenant(box_flags.tenant, &tenant, error))
 		return false;
-	bool had_skills = box_activation_forget(tenant, name);
+	g_autoptr(BoxSpec) spec = locate(tenant, name);
+	bool had_record = box_record_forget(spec);
 	G_GNUC_UNUSED json_auto_t *reply =
 		box_ask(&(struct box_request){ .op = "stop", .tenant = tenant, .session = name }, 0, error);
 
-	if (had_skills && box_error_is(*error, BOX_SESSION_NOT_FOUND))
+	if (had_record && box_error_is(*error, BOX_SESSION_NOT_FOUND))
 		g_clear_error(error);
 	return !*error;
 }
@@ -209,6 +266,7 @@ static int run_mount(char **arguments, GError **error)
 	/* As a mere field, the spec cannot start the session again if it has just ended. */
 	json_auto_t *fields = json_pack("{so}", "spec", box_spec_to_json(spec));
 
+	json_object_set_new(json_object_get(fields, "spec"), "recorded", json_true());
 	return acknowledge(ask_session("show", arguments[0], fields, error));
 }
 
@@ -233,9 +291,15 @@ static int run_attach(char **arguments, GError **error)
 	return relay.stdout_closed ? 128 + SIGPIPE : box_result_status(json_object_get(reply, "result"));
 }
 
+static const GOptionEntry list_options[] = {
+	BOX_FLAG("all", 0, &list_all, "include those that are not running, but have not been stopped"),
+	G_OPTION_ENTRY_NULL,
+};
+
 const struct box_command session_list_command = {
 	.name = "session list",
 	.summary = "List the running sessions",
+	.options = { list_options },
 	.run = run_list,
 };
 
@@ -256,7 +320,7 @@ static const GOptionEntry stop_options[] = {
 const struct box_command session_stop_command = {
 	.name = "session stop",
 	.arguments = "NAME...",
-	.summary = "End sessions, with their processes, /tmp and $HOME",
+	.summary = "End sessions, and forget their settings",
 	.options = { stop_options },
 	.max_arguments = BOX_ANY_NUMBER,
 	.run = run_stop,

@@ -3,46 +3,29 @@
 #include "common/file.h"
 #include "common/job.h"
 #include "common/json.h"
-#include "common/keeper.h"
 #include "common/layout.h"
 #include "common/mount.h"
+#include "common/session-record.h"
 #include "common/store.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/openat2.h>
 #include <stdlib.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* A record is named after its session's socket, and holds {version, tenant, skills: {NAME: PATH}}. */
-#define SUFFIX ".skills"
-
+/* A record holds {version, tenant, skills: {NAME: PATH}}. */
 enum {
 	VERSION = 1,
 	MAX_RECORD = 16 << 20,
 	STALE_AFTER_SEC = 7 * 86400,
 };
 
-static char *record_name(const char *tenant, const char *session)
-{
-	g_autofree char *socket_name = box_keeper_socket_name(tenant, session);
-
-	return g_strconcat(socket_name, SUFFIX, NULL);
-}
-
-static char *record_path(const struct box_spec *spec)
-{
-	g_autofree char *directory = box_runtime_path(), *name = record_name(spec->tenant, spec->session);
-
-	return g_build_filename(directory, name, NULL);
-}
-
 /* A missing record is an empty one. */
-static json_t *read_record(int records, const char *name, GError **error)
+static json_t *read_record(const char *path, GError **error)
 {
-	g_autoptr(GString) text = box_read_at(records, name, MAX_RECORD);
+	g_autoptr(GString) text = box_read_at(AT_FDCWD, path, MAX_RECORD);
 
 	if (!text && errno == ENOENT)
 		return json_pack("{si s{}}", "version", VERSION, "skills");
@@ -51,7 +34,7 @@ static json_t *read_record(int records, const char *name, GError **error)
 	if (box_json_int(record, "version") == VERSION && json_is_object(json_object_get(record, "skills")))
 		return json_incref(record);
 	box_fail(error, BOX_SESSION_CONFLICT, "clear it with `box session stop`",
-		 "the record of the session's skills, %s, is damaged or from another version of box", name);
+		 "the record of the session's skills, %s, is damaged or from another version of box", path);
 	return NULL;
 }
 
@@ -98,21 +81,14 @@ static struct box_mount *find_again(const struct box_spec *spec, const char *nam
 	return skill ? box_skill_mount(spec, skill, &gone) : NULL;
 }
 
-/* Most sessions have none. This is all that they pay, and the runtime directory is not made for it. */
-static bool has_record(const struct box_spec *spec)
-{
-	g_autofree char *path = record_path(spec);
-
-	return access(path, F_OK) == 0;
-}
-
 bool box_activation_load(struct box_spec *spec, GError **error)
 {
-	if (!spec->session || !has_record(spec))
+	g_autofree char *file = spec->session ? box_record_path(spec, BOX_SKILLS_SUFFIX) : NULL;
+
+	/* Most sessions have none, and this is all that they pay. */
+	if (!file || access(file, F_OK) < 0)
 		return true;
-	g_autofree char *file = record_name(spec->tenant, spec->session);
-	BOX_AUTO_FD int records = box_open_runtime_directory(error);
-	json_auto_t *record = records < 0 ? NULL : read_record(records, file, error);
+	json_auto_t *record = read_record(file, error);
 	const char *name;
 	json_t *path;
 
@@ -127,42 +103,41 @@ bool box_activation_load(struct box_spec *spec, GError **error)
 		box_mount_free(mount);
 	}
 	if (json_array_size(spec->activated) > 0)
-		utimensat(records, file, NULL, 0);
+		utimensat(AT_FDCWD, file, NULL, 0);
 	return record != NULL;
 }
 
+/* Skills go with their session's record. These are of sessions that have none, such as one that never ran a command. */
 static void sweep(int records)
 {
-	g_autoptr(GPtrArray) names = box_list_runtime_directory(records, SUFFIX);
+	g_autoptr(GPtrArray) names = box_list_runtime_directory(records, BOX_SKILLS_SUFFIX);
 
 	for (guint i = 0; names && i < names->len; i++) {
 		const char *name = names->pdata[i];
-		g_autofree char *socket_name = g_strndup(name, strlen(name) - strlen(SUFFIX));
+		g_autofree char *session = g_strdup_printf("%.*s" BOX_RECORD_SUFFIX, (int)strcspn(name, "."), name);
 		struct stat st;
 
 		if (fstatat(records, name, &st, 0) == 0 && time(NULL) - st.st_mtime > STALE_AFTER_SEC &&
-		    faccessat(records, socket_name, F_OK, 0) < 0)
+		    faccessat(records, session, F_OK, 0) < 0)
 			unlinkat(records, name, 0);
 	}
 }
 
 static bool add_to_record(const struct box_spec *spec, const char *name, const char *source, GError **error)
 {
-	g_autofree char *file = record_name(spec->tenant, spec->session);
-	BOX_AUTO_FD int records = box_open_runtime_directory(error);
+	g_autofree char *path = box_record_path(spec, BOX_SKILLS_SUFFIX);
+	BOX_AUTO_FD int records = box_records_lock(spec, error);
 
 	if (records < 0)
 		return false;
-	if (TEMP_FAILURE_RETRY(flock(records, LOCK_EX)) < 0)
-		return box_fail_errno(error, "cannot lock the runtime directory");
 	sweep(records);
-	json_auto_t *record = read_record(records, file, error);
+	json_auto_t *record = read_record(path, error);
 
 	if (!record)
 		return false;
 	json_object_set_new(record, "tenant", box_json_text(spec->tenant));
 	json_object_set_new(json_object_get(record, "skills"), name, json_string(source));
-	g_autofree char *text = box_json_dump(record), *path = record_path(spec);
+	g_autofree char *text = box_json_dump(record);
 
 	return g_file_set_contents_full(path, text, -1, G_FILE_SET_CONTENTS_CONSISTENT, 0600, error);
 }
@@ -194,28 +169,6 @@ bool box_activate(const struct box_spec *spec, const struct box_skill *skill, GE
 		json_array_append_new(spec->activated, json_string(skill->name));
 	box_mount_free(mount);
 	return done;
-}
-
-bool box_activation_forget(const char *tenant, const char *session)
-{
-	g_autofree char *file = record_name(tenant, session);
-	BOX_AUTO_FD int records = box_open_runtime_directory(NULL);
-
-	return records >= 0 && unlinkat(records, file, 0) == 0;
-}
-
-void box_activation_forget_all(const char *tenant)
-{
-	BOX_AUTO_FD int records = box_open_runtime_directory(NULL);
-	g_autoptr(GPtrArray) names = records < 0 ? NULL : box_list_runtime_directory(records, SUFFIX);
-
-	for (guint i = 0; names && i < names->len; i++) {
-		g_autoptr(GError) damaged = NULL;
-		json_auto_t *record = read_record(records, names->pdata[i], &damaged);
-
-		if (!tenant || g_strcmp0(box_json_string(record, "tenant"), tenant) == 0)
-			unlinkat(records, names->pdata[i], 0);
-	}
 }
 
 bool box_skills_add_mounts(struct box_spec *spec, char *const *names, json_t *named, GError **error)

@@ -1,6 +1,6 @@
 /*
- * Which skills a session has activated. The record is a file in the runtime directory, so it needs no running sandbox
- * and outlasts the idle timeout. Every command brings the recorded skills as mounts in its spec.
+ * Which skills a session has activated. The record is a file beside the session's own (common/session-record.h), and
+ * lasts as long, so it needs no running sandbox. Every command brings the recorded skills as mounts in its spec.
  */
 #pragma once
 
@@ -12,11 +12,6 @@ bool box_activation_load(struct box_spec *spec, GError **error);
 
 /* Records a skill for the spec's session, mounts it there if that is running, and adds it to spec->activated. */
 bool box_activate(const struct box_spec *spec, const struct box_skill *skill, GError **error);
-
-/* Returns whether there was a record. */
-bool box_activation_forget(const char *tenant, const char *session);
-/* With a NULL tenant, every tenant's. */
-void box_activation_forget_all(const char *tenant);
 
 /* The read-only mount of a skill from the store, to which the rules of common/mount.h do not apply. */
 struct box_mount *box_skill_mount(const struct box_spec *spec, const struct box_skill *skill, GError **error);

@@ -1,9 +1,11 @@
 #include "common/job.h"
 
 #include "common/audit.h"
+#include "common/idle.h"
 #include "common/json.h"
 #include "common/keeper.h"
 #include "common/link.h"
+#include "common/session-recall.h"
 #include "common/text.h"
 
 #include <stdio.h>
@@ -21,6 +23,8 @@ struct box_job {
 	struct box_link *link; /* NULL once finished */
 	char *tenant, *session, *socket_name;
 	bool logged, may_start, accepted, paused;
+	bool recorded, restarted;
+	GError *unusable_workspace; /* the spec's */
 	int attempts;
 	char *request;
 	GBytes *spawn;
@@ -47,10 +51,51 @@ static void send_request(struct box_job *job, int fd)
 		send_frame(job, BOX_FRAME_SPAWN, g_bytes_get_data(job->spawn, NULL), g_bytes_get_size(job->spawn));
 }
 
+/* The spec is read back from the request, since a second attempt comes when the caller may have freed its own. */
+static bool recall(struct box_job *job, GError **error)
+{
+	json_auto_t *request = json_loads(job->request, JSON_ALLOW_NUL, NULL);
+	g_autoptr(BoxSpec) spec = box_spec_from_json(json_object_get(request, "spec"));
+
+	spec->unusable_workspace = job->unusable_workspace ? g_error_copy(job->unusable_workspace) : NULL;
+	if (!box_session_recall(spec, &job->restarted, error))
+		return false;
+	json_object_update_new(json_object_get(request, "spec"), box_spec_to_private_json(spec));
+	g_free(job->request);
+	job->request = box_json_dump(request);
+	g_clear_error(&job->unusable_workspace);
+	return true;
+}
+
+static int start_session(struct box_job *job, GError **error)
+{
+	int fd;
+
+	while ((fd = box_keeper_connect_or_start(job->socket_name, error)) < 0 && box_error_is(*error, BOX_CAPACITY) &&
+	       box_end_idlest_session())
+		g_clear_error(error);
+	return fd;
+}
+
+/* Only a session that is not running has its record read, so a warm command pays nothing for it. */
+static int connect_or_restart(struct box_job *job, GError **error)
+{
+	int fd = box_keeper_connect(job->socket_name, NULL);
+
+	if (fd >= 0 || (job->recorded && !recall(job, error)))
+		return fd;
+	/* Another client has started it meanwhile, and the record that was read may be that keeper's. */
+	if (job->restarted && (fd = box_keeper_connect(job->socket_name, NULL)) >= 0) {
+		job->restarted = false;
+		return fd;
+	}
+	return start_session(job, error);
+}
+
 static bool reach_session(struct box_job *job, GError **error)
 {
 	g_autoptr(GError) failure = NULL;
-	int fd = (job->may_start ? box_keeper_connect_or_start : box_keeper_connect)(job->socket_name, &failure);
+	int fd = job->may_start ? connect_or_restart(job, &failure) : box_keeper_connect(job->socket_name, &failure);
 
 	job->attempts++;
 	if (fd >= 0)
@@ -121,7 +166,9 @@ struct box_job *box_job_start(const struct box_request *request, const struct bo
 		.tenant = g_strdup(spec ? spec->tenant : request->tenant),
 		.logged = request->launch && (!spec || spec->log),
 		.session = g_strdup(spec ? spec->session : request->session),
-		.may_start = spec && !spec->unusable_workspace,
+		.may_start = spec != NULL,
+		.recorded = spec && spec->recorded,
+		.unusable_workspace = spec && spec->unusable_workspace ? g_error_copy(spec->unusable_workspace) : NULL,
 		.request = encode_request(request),
 		.spawn = request->launch ? box_launch_encode(request->launch, 0) : NULL,
 		.input = g_string_new(NULL),
@@ -130,10 +177,6 @@ struct box_job *box_job_start(const struct box_request *request, const struct bo
 		job->session ? box_keeper_socket_name(job->tenant, job->session) : g_strdup(request->socket_name);
 	if (check_size(job, error) && reach_keeper(job, request, error))
 		return job;
-	if (spec && spec->unusable_workspace && box_error_is(*error, BOX_SESSION_NOT_FOUND)) {
-		g_clear_error(error);
-		box_spec_check_startable(spec, error);
-	}
 	log_failure(job, *error);
 	box_job_free(job);
 	return NULL;
@@ -146,6 +189,7 @@ void box_job_free(struct box_job *job)
 	g_free(job->session);
 	g_free(job->socket_name);
 	g_free(job->request);
+	g_clear_error(&job->unusable_workspace);
 	g_bytes_unref(job->spawn);
 	g_string_free(job->input, TRUE);
 	g_free(job);
@@ -251,6 +295,8 @@ static bool on_frame(void *user, const struct box_frame *frame, const char *payl
 
 	if (frame->type == BOX_FRAME_ACCEPTED) {
 		job->accepted = true;
+		if (job->restarted)
+			box_session_report_restart(job->session);
 		send_waiting_input(job);
 		if (job->handlers->accepted)
 			job->handlers->accepted(job->user);

@@ -71,9 +71,25 @@ char *box_json_dump(const json_t *value)
 	return json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
 }
 
+static const char *result_flag;
+
+void box_json_flag_result(const char *key)
+{
+	result_flag = key;
+}
+
+char *box_json_dump_result(const json_t *value)
+{
+	json_auto_t *flagged = result_flag && json_is_object(value) ? json_copy((json_t *)value) : NULL;
+
+	if (flagged)
+		json_object_set_new(flagged, g_steal_pointer(&result_flag), json_true());
+	return box_json_dump(flagged ? flagged : value);
+}
+
 void box_json_print(const json_t *value)
 {
-	g_autofree char *text = box_json_dump(value);
+	g_autofree char *text = box_json_dump_result(value);
 
 	puts(text);
 }

@@ -2,6 +2,7 @@
 
 #include "common/cli.h"
 #include "common/config.h"
+#include "common/directory-id.h"
 #include "common/file.h"
 #include "common/hosts.h"
 #include "common/json.h"
@@ -39,6 +40,7 @@ static struct box_spec *new_empty(void)
 	spec->mounts = g_ptr_array_new_with_free_func((GDestroyNotify)box_mount_free);
 	spec->given = json_array();
 	spec->activated = json_array();
+	spec->directories = json_object();
 	return spec;
 }
 
@@ -58,6 +60,7 @@ void box_spec_free(struct box_spec *spec)
 	g_ptr_array_unref(spec->mounts);
 	json_decref(spec->given);
 	json_decref(spec->activated);
+	json_decref(spec->directories);
 	g_strfreev(spec->allow_hosts);
 	g_strfreev(spec->bound);
 	g_clear_error(&spec->unusable_workspace);
@@ -229,6 +232,30 @@ static int compare_targets(const void *a, const void *b)
 	return strcmp((*(struct box_mount *const *)a)->target, (*(struct box_mount *const *)b)->target);
 }
 
+void box_spec_sort_mounts(struct box_spec *spec)
+{
+	g_ptr_array_sort(spec->mounts, compare_targets);
+}
+
+static void identify(struct box_spec *spec, const char *source, const char *target)
+{
+	g_autofree char *id = json_object_get(spec->directories, target) ? NULL : box_directory_id(source);
+
+	if (id)
+		json_object_set_new(spec->directories, target, json_string(id));
+}
+
+void box_spec_identify(struct box_spec *spec)
+{
+	identify(spec, spec->workspace, spec->workspace_target);
+	for (guint i = 0; i < spec->mounts->len; i++) {
+		const struct box_mount *mount = spec->mounts->pdata[i];
+
+		if (!box_spec_skill_path(spec, mount->target))
+			identify(spec, mount->source, mount->target);
+	}
+}
+
 bool box_spec_binds(const struct box_spec *spec, const char *skill)
 {
 	return !spec->bound || g_strv_contains((const char *const *)spec->bound, skill);
@@ -288,8 +315,7 @@ static bool apply_mount_flags(struct box_spec *spec, GError **error)
 		if (earlier)
 			g_ptr_array_set_size(spec->mounts, (int)spec->mounts->len - 1);
 	}
-	/* Parents first, so that none hides a mount beneath it. */
-	g_ptr_array_sort(spec->mounts, compare_targets);
+	box_spec_sort_mounts(spec);
 	return true;
 }
 
@@ -340,6 +366,7 @@ struct box_spec *box_spec_from_flags(GError **error)
 		return NULL;
 	}
 	spec->session = g_strdup(box_flags.session);
+	spec->recorded = true;
 	spec->bound = box_bound_skills();
 	insist_on_flags(spec);
 	/* The workspace is late, because it may be created. Mounts are checked against it. */
@@ -393,6 +420,10 @@ json_t *box_spec_to_private_json(const struct box_spec *spec)
 
 	json_object_set_new(json, "log", json_boolean(spec->log));
 	json_object_update_new(json, json_pack("{sO? sb}", "settings", spec->settings, "frugal", spec->frugal));
+	json_object_update_new(json, json_pack("{sb sb sO}", "recorded", spec->recorded, "automatic", spec->automatic,
+					       "activated", spec->activated));
+	if (spec->bound)
+		json_object_set_new(json, "bound", box_json_from_strv(spec->bound));
 	return json;
 }
 
@@ -409,6 +440,11 @@ struct box_spec *box_spec_from_json(const json_t *json)
 	spec->image = g_strdup(box_json_string(json, "image"));
 	spec->settings = json_incref(json_object_get(json, "settings"));
 	spec->frugal = box_json_bool(json, "frugal");
+	spec->recorded = box_json_bool(json, "recorded");
+	spec->automatic = box_json_bool(json, "automatic");
+	json_array_extend(spec->activated, json_object_get(json, "activated"));
+	if (json_is_array(json_object_get(json, "bound")))
+		spec->bound = box_json_to_strv(json_object_get(json, "bound"));
 	spec->log = box_json_bool(json, "log");
 	spec->workspace = g_strdup(box_json_string(json, "workspace"));
 	spec->workspace_target = g_strdup(box_json_string(json, "workspace_target"));

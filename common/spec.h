@@ -32,13 +32,16 @@ typedef struct box_spec {
 	json_t *given; /* names of the fields that were asked for, which a running session must agree with */
 
 	/* These are only in the private JSON. */
-	json_t *settings; /* the docker.* and e2b.* settings by key, as in "e2b.api_key" */
-	bool frugal;      /* a trial, for which nothing may be downloaded or paid for */
+	json_t *settings;  /* the docker.* and e2b.* settings by key, as in "e2b.api_key" */
+	bool frugal;       /* a trial, for which nothing may be downloaded or paid for */
+	bool recorded;     /* the session outlasts its keeper (common/session-record.h); a server's do not */
+	bool automatic;    /* box named the session, after all of its settings */
+	char **bound;      /* the only skills that exist for the caller, sorted; NULL: all */
+	json_t *activated; /* names; see common/activation.h */
 
 	/* These are not in the JSON. */
 	GError *unusable_workspace; /* see box_spec_check_startable */
-	char **bound;               /* the only skills that exist for the caller, sorted; NULL: all */
-	json_t *activated;          /* names; see common/activation.h */
+	json_t *directories;        /* see box_spec_identify */
 } BoxSpec;
 
 /* From the config and its profile alone, with no workspace and no session. */
@@ -84,6 +87,15 @@ const struct box_mount *box_spec_find_mount(const struct box_spec *spec, const c
 
 /* Adds a copy of a mount, in place of any at its target. */
 void box_spec_set_mount(struct box_spec *spec, const struct box_mount *mount);
+
+/* Parents first, so that none hides a mount beneath it. */
+void box_spec_sort_mounts(struct box_spec *spec);
+
+/*
+ * Notes in spec->directories, by target, which directory (common/directory-id.h) the workspace and each mount is, but
+ * for those already noted. Files and skills are left out.
+ */
+void box_spec_identify(struct box_spec *spec);
 
 bool box_spec_binds(const struct box_spec *spec, const char *skill);
 

@@ -70,16 +70,17 @@ def test_activation_outlasts_the_sandbox_but_not_a_stop(box):
 @as_user
 def test_records_are_cleared_and_swept(box):
     put_skill(box, "greet")
-    activate(box, "greet", "-s", "old")
-    [stale] = box.runtime.glob("*.skills")
+    records = box.data / ".box/sessions"
+    activate(box, "greet")
+    [stale] = records.glob("*.skills")
     os.utime(stale, (0, 0))
     activate(box, "greet", "-s", "a")
     activate(box, "greet", "-s", "b")
     assert not stale.exists()
     box.out("session", "stop", "a")
-    assert len(list(box.runtime.glob("*.skills"))) == 1
+    assert len(list(records.glob("*.skills"))) == 1
     box.out("session", "stop", "--all")
-    assert not list(box.runtime.glob("*.skills"))
+    assert not list(records.glob("*.skills"))
 
 
 @as_user

@@ -60,6 +60,8 @@ bool keeper_start(const json_t *spec, GError **error);
 void keeper_end(const char *hint, const char *format, ...) G_GNUC_PRINTF(2, 3);
 /* Notes a use, or that a command has started or finished, and sets the idle timer accordingly. */
 void keeper_touch(void);
+/* Brings the session's record up to date, if it has one. */
+bool keeper_save(GError **error);
 
 /* client.c */
 
@@ -97,6 +99,16 @@ void network_prepare(struct box_launch *launch);
 void network_take_decisions(void);
 /* Sets "refused_hosts" and, if there are any, the sentence "refusal". */
 void network_describe_refusals(const struct command *command, json_t *result);
+
+/* directories.c */
+
+/* Notes which directories the session's workspace and mounts are. Call it again when a mount has been added. */
+void directories_hold(void);
+/*
+ * Fails if the workspace's path, or that of a mount that is `wanted`, now leads to another directory, and sets *moved
+ * if one is at a new path. With `by_path`, for the file tools, so it is for each mount in the workspace.
+ */
+bool directories_follow(const struct box_spec *wanted, bool by_path, bool *moved, GError **error);
 
 /* disk.c */
 

@@ -5,7 +5,9 @@
 #include "box-exec/tag.h"
 #include "common/acceptor.h"
 #include "common/file.h"
+#include "common/idle.h"
 #include "common/keeper.h"
+#include "common/session-record.h"
 
 #include <fcntl.h>
 #include <glib-unix.h>
@@ -39,9 +41,24 @@ void keeper_end(const char *hint, const char *format, ...)
 		box_fail(&keeper.end, BOX_SESSION_LOST, hint, "%s", cause);
 }
 
+static bool has_record(void)
+{
+	return listener.open && keeper.sandbox.spec->recorded;
+}
+
+/* A session that box named loses no settings without its record, so a full disk need not keep it from starting. */
+bool keeper_save(GError **error)
+{
+	const struct box_spec *spec = keeper.sandbox.spec;
+
+	return !has_record() || box_record_save_started(spec, spec->automatic ? NULL : error) || spec->automatic;
+}
+
 static gboolean on_idle(void *user G_GNUC_UNUSED)
 {
 	idle_timer = 0;
+	/* Records are dropped in the order of their last use. */
+	keeper_save(NULL);
 	keeper_end(NULL, "the session was idle");
 	return G_SOURCE_REMOVE;
 }
@@ -57,6 +74,8 @@ void keeper_touch(void)
 		limits_set_busy(keeper.sandbox.limits, busy);
 	if (keeper.disk)
 		disk_watch_set_busy(keeper.disk, busy);
+	if (spec->automatic && listener.name)
+		utimensat(BOX_KEEPER_RUNTIME_DIRECTORY, listener.name, NULL, 0);
 	if (!busy && spec->session && !spec->persistent)
 		idle_timer = g_timeout_add(MIN(spec->ttl_sec * 1000, G_MAXINT), on_idle, NULL);
 }
@@ -89,6 +108,8 @@ static gboolean on_sweep(void *user G_GNUC_UNUSED)
 {
 	if (!keeper.end && scratch_remove_leftovers(&keeper.sandbox))
 		box_keeper_remove_dead_sockets();
+	if (!keeper.end && has_record())
+		box_records_prune(keeper.sandbox.spec);
 	return G_SOURCE_REMOVE;
 }
 
@@ -128,9 +149,14 @@ bool keeper_start(const json_t *spec, GError **error)
 	if (listener.open) {
 		listener.name = box_keeper_socket_name(sandbox->spec->tenant, sandbox->spec->session);
 		listener.inode = socket_inode();
+		directories_hold();
 	}
-	if (!scratch_create(sandbox, error) || !start_with_notices(sandbox, error) || !network_start(error))
+	if (!scratch_create(sandbox, error) || !start_with_notices(sandbox, error) || !network_start(error) ||
+	    !keeper_save(error))
 		return false;
+	if (sandbox->spec->automatic &&
+	    fchmodat(BOX_KEEPER_RUNTIME_DIRECTORY, listener.name, BOX_SOCKET_GIVES_WAY | S_IRWXU, 0) < 0)
+		return box_fail_errno(error, "cannot mark the session's socket");
 	keeper.tag = tag_for_session(g_ascii_strtoull(sandbox->id, NULL, 16));
 	if (sandbox->spec->disk_mb)
 		keeper.disk = disk_watch_new(sandbox, &disk_handlers);
@@ -148,6 +174,14 @@ static gboolean on_reason_to_end(int fd G_GNUC_UNUSED, GIOCondition condition G_
 {
 	keeper_end(NULL, "%s", (const char *)cause);
 	return G_SOURCE_REMOVE;
+}
+
+/* Its name was made for that server, so nobody will ask for it again. */
+static gboolean on_owner_gone(int fd, GIOCondition condition, void *cause)
+{
+	if (keeper.init && keeper.sandbox.spec->automatic)
+		box_record_forget(keeper.sandbox.spec);
+	return on_reason_to_end(fd, condition, cause);
 }
 
 static bool adopt(int fd)
@@ -198,8 +232,7 @@ int keeper_main(void)
 	setsid();
 	watch_signals();
 	if (owned)
-		g_unix_fd_add(BOX_KEEPER_OWNER, G_IO_IN, on_reason_to_end,
-			      "the server that owned the session has ended");
+		g_unix_fd_add(BOX_KEEPER_OWNER, G_IO_IN, on_owner_gone, "the server that owned the session has ended");
 	keeper.commands = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)command_free);
 	client_add(BOX_KEEPER_FIRST_CLIENT);
 	while (!keeper.end)

@@ -1,6 +1,7 @@
 /* The requests that a keeper serves. */
 #include "box-exec/keeper/keeper.h"
 #include "common/json.h"
+#include "common/session-record.h"
 #include "common/text.h"
 
 static json_t *describe_enforcement(void)
@@ -52,6 +53,9 @@ static bool add_missing_mounts(const GPtrArray *wanted, GError **error)
 		box_spec_set_mount(sandbox->spec, mount);
 		json_decref(keeper.enforcement);
 		keeper.enforcement = describe_enforcement();
+		directories_hold();
+		if (!keeper_save(error))
+			return false;
 	}
 	return true;
 }
@@ -86,6 +90,15 @@ static bool check_owner(const char *claimed, GError **error)
 			"the session \"%s\" was started by someone else", keeper.sandbox.spec->session);
 }
 
+/* LangBot's requests are left alone: nobody there could stop a session that refuses them. */
+static bool check_directories(const struct box_spec *wanted, bool by_path, GError **error)
+{
+	bool moved = false;
+
+	return !wanted->recorded ||
+	       (directories_follow(wanted, by_path, &moved, error) && (!moved || keeper_save(error)));
+}
+
 static bool apply_spec(const json_t *json, GError **error)
 {
 	if (!keeper.init) {
@@ -97,13 +110,22 @@ static bool apply_spec(const json_t *json, GError **error)
 	g_autoptr(BoxSpec) wanted = box_spec_from_json(json);
 
 	keeper_touch();
-	return box_spec_check_agreement(keeper.sandbox.spec, wanted, error) &&
+	return check_directories(wanted, false, error) &&
+	       box_spec_check_agreement(keeper.sandbox.spec, wanted, error) &&
 	       (!box_json_bool(json, "no_other_skills") || withdraw_other_skills(wanted, error)) &&
 	       add_missing_mounts(wanted->mounts, error);
 }
 
-static bool serve_show(struct client *client, struct box_launch *launch G_GNUC_UNUSED, GError **error G_GNUC_UNUSED)
+/* A tool says that this is a `use`, and which directories it `wanted`. */
+static bool serve_show(struct client *client, struct box_launch *launch G_GNUC_UNUSED, GError **error)
 {
+	const json_t *asked = json_object_get(client->request, "wanted");
+	g_autoptr(BoxSpec) wanted = asked ? box_spec_from_json(asked) : NULL;
+
+	if (box_json_bool(client->request, "use"))
+		keeper_touch();
+	if (wanted && !check_directories(wanted, box_json_bool(client->request, "by_path"), error))
+		return false;
 	client_reply(client, json_pack("{sb so}", "ok", true, "session", describe_session()));
 	return true;
 }
@@ -143,7 +165,18 @@ static bool serve_kill(struct client *client, struct box_launch *launch G_GNUC_U
 static bool serve_stop(struct client *client, struct box_launch *launch G_GNUC_UNUSED, GError **error G_GNUC_UNUSED)
 {
 	client->awaits_end = true;
+	if (keeper.sandbox.spec->recorded)
+		box_record_forget(keeper.sandbox.spec);
 	keeper_end(NULL, "the session \"%s\" was stopped", keeper.sandbox.spec->session);
+	return true;
+}
+
+static bool serve_give_way(struct client *client, struct box_launch *launch G_GNUC_UNUSED, GError **error)
+{
+	if (!keeper.sandbox.spec->automatic || g_hash_table_size(keeper.commands) > 0)
+		return box_fail(error, BOX_BUSY, NULL, "the session is in use");
+	client->awaits_end = true;
+	keeper_end(NULL, "the session was idle, and gave way to another");
 	return true;
 }
 
@@ -163,7 +196,7 @@ static const struct operation {
 	{ "run", serve_run, .has_launch = true },          { "detach", serve_detach, .has_launch = true },
 	{ "attach", serve_attach, .has_launch = false },   { "kill", serve_kill, .has_launch = false },
 	{ "show", serve_show, .in_every_protocol = true }, { "stop", serve_stop, .in_every_protocol = true },
-	{ "watch", serve_watch, .has_launch = false },
+	{ "watch", serve_watch, .has_launch = false },     { "give_way", serve_give_way, .has_launch = false },
 };
 
 static const struct operation *find_operation(const json_t *request)

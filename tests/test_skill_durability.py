@@ -14,7 +14,7 @@ CALL = re.compile(r"^\d+ +(\w+)\((.*)\) += \d+$", re.MULTILINE)
 def trace(box, *args, stdin=None):
     """Each ("sync", PATH), ("move", FROM, TO) and ("delete", PATH) that comes before the answer."""
     log = box.home / "trace"
-    calls = "trace=fsync,renameat,renameat2,linkat,unlinkat,write"
+    calls = "trace=fsync,syncfs,renameat,renameat2,linkat,unlinkat,write"
     box.env["ASAN_OPTIONS"] += ":detect_leaks=0"  # LeakSanitizer does not work under a tracer
     box.json(*args, stdin=json.dumps(stdin), wrapper=("strace", "-fzys999", "-e", calls, "-o", log), status=0)
     events = []
@@ -24,6 +24,8 @@ def trace(box, *args, stdin=None):
             return events
         if name == "fsync":
             events.append(("sync", re.search("<(.*?)>", arguments)[1]))
+        elif name == "syncfs":
+            events.append(("syncfs",))
         elif name != "write":
             events.append(("delete" if name == "unlinkat" else "move", *paths))
     pytest.fail("there was no answer")
@@ -67,6 +69,14 @@ def test_install_update_and_remove(box):
 def test_register_skill(box):
     write_source(box)
     check_commit(box, trace(box, "call", "register_skill", stdin={"path": "one"}))
+
+
+def test_many_files_are_synced_in_one_call(box):
+    files = {f"{name}/SKILL.md": skill_md(name) for name in "ab"}
+    files |= {f"a/{number}": "" for number in range(200)}
+    events = trace(box, "skill", "install", box.write("many.zip", zip_of(files)))
+    assert events.count(("syncfs",)) == 1 and events.index(("syncfs",)) < last_move(events, "/skills/a")
+    assert len(synced(events)) < 20
 
 
 def test_langbot_s_routes(box):

@@ -23,6 +23,10 @@
 /* LangBot's scan enters hidden directories, but none deeper than six. */
 #define OUT_OF_SIGHT "_/_/_/_/_"
 
+enum {
+	MOST_SYNCED_SINGLY = 100
+};
+
 const struct box_tree_limits stage_limits = { .bytes = 2ULL << 30, .entries = 200000, .depth = 64 };
 
 /* For box's own directories, which no source's limits should count. */
@@ -155,6 +159,7 @@ struct box_skill *stage_copy(struct stage *stage, int source, const char *path, 
 	BOX_AUTO_FD int package = stage_directory(stage, slot, error);
 
 	stage->tree.root = package;
+	stage->synced = false;
 	if (package < 0 ||
 	    !copy_package(&stage->tree, source, path, g_str_equal(path, ".") ? slot : path, stage->store, error))
 		return NULL;
@@ -231,23 +236,19 @@ static int open_parent(const struct stage *stage, const char *directory)
 	return box_openat2(stage->store, parent, O_PATH | O_DIRECTORY, 0, RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
 }
 
-static bool start_writing(const struct walk_entry *entry, void *user G_GNUC_UNUSED, GError **error G_GNUC_UNUSED)
-{
-	sync_file_range(entry->fd, 0, 0, SYNC_FILE_RANGE_WRITE);
-	return true;
-}
-
-static bool finish_writing(const struct walk_entry *entry, void *user G_GNUC_UNUSED, GError **error)
+static bool sync_entry(const struct walk_entry *entry, void *user G_GNUC_UNUSED, GError **error)
 {
 	return (S_ISDIR(entry->st.st_mode) ? box_sync_directory(entry->fd) : fsync(entry->fd) == 0) ||
 	       box_fail_errno(error, "cannot write %s to disk", entry->path);
 }
 
-/* With every file on its way first, a journal commits once. syncfs would also wait for all that sandboxes write. */
-static bool sync_slot(const struct stage *stage, const char *slot, GError **error)
+/* Each fsync flushes the disk's cache, while one syncfs waits for all that sandboxes have written too. */
+static bool sync_slot(struct stage *stage, const char *slot, GError **error)
 {
-	return walk_package(stage->directory, slot, start_writing, NULL, error) &&
-	       walk_package(stage->directory, slot, finish_writing, NULL, error);
+	if (stage->tree.entries <= MOST_SYNCED_SINGLY)
+		return walk_package(stage->directory, slot, sync_entry, NULL, error);
+	stage->synced = stage->synced || syncfs(stage->directory) == 0;
+	return stage->synced || box_fail_errno(error, "cannot write %s to disk", slot);
 }
 
 /* Both ends of a rename, before the package that it took out of the store is deleted. */

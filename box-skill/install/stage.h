@@ -21,6 +21,7 @@ typedef struct stage {
 	struct box_tree tree; /* the owner, and the limits that all copies share */
 	int home, claim, lock;
 	char *name;
+	bool synced;          /* every slot is on the disk */
 	char *lfs_repository; /* on GitHub, for the files that Git LFS pointers stand for; NULL refuses those */
 } Stage;
 

@@ -3,6 +3,7 @@
 #include "common/file.h"
 #include "common/job.h"
 #include "common/json.h"
+#include "common/langbot-store.h"
 #include "common/layout.h"
 #include "common/mount.h"
 #include "common/session-record.h"
@@ -74,7 +75,8 @@ static struct box_mount *find_again(const struct box_spec *spec, const char *nam
 {
 	g_autoptr(GError) gone = NULL;
 
-	if (path && is_still_at(name, path))
+	/* A revision of LangBot's stays where it is when the skill is changed or deleted. */
+	if (path && !box_langbot_store_holds(path) && is_still_at(name, path))
 		return mount_at(spec, name, path);
 	g_autoptr(BoxSkill) skill = box_store_find(spec->tenant, name, spec->bound, &gone);
 

@@ -51,6 +51,15 @@ def test_the_current_revisions_are_the_skills(box, store):
     assert "New." in box.out("exec", "--skill", "pdf", "-c", "cat /workspace/.skills/pdf/SKILL.md")
 
 
+def test_a_session_follows_an_activated_skill_to_its_new_revision(box, store):
+    publish(box, store, "pdf", "Old.")
+    box.out("skill", "activate", "-s", "chat", "pdf")
+    show = ["exec", "-s", "chat", "-c", "cat /workspace/.skills/pdf/SKILL.md"]
+    assert "Old." in box.out(*show)
+    publish(box, store, "pdf", "New.")
+    assert "New." in box.out(*show)
+
+
 def test_a_plain_directory_that_langbot_ignores_is_marked_and_can_be_removed(box, store):
     box.write(store / "late/SKILL.md", document("late", "Copied in."))
     assert "LangBot does not have this skill" in box.run("skill", "list", check=True).stderr

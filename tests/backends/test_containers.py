@@ -51,12 +51,13 @@ def test_submounts_are_there_and_as_writable_as_their_parents(box, engine):
 
 def test_detach_keys_are_input_like_any_other(box):
     """Podman reads 32 KiB at a time, and takes a Ctrl-P that comes by itself for the start of its keys."""
-    process = box.start("echo ready; cat")
-    for length in range((32 << 10) - 16, (32 << 10) + 2):
-        data = b"x" * length + b"\x10"
-        send(process, data)
-        assert read_until(process.stdout, b"\x10") == data
-    assert process.communicate(b"\x11\x10\x11end", PATIENCE)[0] == b"\x11\x10\x11end"
+    process = box.start("echo ready; while read -r n; do echo go; head -c $n | tail -c 2; done")
+    for length in range((32 << 10) - 13, (32 << 10) - 9):  # with a frame's header, one is a byte over
+        send(process, b"%d\n" % length)
+        read_until(process.stdout, b"go\n")
+        send(process, b"x" * (length - 1) + b"\x10")
+        assert read_until(process.stdout, b"\x10") == b"x\x10"
+    assert process.communicate(b"2\n\x10\x11", PATIENCE)[0] == b"go\n\x10\x11"
 
 
 @contextlib.contextmanager
@@ -97,5 +98,5 @@ def test_nothing_runs_on_a_swapped_mount(box, engine, flag):
     with before_creation(box, engine, swap) as env:
         argument = meant if flag == "--workspace" else f"{meant}:/m:rw"
         failure = box.json("exec", flag, argument, "-c", "touch ran /m/ran", status=125, env=env)
-    assert failure["code"] == "bad_mount" and str(meant) in failure["error"]
+    assert failure["code"] == "bad_mount" and str(meant) in failure["error"], failure
     assert list(box.root.rglob("ran")) == []

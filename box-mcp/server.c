@@ -269,11 +269,15 @@ static bool give_cache(const char *name, const json_t *server, struct box_spec *
 	if (!may_keep_files(spec))
 		return true;
 	g_autofree char *place = cache_name(name, server);
-	BOX_AUTO_FD int directory = registry_open_directory(place, error);
-	g_autofree char *path = directory < 0 ? NULL : registry_place(place, error);
+	g_autofree char *above = g_path_get_dirname(place);
+	/* The cache itself may come to belong to the sandbox's user. */
+	BOX_AUTO_FD int caches = registry_open_directory(above, error);
+	g_autofree char *path = caches < 0 ? NULL : registry_place(place, error);
 
 	if (!path)
 		return false;
+	if (mkdir(path, 0700) < 0 && errno != EEXIST)
+		return box_fail_errno(error, "cannot make the server's cache, %s", path);
 	g_autofree char *source = box_resolve_existing(path);
 	const char *inside = visible_everything(spec) ? source : BOX_HOME "/.cache";
 	g_autofree char *npm = g_build_filename(inside, "npm", NULL);

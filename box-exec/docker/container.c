@@ -7,7 +7,9 @@
 #include "box-exec/docker/leftovers.h"
 #include "box-exec/docker/mounts.h"
 #include "box-exec/provider/serve.h"
+#include "common/file.h"
 #include "common/json.h"
+#include "common/mount.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -27,6 +29,21 @@ static struct owner choose_owner(void)
 	if (provider.spec->workspace)
 		stat(provider.spec->workspace, &st);
 	return (struct owner){ st.st_uid, st.st_uid != 0 && st.st_gid == 0 ? NO_GROUP : st.st_gid };
+}
+
+/* An engine maps no ids, so root gives the sandbox's user what box keeps for it, such as a hosted server's home. */
+static bool hand_over_own_mounts(struct owner owner, GError **error)
+{
+	g_autofree char *private = box_resolve_existing(provider.spec->private_path);
+
+	for (guint i = 0; geteuid() == 0 && i < provider.spec->mounts->len; i++) {
+		const struct box_mount *mount = provider.spec->mounts->pdata[i];
+		const char *inside = box_path_beneath(mount->source, private);
+
+		if (mount->writable && inside && *inside && lchown(mount->source, owner.uid, owner.gid) < 0)
+			return box_fail_errno(error, "cannot give %s to the sandbox's user", mount->source);
+	}
+	return true;
 }
 
 /* What an engine is, and which limits it can hold. */
@@ -222,5 +239,5 @@ bool container_create(const char *name, GError **error)
 	json_auto_t *config =
 		new_config(image, podman ? podman_traits(info.answer) : docker_traits(info.answer), owner, labels);
 
-	return create(name, config, owner, error);
+	return hand_over_own_mounts(owner, error) && create(name, config, owner, error);
 }

@@ -69,6 +69,13 @@ def test_root_runs_as_the_workspaces_owner(box):
     assert (made.st_uid, made.st_gid) == (12345, 12346)
 
 
+@pytest.mark.users("root")
+def test_roots_hosted_server_can_write_its_home_and_cache(box):
+    script = 'for dir in ~ "$XDG_CACHE_HOME"; do echo >>"$dir/n"; wc -l <"$dir/n" >&2; done'
+    for count in "12":
+        assert box.run("mcp", "run", "--", "sh", "-c", script, check=True).stderr.split() == [count, count]
+
+
 def test_limits_hold_and_their_hits_are_reported(box, engine):
     flags = ["-s", "s", "--memory", 64, "--pids", 20, "--cpus", 0.5]
     hungry = box.json("exec", *flags, "--", "python3", "-c", "b'x' * (200 << 20)")

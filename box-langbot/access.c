@@ -2,6 +2,7 @@
 
 #include "box-langbot/peer.h"
 #include "common/config.h"
+#include "common/history.h"
 #include "common/layout.h"
 #include "common/token.h"
 
@@ -128,6 +129,8 @@ bool fence_observe(const char *tenant, json_int_t generation, GError **error)
 		return box_fail(error, BOX_PERMISSION_DENIED, "raise box.limits.max_admission_records",
 				"this server already knows %u workspaces, which is its limit",
 				g_hash_table_size(generations));
+	if (!current && !box_history_note_tenant(tenant, error))
+		return false;
 	if (generation > current)
 		g_hash_table_insert(generations, g_strdup(tenant), g_memdup2(&generation, sizeof(generation)));
 	return true;

@@ -8,6 +8,7 @@
 #include "common/layout.h"
 #include "common/mount.h"
 #include "common/profile.h"
+#include "common/protect.h"
 #include "common/setting.h"
 
 #include <errno.h>
@@ -75,14 +76,15 @@ bool order_make_workspace(struct order *order, GError **error)
 	struct box_spec *spec = order->spec;
 
 	if (!order->host_path)
-		return true;
+		return box_protect_admit(spec, error);
 	g_autofree char *resolved = box_resolve_existing(order->host_path);
 
 	/* Once before anything is created, and once on what will be mounted. */
 	if (!check_path(order->host_path, resolved, spec->tenant, error))
 		return false;
 	spec->workspace = box_mount_make_workspace(order->host_path, spec->tenant, error);
-	return spec->workspace ? check_path(order->host_path, spec->workspace, spec->tenant, error)
+	return spec->workspace ? check_path(order->host_path, spec->workspace, spec->tenant, error) &&
+					 box_protect_admit(spec, error)
 			       : explain_refusal(order->host_path, error);
 }
 

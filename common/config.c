@@ -237,9 +237,11 @@ static bool is_there(const char *path)
 	return lstat(path, &st) == 0;
 }
 
+static const char system_file[] = "/etc/box/config.yaml";
+
 static bool read_usual_file(GError **error)
 {
-	const char *named = g_getenv("BOX_CONFIG"), *system_file = "/etc/box/config.yaml";
+	const char *named = g_getenv("BOX_CONFIG");
 
 	if (named && *named)
 		return read_file(named, error);
@@ -248,6 +250,29 @@ static bool read_usual_file(GError **error)
 	if (user_file[0] == '/' && is_there(user_file))
 		return read_file(user_file, error);
 	return !is_there(system_file) || read_file(system_file, error);
+}
+
+char **box_config_directories(void)
+{
+	char *directories[] = { xdg_path("XDG_CONFIG_HOME", ".config", "box"),
+				g_build_filename(g_get_home_dir(), ".config", "box", NULL), NULL };
+
+	return g_memdup2(directories, sizeof(directories));
+}
+
+char **box_config_files(void)
+{
+	g_autoptr(GStrvBuilder) files = g_strv_builder_new();
+	g_autofree char *user_file = xdg_path("XDG_CONFIG_HOME", ".config", "box/config.yaml");
+	const char *named = g_getenv("BOX_CONFIG");
+	g_autofree char *named_file = named && *named ? box_absolute_path(named, NULL) : NULL;
+
+	g_strv_builder_add_many(files, user_file, system_file, NULL);
+	if (named_file)
+		g_strv_builder_add(files, named_file);
+	if (loaded_file)
+		g_strv_builder_add(files, loaded_file);
+	return g_strv_builder_end(files);
 }
 
 static bool read_variable(const char *assignment, GError **error)

@@ -9,6 +9,10 @@
 /* Reads the file (`path`, or when NULL the usual places) and the variables. Unknown keys are warned about. */
 bool box_config_load(const char *path, GError **error);
 
+/* Where a later call may look for the file: the user's directories for it, and the files. They need not exist. */
+char **box_config_directories(void);
+char **box_config_files(void);
+
 /* Sets one key from a flag such as "--profile", with the same checks as a value from the file. */
 bool box_config_set(const char *key, const char *text, const char *flag, GError **error);
 

@@ -2,6 +2,8 @@
 
 #include "common/config.h"
 #include "common/file.h"
+#include "common/history.h"
+#include "common/route.h"
 #include "common/setting.h"
 #include "common/text.h"
 
@@ -44,6 +46,42 @@ static bool collect_tenants(const char *root_key, const char *prefix, GPtrArray 
 	return true;
 }
 
+/*
+ * A project in the workspace may have a tenants/ of its own, so there only LangBot's kind of name counts. Once a
+ * command could have made one, it counts only if it is on record. The store alone will not do: LangBot may keep a
+ * tenant's skills elsewhere.
+ */
+static bool collect_workspace_tenants(GPtrArray *tenants, GError **error)
+{
+	if (!collect_tenants("local.default_workspace", "ws-", tenants, error))
+		return false;
+	if (tenants->len == 0)
+		return true;
+	/* After the listing, so that no sandbox can start and make one in between. */
+	g_autofree char *path = g_build_filename(box_config_string("local.default_workspace"), "tenants", NULL);
+	g_auto(BoxRoute) route = box_route_trace(path);
+	g_autofree char *written = box_history_find_written(route.resolved);
+
+	for (guint i = written ? tenants->len : 0; i-- > 0;)
+		if (!box_history_has_tenant(tenants->pdata[i]))
+			g_ptr_array_remove_index_fast(tenants, i);
+	return true;
+}
+
+bool box_note_writable(const char *path, GError **error)
+{
+	g_autoptr(GPtrArray) tenants = g_ptr_array_new_with_free_func(g_free);
+
+	if (box_history_has_written(path))
+		return true;
+	if (!collect_workspace_tenants(tenants, error))
+		return false;
+	for (guint i = 0; i < tenants->len; i++)
+		if (!box_history_note_tenant(tenants->pdata[i], error))
+			return false;
+	return box_history_note_written(path, error);
+}
+
 static bool refuse_to_choose(const GPtrArray *sorted, GError **error)
 {
 	g_autoptr(GString) names = g_string_new(sorted->pdata[0]);
@@ -67,12 +105,7 @@ bool box_choose_tenant(const char *requested, char **tenant, GError **error)
 	}
 	g_autoptr(GPtrArray) found = g_ptr_array_new_with_free_func(g_free);
 
-	/*
-	 * A project in the workspace may have a tenants/ of its own, so there only LangBot's kind of name counts. A
-	 * command could make one too, but the store alone will not do: LangBot may keep a tenant's skills elsewhere.
-	 */
-	if (!collect_tenants("local.default_workspace", "ws-", found, error) ||
-	    !collect_tenants("local.skills_root", "", found, error))
+	if (!collect_workspace_tenants(found, error) || !collect_tenants("local.skills_root", "", found, error))
 		return false;
 	if (found->len == 0)
 		return true;
@@ -95,7 +128,7 @@ char *box_skills_path(const char *tenant)
 
 char *box_private_path(void)
 {
-	return g_build_filename(box_config_string("local.host_root"), ".box", NULL);
+	return g_build_filename(box_config_string("local.host_root"), BOX_PRIVATE_DIRECTORY, NULL);
 }
 
 char *box_runtime_path(void)

@@ -9,6 +9,12 @@
  */
 bool box_choose_tenant(const char *requested, char **tenant, GError **error);
 
+/*
+ * Call this before a sandbox or a file tool can write in a resolved path. The tenants that are there by then go on
+ * record as real, and what appears in that path later is not trusted.
+ */
+bool box_note_writable(const char *path, GError **error);
+
 /* A tenant's directories; the tenant may be NULL. Neither is created. */
 char *box_workspace_path(const char *tenant);
 char *box_skills_path(const char *tenant);

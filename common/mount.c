@@ -2,9 +2,11 @@
 
 #include "common/config.h"
 #include "common/file.h"
+#include "common/history.h"
 #include "common/layout.h"
 #include "common/profile.h"
 #include "common/rights.h"
+#include "common/route.h"
 #include "common/setting.h"
 
 #include <errno.h>
@@ -153,6 +155,29 @@ static bool check_kind(const struct source *source, GError **error)
 	       refuse(source, "it is neither a directory nor a regular file", NULL, error);
 }
 
+/* A link that stays in the directory that the sandbox had gives away nothing more. */
+static bool check_links(const struct source *source, GError **error)
+{
+	if (g_str_equal(source->typed, source->resolved))
+		return true;
+	g_auto(BoxRoute) route = box_route_trace(source->typed);
+
+	for (guint i = 0; i < route.links->len; i++) {
+		g_autofree char *parent = g_path_get_dirname(route.links->pdata[i]);
+		g_autofree char *written = box_history_find_written(parent);
+
+		if (!written || box_path_beneath(source->resolved, written))
+			continue;
+		g_autofree char *cause =
+			g_strdup_printf("it leads through a symlink in the workspace or writable mount "
+					"%s, which a command could have left there",
+					written);
+
+		return refuse(source, cause, "if you made that link yourself, give the path that it leads to", error);
+	}
+	return true;
+}
+
 static char *check_source(const char *path, enum use use, GError **error)
 {
 	char resolved[PATH_MAX];
@@ -164,7 +189,7 @@ static char *check_source(const char *path, enum use use, GError **error)
 		refuse(&source, "it does not exist", "check the path, or create it first", error);
 	else if (!source.resolved)
 		refuse(&source, g_strerror(errno), NULL, error);
-	else if (check_place(&source, error) && check_kind(&source, error))
+	else if (check_place(&source, error) && check_kind(&source, error) && check_links(&source, error))
 		return g_strdup(resolved);
 	return NULL;
 }
@@ -243,14 +268,14 @@ char *box_mount_default_workspace(const char *tenant, GError **error)
 }
 
 /* The path was checked with its symlinks resolved, so one that is there now dangles, or was swapped in since. */
-static int make_like_parent(const char *path)
+int box_make_like_parent(const char *path)
 {
 	int existing = box_openat2(AT_FDCWD, path, O_PATH | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS);
 
 	if (existing >= 0 || errno != ENOENT)
 		return existing;
 	g_autofree char *parent_path = g_path_get_dirname(path), *name = g_path_get_basename(path);
-	BOX_AUTO_FD int parent = make_like_parent(parent_path);
+	BOX_AUTO_FD int parent = box_make_like_parent(parent_path);
 	g_auto(BoxRights) rights = { 0 };
 
 	if (parent < 0 || !box_act_as_owner_of(&rights, parent, NULL) ||
@@ -266,9 +291,10 @@ char *box_mount_make_workspace(const char *path, const char *tenant, GError **er
 	bool is_own = g_str_equal(resolved, own_resolved);
 	struct source source = { path, resolved, is_own ? DEFAULT_WORKSPACE : WORKSPACE };
 
-	if ((is_own && !check_tenant_is_real(&source, tenant, error)) || !check_place(&source, error))
+	if ((is_own && !check_tenant_is_real(&source, tenant, error)) || !check_place(&source, error) ||
+	    !check_links(&source, error))
 		return NULL;
-	BOX_AUTO_FD int made = make_like_parent(resolved);
+	BOX_AUTO_FD int made = box_make_like_parent(resolved);
 
 	if (made >= 0)
 		return g_steal_pointer(&resolved);

@@ -34,6 +34,10 @@ bool box_mount_check_route(const char *path, const char *resolved, const char *w
 /* Checks a place inside the sandbox, and returns it normalised. */
 char *box_mount_check_target(const struct box_spec *spec, const char *target, GError **error);
 
+/* Opens a directory, made with its parents if missing, by a path without symlinks. Root gives each new one its parent's
+ * owner. Leaves the cause in errno. */
+int box_make_like_parent(const char *path);
+
 /* Resolves the symlinks in as much of an absolute, normalised path as exists. */
 char *box_resolve_existing(const char *path);
 

@@ -2,23 +2,41 @@
 
 #include <libgen.h>
 #include <limits.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
-char *box_program_path(const char *name)
+static bool has_suffix(const char *text, const char *suffix)
 {
-	static const char *const places[] = { "", "/../libexec/box", "/../../bin" };
-	char self[PATH_MAX] = "";
+	return strlen(text) >= strlen(suffix) && strcmp(text + strlen(text) - strlen(suffix), suffix) == 0;
+}
+
+char *box_program_directory(int index)
+{
+	char self[PATH_MAX] = "", *path;
 
 	if (readlink("/proc/self/exe", self, sizeof(self) - 1) < 0)
 		return NULL;
-	const char *directory = dirname(self);
+	char *directory = dirname(self);
+	bool is_helper = has_suffix(directory, "/libexec/box");
 
-	for (size_t i = 0; i < sizeof(places) / sizeof(*places); i++) {
-		char *path;
+	if (index == 0)
+		return strdup(directory);
+	const char *prefix = dirname(is_helper ? dirname(directory) : directory);
 
-		if (asprintf(&path, "%s%s/%s", directory, places[i], name) < 0)
+	return asprintf(&path, "%s/%s", prefix[1] ? prefix : "", is_helper ? "bin" : "libexec/box") < 0 ? NULL : path;
+}
+
+char *box_program_path(const char *name)
+{
+	for (int i = 0; i < BOX_PROGRAM_DIRECTORIES; i++) {
+		char *directory = box_program_directory(i), *path;
+		bool made = directory && asprintf(&path, "%s/%s", directory, name) >= 0;
+
+		free(directory);
+		if (!made)
 			return NULL;
 		if (access(path, X_OK) == 0)
 			return path;

@@ -9,6 +9,7 @@
 #include "common/layout.h"
 #include "common/mount.h"
 #include "common/profile.h"
+#include "common/protect.h"
 #include "common/setting.h"
 
 enum {
@@ -40,6 +41,7 @@ static struct box_spec *new_empty(void)
 	spec->mounts = g_ptr_array_new_with_free_func((GDestroyNotify)box_mount_free);
 	spec->given = json_array();
 	spec->activated = json_array();
+	spec->protected = json_object();
 	spec->directories = json_object();
 	return spec;
 }
@@ -60,6 +62,7 @@ void box_spec_free(struct box_spec *spec)
 	g_ptr_array_unref(spec->mounts);
 	json_decref(spec->given);
 	json_decref(spec->activated);
+	json_decref(spec->protected);
 	json_decref(spec->directories);
 	g_strfreev(spec->allow_hosts);
 	g_strfreev(spec->bound);
@@ -121,6 +124,7 @@ struct box_spec *box_spec_new(const char *tenant)
 	spec->ttl_sec = box_config_int("session_ttl_sec");
 	spec->log = box_config_bool("log.enabled");
 	spec->settings = backend_settings();
+	box_protect_own(spec);
 	box_spec_set_image(spec, box_config_string("local.image"));
 	if (profile->locked) {
 		box_spec_insist(spec, "network");
@@ -371,7 +375,7 @@ struct box_spec *box_spec_from_flags(GError **error)
 	insist_on_flags(spec);
 	/* The workspace is late, because it may be created. Mounts are checked against it. */
 	if (!apply_limit_flags(spec, error) || !apply_network_flag(spec, error) || !apply_allow_list(spec, error) ||
-	    !apply_workspace_flag(spec, error) || !apply_mount_flags(spec, error))
+	    !apply_workspace_flag(spec, error) || !apply_mount_flags(spec, error) || !box_protect_admit(spec, error))
 		return NULL;
 	return g_steal_pointer(&spec);
 }
@@ -419,6 +423,7 @@ json_t *box_spec_to_private_json(const struct box_spec *spec)
 	json_t *json = box_spec_to_json(spec);
 
 	json_object_set_new(json, "log", json_boolean(spec->log));
+	json_object_set(json, "protected", spec->protected);
 	json_object_update_new(json, json_pack("{sO? sb}", "settings", spec->settings, "frugal", spec->frugal));
 	json_object_update_new(json, json_pack("{sb sb sO}", "recorded", spec->recorded, "automatic", spec->automatic,
 					       "activated", spec->activated));
@@ -446,6 +451,7 @@ struct box_spec *box_spec_from_json(const json_t *json)
 	if (json_is_array(json_object_get(json, "bound")))
 		spec->bound = box_json_to_strv(json_object_get(json, "bound"));
 	spec->log = box_json_bool(json, "log");
+	json_object_update(spec->protected, json_object_get(json, "protected"));
 	spec->workspace = g_strdup(box_json_string(json, "workspace"));
 	spec->workspace_target = g_strdup(box_json_string(json, "workspace_target"));
 	spec->private_path = g_strdup(box_json_string(json, "private_path"));

@@ -33,6 +33,7 @@ typedef struct box_spec {
 
 	/* These are only in the private JSON. */
 	json_t *settings;  /* the docker.* and e2b.* settings by key, as in "e2b.api_key" */
+	json_t *protected; /* see common/protect.h */
 	bool frugal;       /* a trial, for which nothing may be downloaded or paid for */
 	bool recorded;     /* the session outlasts its keeper (common/session-record.h); a server's do not */
 	bool automatic;    /* box named the session, after all of its settings */

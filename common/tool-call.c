@@ -65,6 +65,7 @@ static struct box_spec *join(const json_t *description, const struct box_spec *w
 		return NULL;
 	running->private_path = g_strdup(wanted->private_path); /* no description has it */
 	running->log = wanted->log;
+	json_object_update(running->protected, wanted->protected);
 	json_array_extend(running->given, wanted->given);
 	running->bound = g_strdupv(wanted->bound);
 	json_array_extend(running->activated, wanted->activated);

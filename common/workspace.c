@@ -4,6 +4,7 @@
 #include "common/config.h"
 #include "common/file.h"
 #include "common/json.h"
+#include "common/protect.h"
 #include "common/rights.h"
 #include "common/store.h"
 
@@ -374,6 +375,8 @@ bool box_workspace_write(struct box_workspace *workspace, const char *name, cons
 		return box_fail(error, BOX_READ_ONLY, "only the operator can allow writing",
 				"cannot write %s: the profile %s or a mount makes it read-only", name,
 				workspace->spec->profile);
+	if (!is_skill_path(real) && !box_protect_check_write(workspace->spec, real, error))
+		return false;
 	if (ends_as_directory(name) || g_str_equal(place.rest, "."))
 		return box_fail(error, BOX_NOT_A_FILE, "give the path of a regular file", "%s names a directory", path);
 	BOX_AUTO_FD int edited = change->edit ? find(place, name, &st, error) : -1;

@@ -268,7 +268,7 @@ def test_every_call_has_one_line_with_its_workspace_and_rights(box):
     assert [(each.get("action", "exec"), each["outcome"]) for each in lines[:-2]] == expected
     assert (lines[13]["pattern"], lines[13]["path"], lines[-1]["tool"]) == ("t", "a", "absent")
     rights = {"workspace": str(project), "profile": "offline_readonly", "writable": False, "network": "off"}
-    assert all(each.items() >= rights.items() for each in lines[:-2])
+    assert all(each.items() >= rights.items() for each in lines)
 
 
 def test_a_joined_session_is_logged_with_its_own_rights(box):

@@ -159,7 +159,7 @@ bool enclosure_add_mount(struct sandbox *sandbox, const struct box_mount *mount,
 
 bool enclosure_prepare(struct sandbox *sandbox, struct box_launch *launch G_GNUC_UNUSED, GError **error)
 {
-	return enclosure_mend_skills(sandbox, error);
+	return enclosure_mend_guards(sandbox, error) && enclosure_mend_skills(sandbox, error);
 }
 
 void enclosure_describe(const struct sandbox *sandbox, json_t *description)

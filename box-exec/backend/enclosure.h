@@ -50,3 +50,6 @@ bool enclosure_mend_skills(const struct sandbox *sandbox, GError **error);
 
 /* Mounts one skill, in place of whatever is at its target. */
 bool enclosure_add_skill(const struct sandbox *sandbox, const struct box_mount *mount, GError **error);
+
+/* Mounts each guard (common/protect.h) that is missing: one that is new, or whose file the host has replaced. */
+bool enclosure_mend_guards(const struct sandbox *sandbox, GError **error);

@@ -123,7 +123,7 @@ bool provider_add_mount(struct sandbox *sandbox, const struct box_mount *mount, 
 
 bool provider_prepare(struct sandbox *sandbox, struct box_launch *launch G_GNUC_UNUSED, GError **error)
 {
-	return ask(sandbox, json_pack("{ss}", "op", "prepare"), error);
+	return ask(sandbox, json_pack("{ss sO}", "op", "prepare", "protected", sandbox->spec->protected), error);
 }
 
 void provider_describe(const struct sandbox *sandbox, json_t *description)

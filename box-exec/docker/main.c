@@ -1,6 +1,7 @@
 /* box-exec-docker: the docker backend's helper. It keeps one container, whose entry point is box-init. */
 #include "box-exec/docker/binds.h"
 #include "box-exec/docker/container.h"
+#include "box-exec/docker/guards.h"
 #include "box-exec/docker/init.h"
 #include "box-exec/docker/leftovers.h"
 #include "box-exec/docker/mounts.h"
@@ -39,7 +40,7 @@ static bool start(GError **error)
 
 static bool prepare(GError **error)
 {
-	if (mounts_refresh(error))
+	if (guards_check(provider.spec, error) && mounts_refresh(error))
 		return true;
 	if (box_error_is(*error, BOX_SESSION_LOST))
 		relay_stop();

@@ -1,6 +1,7 @@
 #include "box-exec/docker/mounts.h"
 
 #include "box-exec/docker/binds.h"
+#include "box-exec/docker/guards.h"
 #include "box-exec/docker/init.h"
 #include "box-exec/docker/mirror.h"
 #include "box-exec/provider/serve.h"
@@ -251,5 +252,5 @@ bool mounts_plan(json_t *host_config, struct owner owner, bool sees_scratch, boo
 
 		box_close_fd(&point);
 	}
-	return binds_request(host_config, binds, error);
+	return guards_plan(provider.spec, binds, error) && binds_request(host_config, binds, error);
 }

@@ -5,6 +5,7 @@
 #include "box-exec/provider/serve.h"
 #include "common/file.h"
 #include "common/json.h"
+#include "common/protect.h"
 
 #include <curl/curl.h>
 #include <fcntl.h>
@@ -119,11 +120,16 @@ static void describe(void)
 			      "build a template of the size you want, and name it in box.e2b.template");
 }
 
+static bool prepare(GError **error)
+{
+	return box_protect_require_apart(provider.spec, error);
+}
+
 static bool start(GError **error)
 {
 	int init;
 
-	if (!check_request(provider.spec, error) ||
+	if (!prepare(error) || !check_request(provider.spec, error) ||
 	    !service_create(e2b.service, provider.spec, provider.id, &e2b.envd, error))
 		return false;
 	e2b.renewer = g_thread_new("keep-alive", keep_alive, NULL);
@@ -146,7 +152,8 @@ static void explain_loss(GError **error)
 
 static gboolean on_request(int fd G_GNUC_UNUSED, GIOCondition condition G_GNUC_UNUSED, void *user G_GNUC_UNUSED)
 {
-	static const struct provider_operations operations = { start, add_mount, .explain_loss = explain_loss };
+	static const struct provider_operations operations = { start, add_mount, .prepare = prepare,
+							       .explain_loss = explain_loss };
 
 	e2b.keeper_gone = !provider_serve(&operations);
 	return !e2b.keeper_gone;

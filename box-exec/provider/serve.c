@@ -103,6 +103,8 @@ static void carry_out(const struct provider_operations *operations, const json_t
 {
 	const char *op = box_json_string(request, "op");
 
+	if (provider.spec)
+		json_object_update(provider.spec->protected, json_object_get(request, "protected"));
 	if (g_strcmp0(op, "start") == 0)
 		start(operations, request, error);
 	else if (g_strcmp0(op, "add_mount") == 0)

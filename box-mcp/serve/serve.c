@@ -3,6 +3,7 @@
 #include "box-mcp/registry.h"
 #include "box-mcp/serve/offer.h"
 #include "box-mcp/serve/tools.h"
+#include "common/audit.h"
 #include "common/memory.h"
 #include "common/spec.h"
 #include "common/store.h"
@@ -115,6 +116,7 @@ bool serve_start(GError **error)
 	if (!spec || !box_run_flags(&timeout_sec, &workdir, &env, error) ||
 	    !offer_start(spec, serve_flags.tools, serve_flags.servers != NULL, error) || !tools_start(error))
 		return false;
+	box_audit_set_scope(spec);
 	tenant = g_strdup(spec->tenant);
 	bound_skills = box_bound_skills();
 	bound_servers = box_store_split_names(serve_flags.servers);

@@ -15,11 +15,19 @@ json_t *box_tool_schemas(void);
  */
 json_t *box_tool_check(const char *name, const json_t *arguments, GError **error);
 
+enum box_tool_use {
+	BOX_TOOL_LOOKS,      /* and leaves the session as it is */
+	BOX_TOOL_USES_FILES, /* without a sandbox; this keeps the session awake, or else is recorded */
+	BOX_TOOL_RUNS,
+};
+
 /*
  * The spec from the flags. If the session named by -s is running, it is that session's, and flags that contradict it
- * are refused. Without -s no keeper is asked, and the session's name is derived from the workspace and the settings.
- * The skills that the session has activated are among its mounts.
+ * are refused; otherwise what they leave out comes from its record. Without -s the session's name is derived from the
+ * workspace and the settings. The skills that the session has activated are among its mounts.
  */
+struct box_spec *box_tool_spec_for(enum box_tool_use use, GError **error);
+/* For BOX_TOOL_USES_FILES. */
 struct box_spec *box_tool_spec(GError **error);
 
 /*

@@ -108,7 +108,7 @@ int listing_end(struct listing *listing, bool failed)
 	json_auto_t *tail = listing->tail;
 
 	if (box_flags.json) {
-		g_autofree char *members = box_json_dump(tail);
+		g_autofree char *members = box_json_dump_result(tail);
 
 		g_string_append_printf(listing->pending, "],%s\n", members + 1);
 	}

@@ -108,7 +108,8 @@ static gboolean on_signal(G_GNUC_UNUSED gpointer user)
 
 bool serve_start(GError **error)
 {
-	g_autoptr(BoxSpec) spec = box_flags.session ? box_tool_spec(error) : box_spec_from_flags(error);
+	g_autoptr(BoxSpec) spec =
+		box_flags.session ? box_tool_spec_for(BOX_TOOL_LOOKS, error) : box_spec_from_flags(error);
 	g_autofree char *workdir = NULL;
 	g_auto(GStrv) env = NULL;
 	double timeout_sec;

@@ -118,14 +118,14 @@ static bool is_read_only(const struct plan *plan, const char *path)
 	return false;
 }
 
-/* A root in which a command could replace what is at `path`, or NULL. */
-static const struct box_mount *find_exposure(const struct plan *plan, const char *path)
+/* The source of a root in which a command could replace what is at `path`, or NULL. */
+static const char *find_exposure(const struct plan *plan, const char *path)
 {
 	for (guint i = 0; i < plan->roots->len; i++) {
 		g_autofree char *target = find_target(plan, plan->roots->pdata[i], path);
 
 		if (target && !is_read_only(plan, path))
-			return plan->roots->pdata[i];
+			return ((const struct box_mount *)plan->roots->pdata[i])->source;
 	}
 	return NULL;
 }
@@ -160,13 +160,12 @@ struct entry {
 	enum box_protection how;
 };
 
-static bool refuse(const struct entry *entry, const struct box_mount *root, const char *cause, const char *remedy,
-		   GError **error)
+static bool refuse(const struct entry *entry, const char *root, const char *cause, const char *remedy, GError **error)
 {
 	g_autofree char *hint = g_strconcat(remedy, ", or share that directory read-only", NULL);
 
-	return box_fail(error, BOX_BAD_MOUNT, hint, "cannot make %s writable: a command could change %s, %s, %s",
-			root->source, entry->what, entry->path, cause);
+	return box_fail(error, BOX_BAD_MOUNT, hint, "cannot make %s writable: a command could change %s, %s, %s", root,
+			entry->what, entry->path, cause);
 }
 
 /* Most paths have no symlink in them and lie apart from every root, which one system call shows. */
@@ -191,7 +190,8 @@ static bool check_roots_outside(const struct plan *plan, const struct entry *ent
 		const char *rest = box_path_beneath(root->source, resolved);
 
 		if (rest && (!*rest || entry->how != BOX_PROTECT_STORE))
-			return refuse(entry, root, "since it would be working there", "give another directory", error);
+			return refuse(entry, root->source, "since it would be working there", "give another directory",
+				      error);
 	}
 	return true;
 }
@@ -199,7 +199,7 @@ static bool check_roots_outside(const struct plan *plan, const struct entry *ent
 static bool supply_missing(const struct plan *plan, const struct entry *entry, const struct box_route *route,
 			   GError **error)
 {
-	const struct box_mount *root = route->failure ? find_exposure(plan, route->resolved) : NULL;
+	const char *root = route->failure ? find_exposure(plan, route->resolved) : NULL;
 
 	if (!root)
 		return true;
@@ -217,7 +217,7 @@ static bool plan_entry(struct plan *plan, const struct entry *entry, GError **er
 	g_auto(BoxRoute) route = box_route_trace(entry->path);
 
 	for (guint i = 0; i < route.links->len; i++) {
-		const struct box_mount *root = find_exposure(plan, route.links->pdata[i]);
+		const char *root = find_exposure(plan, route.links->pdata[i]);
 
 		if (root)
 			return refuse(entry, root, "which is reached through a symlink there",

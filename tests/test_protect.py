@@ -87,7 +87,7 @@ def test_a_config_behind_a_symlink_elsewhere_is_held(box, project):
 @guarded
 def test_a_running_session_follows_the_config(box, backend, project):
     config = box.write(project / "box.yaml", CONFIG)
-    box.sh("true", "--config", config, "-s", "s", "-w", project)
+    box.sh("true", "-s", "s", "-w", project)
     for _ in range(2):
         # As an editor saves it.
         box.write(project / "new", CONFIG).replace(config)

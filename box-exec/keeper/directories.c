@@ -76,6 +76,8 @@ bool directories_follow(const struct box_spec *wanted, bool by_path, bool *moved
 {
 	const struct box_spec *spec = keeper.sandbox.spec;
 
+	/* This caller may have another config than the one that started the session. */
+	json_object_update_missing(spec->protected, wanted->protected);
 	if (!follow_workspace(wanted, moved, error))
 		return false;
 	for (guint i = 0; i < spec->mounts->len; i++) {

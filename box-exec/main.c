@@ -11,6 +11,7 @@ int main(int argc, char **argv)
 		&session_stop_command,
 		&session_mount_command,
 		&session_attach_command,
+		&session_logs_command,
 		&session_kill_command,
 		&call_exec_command,
 		&log_command,

@@ -71,8 +71,9 @@ void processes_forget(const struct session *session)
 static struct box_job *ask(struct process *process, const char *op, const struct box_launch *launch,
 			   const struct box_job_handlers *handlers, GError **error)
 {
-	return session_ask(process->session, op, json_pack("{ss}", "process", process->id), launch, handlers, process,
-			   error);
+	/* What a server prints before its relay has attached is part of the protocol too. */
+	return session_ask(process->session, op, json_pack("{ss sb}", "process", process->id, "lossless", true), launch,
+			   handlers, process, error);
 }
 
 static void on_stopped(void *user, json_t *reply G_GNUC_UNUSED, const GError *error G_GNUC_UNUSED)

@@ -1,11 +1,14 @@
 """Named processes: started with --detach, held by the session, attached to and killed."""
 
+import re
+
 import pytest
 
 from harness import PATIENCE, read_until, send, wait_until
 
 pytestmark = pytest.mark.every_backend
 
+MIB = 1 << 20
 NUMBER_LINES = 'n=0; while read -r line; do n=$((n + 1)); echo "$n $line"; done'
 
 
@@ -87,13 +90,97 @@ def test_one_client_at_a_time(box):
     assert ask(first, b"a") == b"1 a\n"
 
 
-def test_unread_output_waits_for_a_client(box):
-    detach(box, "echo early; touch started; seq 1000000; read line; exit 9")
+def numbers(count):
+    return b"".join(b"%d\n" % number for number in range(1, count + 1))
+
+
+def await_exit(box):
+    wait_until(lambda: describe(box)["status"] == "exited", "the process to end")
+
+
+def logs(box, *flags):
+    return box.json("session", "logs", "work", "server", *flags, status=0)
+
+
+def test_unread_output_waits_for_a_client_which_then_loses_nothing(box):
+    detach(box, "seq 100000; touch started; read line; seq 1000000; exit 9")
     wait_until((box.workspace / "started").exists, "the process to print")
-    expected = b"early\n" + b"".join(b"%d\n" % number for number in range(1, 1000001))
     client = attach(box)
     send(client, b"\n")
-    assert (client.stdout.read() == expected, client.wait(PATIENCE)) == (True, 9)
+    assert (client.stdout.read() == numbers(100000) + numbers(1000000), client.wait(PATIENCE)) == (True, 9)
+    assert client.stderr.read() == b""
+
+
+def test_a_process_runs_on_whatever_it_prints_and_the_loss_is_reported(box):
+    detach(box, "seq 700000")
+    await_exit(box)
+    printed = numbers(700000)
+    kept, dropped = printed[-MIB:].decode(), len(printed) - MIB
+    for verb in ("logs", "attach"):
+        result = box.run("session", verb, "work", "server")
+        assert (result.returncode, result.stdout == kept) == (0, True)
+        assert f"{dropped} bytes of earlier output were dropped" in result.stderr
+    result = logs(box)
+    assert result.pop("output") == kept
+    expected = {"dropped_bytes": dropped, "next_offset": len(printed), "running": False, "exit_code": 0}
+    assert result.items() >= expected.items()
+
+
+def test_logs_hold_both_streams_and_take_nothing_from_a_client(box):
+    detach(box, "echo out; read line; echo err >&2; cat")
+    assert logs(box, "--wait", PATIENCE)["output"] == "out\n"
+    client = attach(box)
+    assert ask(client, b"") == b"out\n"
+    result = logs(box, "--offset", 4, "--wait", PATIENCE)
+    assert [result[key] for key in ("output", "next_offset", "running", "exit_code")] == ["err\n", 8, True, None]
+    assert ask(client, b"again") == b"again\n"
+    assert box.out("session", "logs", "work", "server") == "out\nerr\nagain\n"
+    assert box.json("session", "logs", "work", "server", "--offset", 99)["code"] == "usage"
+
+
+def test_new_output_is_given_once_and_in_whole_characters(box):
+    detach(box, r"printf 'a\344\270'; read line; printf '\200b'; cat")
+    assert logs(box, "--new", "--wait", PATIENCE)["output"] == "a"
+    assert logs(box, "--new")["output"] == ""
+    box.out("session", "attach", "work", "server", stdin="\n")
+    assert logs(box, "--new", "--wait", PATIENCE)["output"] == "\u4e00b"
+
+
+@pytest.mark.users("user")  # it waits out a second
+def test_a_wait_ends_though_nothing_is_printed(box):
+    detach(box, "cat")
+    assert logs(box, "--follow", "--wait", 1).items() >= {"output": "", "running": True}.items()
+
+
+def follow(box):
+    follower = box.spawn("session", "logs", "work", "server", "--follow")
+    read_until(follower.stdout, b"first\n")
+    return follower
+
+
+def test_followers_get_the_last_words_of_a_killed_process(box):
+    detach(box, "echo first; cat; echo last")
+    leaver, *followers = [follow(box) for _ in range(3)]
+    leaver.kill()
+    box.out("session", "kill", "work", "server")
+    assert [(each.stdout.read(), each.wait(PATIENCE)) for each in followers] == [(b"last\n", 0)] * 2
+
+
+def test_a_stuck_follower_holds_nothing_back_and_learns_what_it_missed(box):
+    detach(box, "echo first; until [ -e go ]; do sleep 0.05; done; head -c 20000000 /dev/zero")
+    follower = follow(box)
+    box.write("go", "")
+    await_exit(box)
+    output, notes = follower.communicate(timeout=PATIENCE)
+    dropped = sum(map(int, re.findall(rb"(\d+) bytes of earlier output", notes)))
+    assert dropped > 0 and len(output) + dropped == 20000000
+
+
+def test_a_follower_is_told_when_the_session_ends(box):
+    detach(box, "echo first; cat")
+    follower = follow(box)
+    box.out("session", "stop", "work")
+    assert follower.wait(PATIENCE) != 0 and b"was stopped" in follower.stderr.read()
 
 
 def test_an_ended_process_keeps_its_status_and_the_tail_of_its_stderr(box):
@@ -141,7 +228,7 @@ def test_kill_ends_a_child_that_outlives_its_wrapper(box):
 
 def test_unknown_names_are_errors(box):
     box.sh("true", "-s", "work")
-    for verb in ("attach", "kill"):
+    for verb in ("attach", "logs", "kill"):
         assert box.json("session", verb, "work", "ghost")["code"] == "process_not_found"
         assert box.json("session", verb, "ghost", "server")["code"] == "session_not_found"
 

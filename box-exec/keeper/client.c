@@ -25,6 +25,7 @@ static void drop(struct client *client)
 	if (!keeper.init || !keeper.sandbox.spec->session)
 		keeper_end(NULL, "the client has gone");
 	release_command(client);
+	logs_drop_reader(client);
 	keeper.clients = g_list_remove(keeper.clients, client);
 	box_link_free(client->link);
 	json_decref(client->request);
@@ -49,6 +50,7 @@ void client_reply(struct client *client, json_t *reply)
 {
 	client->awaited = NULL;
 	release_command(client);
+	logs_drop_reader(client);
 	if (keeper.init && keeper.sandbox.spec->session) {
 		send_reply(client, reply);
 		return;
@@ -73,10 +75,11 @@ void clients_say_goodbye(void)
 			send_reply(client, last_reply ? g_steal_pointer(&last_reply) : json_pack("{sb}", "ok", true));
 		else if (client->command && client->command->timed_out)
 			send_reply(client, command_reply(client->command));
-		else if (client->command)
+		else if (client->command || client->reader)
 			send_reply(client, box_error_to_json(keeper.end));
 		client->awaited = NULL;
 		release_command(client);
+		logs_drop_reader(client);
 		if (box_link_backlog(client->link) == 0)
 			drop(client);
 	}
@@ -130,6 +133,8 @@ static void on_drained(void *user)
 		drop(client);
 	else if (client->command && !keeper.end)
 		command_grant_credit(client->command);
+	else if (client->reader)
+		logs_advance(client);
 }
 
 void client_add(int fd)

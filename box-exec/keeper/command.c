@@ -191,9 +191,9 @@ static bool take_output(struct command *command, const struct box_frame *frame, 
 	command->unacknowledged[stream] += frame->length;
 	if (command->unacknowledged[stream] > BOX_WINDOW)
 		return false;
-	if (command->process && (stream == STDERR_FILENO || !command->client))
+	if (command->process)
 		process_take_output(command->process, stream, bytes, frame->length);
-	else if (command->client)
+	if (command->client && (!command->process || stream == STDOUT_FILENO))
 		box_link_send(command->client->link, frame->type, 0, bytes, frame->length);
 	command_grant_credit(command);
 	return true;

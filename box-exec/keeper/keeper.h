@@ -13,8 +13,9 @@ struct client {
 	json_t *request;
 	struct record *record; /* until its command has started */
 	bool awaits_spawn, awaits_end, replied;
-	struct command *command; /* whose streams it has */
-	struct process *awaited; /* whose end it waits for */
+	struct command *command;   /* whose streams it has */
+	struct process *awaited;   /* whose end it waits for */
+	struct log_reader *reader; /* while it reads a named process's logs */
 };
 
 struct command {
@@ -136,10 +137,17 @@ json_t *command_result(const struct command *command);
 json_t *command_reply(const struct command *command);
 void command_free(struct command *command);
 
+/* logs.c */
+
+/* Sends a reader what it can take, and its reply if that is due. */
+void logs_advance(struct client *client);
+void logs_drop_reader(struct client *client);
+
 /* process.c: commands that have a name, and outlive their clients */
 
 struct command *process_start(const json_t *request, struct box_launch *launch, GError **error);
 bool process_attach(struct client *client, const char *name, GError **error);
+bool process_logs(struct client *client, const char *name, GError **error);
 bool process_kill(struct client *client, const char *name, GError **error);
 void process_take_output(struct process *process, int stream, const char *bytes, size_t length);
 size_t process_held_output(const struct process *process);

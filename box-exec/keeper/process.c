@@ -1,5 +1,6 @@
-/* Named processes. They outlive their clients; their stdout waits for the next one, and their stderr's tail is kept. */
+/* Named processes. They outlive their clients, and the newest of their output is kept. */
 #include "box-exec/keeper/keeper.h"
+#include "box-exec/keeper/logs.h"
 #include "common/json.h"
 #include "common/text.h"
 
@@ -8,15 +9,18 @@
 enum {
 	STDERR_TAIL_CHARACTERS = 4000,
 	STDERR_TAIL_BYTES = 4 * STDERR_TAIL_CHARACTERS,
-	MOST_EXITED = 256
+	MOST_EXITED = 256,
+	MOST_EXITED_LOG_BYTES = 32 << 20,
 };
 
 struct process {
 	char *name;
 	struct command *command; /* NULL once it has finished */
 	json_t *about;           /* the client's own notes */
-	json_t *result;
-	GString *held, *stderr_tail;
+	struct logs logs;
+	struct ring held, stderr_tail; /* `held` is the stdout that waits for a client to attach */
+	guint64 handed_over;           /* the offset in `held` that clients have reached */
+	bool lossless;                 /* it waits for a client rather than overrun `held` */
 	gint64 started_at, exited_at;
 	bool doomed; /* it is being killed, and will be forgotten */
 };
@@ -28,9 +32,9 @@ static void forget(struct process *process)
 	processes = g_list_remove(processes, process);
 	g_free(process->name);
 	json_decref(process->about);
-	json_decref(process->result);
-	g_string_free(process->held, TRUE);
-	g_string_free(process->stderr_tail, TRUE);
+	logs_clear(&process->logs);
+	ring_clear(&process->held);
+	ring_clear(&process->stderr_tail);
 	g_free(process);
 }
 
@@ -53,11 +57,19 @@ static struct process *find(const char *name, GError **error)
 static void forget_oldest_exited(void)
 {
 	guint exited = 0;
+	size_t log_bytes = 0;
 
 	for (GList *next, *link = processes; link; link = next) {
+		struct process *process = link->data;
+
 		next = link->next;
-		if (!((struct process *)link->data)->command && ++exited > MOST_EXITED)
-			forget(link->data);
+		if (process->command)
+			continue;
+		log_bytes += ring_length(&process->logs.ring);
+		if (++exited > MOST_EXITED)
+			forget(process);
+		else if (log_bytes > MOST_EXITED_LOG_BYTES)
+			ring_clear(&process->logs.ring);
 	}
 }
 
@@ -83,8 +95,10 @@ struct command *process_start(const json_t *request, struct box_launch *launch, 
 		.name = g_strdup(name),
 		.command = command,
 		.about = json_incref(json_object_get(request, "about")),
-		.held = g_string_new(NULL),
-		.stderr_tail = g_string_new(NULL),
+		.logs = LOGS_INIT,
+		.held.capacity = BOX_WINDOW,
+		.stderr_tail.capacity = STDERR_TAIL_BYTES,
+		.lossless = box_json_bool(request, "lossless"),
 		.started_at = g_get_real_time(),
 	};
 	processes = g_list_prepend(processes, command->process);
@@ -94,13 +108,24 @@ struct command *process_start(const json_t *request, struct box_launch *launch, 
 
 static void hand_over_held_output(struct process *process, struct client *client)
 {
-	GString *held = process->held;
+	struct ring *held = &process->held;
+	size_t length;
 
-	for (size_t sent = 0; sent < held->len; sent += BOX_MAX_CHUNK)
-		box_link_send(client->link, BOX_FRAME_STDOUT, 0, held->str + sent,
-			      MIN(held->len - sent, BOX_MAX_CHUNK));
-	g_string_free(held, TRUE);
-	process->held = g_string_new(NULL);
+	if (held->start > process->handed_over) {
+		g_autofree char *note =
+			g_strdup_printf("box: %" G_GUINT64_FORMAT " bytes of earlier output were dropped\n",
+					held->start - process->handed_over);
+
+		box_link_send(client->link, BOX_FRAME_STDERR, 0, note, strlen(note));
+	}
+	for (guint64 offset = held->start; offset < held->end; offset += length) {
+		const char *bytes = ring_peek(held, offset, &length);
+
+		length = MIN(length, BOX_MAX_CHUNK);
+		box_link_send(client->link, BOX_FRAME_STDOUT, 0, bytes, length);
+	}
+	process->handed_over = held->end;
+	ring_clear(held);
 }
 
 bool process_attach(struct client *client, const char *name, GError **error)
@@ -114,13 +139,20 @@ bool process_attach(struct client *client, const char *name, GError **error)
 				"another client is attached to the process \"%s\"", name);
 	hand_over_held_output(process, client);
 	if (!process->command) {
-		client_reply(client, json_pack("{sb sO}", "ok", true, "result", process->result));
+		client_reply(client, json_pack("{sb sO}", "ok", true, "result", process->logs.result));
 		return true;
 	}
 	client->command = process->command;
 	client->command->client = client;
 	command_grant_credit(client->command);
 	return true;
+}
+
+bool process_logs(struct client *client, const char *name, GError **error)
+{
+	struct process *process = find(name, error);
+
+	return process && logs_serve(&process->logs, client, error);
 }
 
 bool process_kill(struct client *client, const char *name, GError **error)
@@ -146,27 +178,21 @@ bool process_kill(struct client *client, const char *name, GError **error)
 
 void process_take_output(struct process *process, int stream, const char *bytes, size_t length)
 {
-	GString *tail = process->stderr_tail;
-
-	if (stream == STDOUT_FILENO && !process->doomed)
-		g_string_append_len(process->held, bytes, (gssize)length);
-	if (stream == STDOUT_FILENO)
-		return;
-	size_t kept = MIN(length, STDERR_TAIL_BYTES);
-
-	g_string_append_len(tail, bytes + length - kept, (gssize)kept);
-	if (tail->len > (size_t)2 * STDERR_TAIL_BYTES)
-		g_string_erase(tail, 0, (gssize)(tail->len - STDERR_TAIL_BYTES));
+	logs_add(&process->logs, bytes, length);
+	if (stream == STDERR_FILENO)
+		ring_add(&process->stderr_tail, bytes, length);
+	else if (!process->command->client)
+		ring_add(&process->held, bytes, length);
 }
 
 size_t process_held_output(const struct process *process)
 {
-	return process->doomed ? 0 : process->held->len;
+	return process->lossless && !process->doomed ? ring_length(&process->held) : 0;
 }
 
 void process_finish(struct process *process)
 {
-	process->result = command_result(g_steal_pointer(&process->command));
+	logs_finish(&process->logs, command_result(g_steal_pointer(&process->command)));
 	process->exited_at = g_get_real_time();
 	for (const GList *link = keeper.clients; link; link = link->next)
 		if (((struct client *)link->data)->awaited == process)
@@ -175,8 +201,9 @@ void process_finish(struct process *process)
 		forget(process);
 }
 
-static json_t *last_characters(const GString *bytes)
+static json_t *last_characters(const struct ring *ring)
 {
+	g_autoptr(GString) bytes = ring_tail(ring, ring->capacity);
 	g_autofree char *text = g_utf8_make_valid(bytes->str, (gssize)bytes->len);
 	glong length = g_utf8_strlen(text, -1);
 
@@ -188,14 +215,14 @@ static json_t *describe(const struct process *process)
 	const struct command *command = process->command;
 	/* It may have exited while its last output still waits for a client. */
 	json_auto_t *result = command && command->ended && !command->awaited_walk ? command_result(command)
-										  : json_incref(process->result);
+										  : json_incref(process->logs.result);
 	g_autofree char *started_at = box_timestamp(process->started_at);
 	g_autofree char *exited_at = process->exited_at ? box_timestamp(process->exited_at) : NULL;
 
 	return json_pack("{ss ss sO? sO? sb ss ss? so sO*}", "name", process->name, "status",
 			 result ? "exited" : "running", "exit_code", json_object_get(result, "exit_code"), "limit_hit",
 			 json_object_get(result, "limit_hit"), "attached", command && command->client, "started_at",
-			 started_at, "exited_at", exited_at, "stderr_tail", last_characters(process->stderr_tail),
+			 started_at, "exited_at", exited_at, "stderr_tail", last_characters(&process->stderr_tail),
 			 "about", process->about);
 }
 

@@ -157,6 +157,12 @@ static bool serve_attach(struct client *client, struct box_launch *launch G_GNUC
 	return process_attach(client, box_json_string(client->request, "process"), error);
 }
 
+static bool serve_logs(struct client *client, struct box_launch *launch G_GNUC_UNUSED, GError **error)
+{
+	keeper_touch();
+	return process_logs(client, box_json_string(client->request, "process"), error);
+}
+
 static bool serve_kill(struct client *client, struct box_launch *launch G_GNUC_UNUSED, GError **error)
 {
 	return process_kill(client, box_json_string(client->request, "process"), error);
@@ -193,10 +199,15 @@ static const struct operation {
 	bool has_launch;
 	bool in_every_protocol; /* so that a session from before an upgrade can be found and stopped */
 } operations[] = {
-	{ "run", serve_run, .has_launch = true },          { "detach", serve_detach, .has_launch = true },
-	{ "attach", serve_attach, .has_launch = false },   { "kill", serve_kill, .has_launch = false },
-	{ "show", serve_show, .in_every_protocol = true }, { "stop", serve_stop, .in_every_protocol = true },
-	{ "watch", serve_watch, .has_launch = false },     { "give_way", serve_give_way, .has_launch = false },
+	{ "run", serve_run, .has_launch = true },
+	{ "detach", serve_detach, .has_launch = true },
+	{ "attach", serve_attach, .has_launch = false },
+	{ "kill", serve_kill, .has_launch = false },
+	{ "show", serve_show, .in_every_protocol = true },
+	{ "stop", serve_stop, .in_every_protocol = true },
+	{ "logs", serve_logs, .has_launch = false },
+	{ "watch", serve_watch, .has_launch = false },
+	{ "give_way", serve_give_way, .has_launch = false },
 };
 
 static const struct operation *find_operation(const json_t *request)

@@ -8,6 +8,7 @@
 #include "common/idle.h"
 #include "common/keeper.h"
 #include "common/session-record.h"
+#include "common/socket-watch.h"
 
 #include <fcntl.h>
 #include <glib-unix.h>
@@ -23,11 +24,10 @@ struct keeper keeper = { .sandbox = { .scratch = -1, .stream = -1 } };
 
 static guint idle_timer;
 
-/* The session's socket. One with that name and another inode is a later session's. */
+/* The session's socket. */
 static struct {
 	bool open;
 	char *name;
-	ino_t inode;
 } listener;
 
 void keeper_end(const char *hint, const char *format, ...)
@@ -87,17 +87,15 @@ static void on_connection(int client, void *user G_GNUC_UNUSED)
 
 static struct box_acceptor acceptor = { .listener = BOX_KEEPER_LISTENER, .take = on_connection };
 
-static ino_t socket_inode(void)
+static void on_socket_lost(void)
 {
-	struct stat st;
-
-	return fstatat(BOX_KEEPER_RUNTIME_DIRECTORY, listener.name, &st, 0) == 0 ? st.st_ino : 0;
+	keeper_end("the next command starts it again",
+		   "the session was ended, because its socket was removed from the runtime directory");
 }
 
 static void close_listener(void)
 {
-	if (listener.name && socket_inode() == listener.inode)
-		unlinkat(BOX_KEEPER_RUNTIME_DIRECTORY, listener.name, 0);
+	box_socket_watch_stop();
 	box_acceptor_stop(&acceptor);
 	g_clear_pointer(&listener.name, g_free);
 	if (listener.open)
@@ -148,7 +146,7 @@ bool keeper_start(const json_t *spec, GError **error)
 	sandbox->spec = box_spec_from_json(spec);
 	if (listener.open) {
 		listener.name = box_keeper_socket_name(sandbox->spec->tenant, sandbox->spec->session);
-		listener.inode = socket_inode();
+		box_socket_watch_start(listener.name, on_socket_lost);
 		directories_hold();
 	}
 	if (!scratch_create(sandbox, error) || !start_with_notices(sandbox, error) || !network_start(error) ||

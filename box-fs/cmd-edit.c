@@ -44,6 +44,7 @@ static int run_edit(char **arguments, GError **error)
 	if (!old_flag || !new_flag)
 		return box_fail(error, BOX_USAGE, "usage: box fs edit PATH --old TEXT --new TEXT [--all]",
 				"box fs edit needs %s", old_flag ? "--new" : "--old");
+	box_flags.edit_skills = TRUE; /* this is the operator's command, not a model's */
 	struct substitution asked = { .name = arguments[0],
 				      .old = { old_flag, strlen(old_flag) },
 				      .new = { new_flag, strlen(new_flag) },

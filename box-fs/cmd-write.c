@@ -115,6 +115,7 @@ static bool read_part(void *user, GString *part, GError **error)
 
 static int run_write(char **arguments, GError **error)
 {
+	box_flags.edit_skills = TRUE; /* this is the operator's command, not a model's */
 	g_autoptr(Charset) charset = charset_open(charset_flag, error);
 	g_autoptr(BoxSpec) spec = charset ? box_tool_spec(error) : NULL;
 	g_autoptr(GString) start = g_string_new(NULL);

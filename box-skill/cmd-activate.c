@@ -117,12 +117,18 @@ static int run_call(char **arguments G_GNUC_UNUSED, GError **error)
 	return box_tool_call("activate", activate_tool, error);
 }
 
+/* Not --edit-skills: that is given with each call, and an activation does not carry it. */
+static const GOptionEntry activate_options[] = {
+	BOX_VALUES("only", 0, &box_flags.only, "A,B", "act as if there were no skills but these"),
+	G_OPTION_ENTRY_NULL,
+};
+
 const struct box_command skill_activate_command = {
 	.name = "skill activate",
 	.arguments = "NAME",
 	.summary = "Print a skill's instructions, and mount it in a session",
 	.options = { box_session_options, box_workspace_options, box_profile_options, box_sandbox_options,
-		     box_binding_options },
+		     activate_options },
 	.min_arguments = 1,
 	.max_arguments = 1,
 	.run = run_activate,

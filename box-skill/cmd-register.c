@@ -9,6 +9,7 @@
 #include "box-skill/install/stage.h"
 #include "common/file.h"
 #include "common/json.h"
+#include "common/registration.h"
 #include "common/store.h"
 #include "common/tool.h"
 #include "common/workspace.h"
@@ -82,6 +83,16 @@ static struct box_skill *finish_draft(int draft, const char *shown, const json_t
 	return box_skill_load(draft, shown, error);
 }
 
+static bool record_workspace(const struct box_spec *spec, const struct stage *stage, const struct box_skill *staged,
+			     GError **error)
+{
+	struct box_tree store = {
+		.root = stage->store, .uid = stage->tree.uid, .gid = stage->tree.gid, .limits = stage_limits
+	};
+
+	return box_registration_write(&store, staged->name, staged->path, spec->workspace, error);
+}
+
 /* An unbound name is refused whether or not it is taken, so the answer gives no skill away. */
 static bool install(const struct box_spec *spec, struct stage *stage, int draft, const char *name, GError **error)
 {
@@ -93,11 +104,13 @@ static bool install(const struct box_spec *spec, struct stage *stage, int draft,
 		staged && stage_lock(stage, error) ? box_store_list(spec->tenant, NULL, error) : NULL;
 	g_autofree char *directory = installed ? stage_place(stage, installed, name, false, error) : NULL;
 
-	if (directory && stage_commit(stage, name, directory, false, NULL, error))
+	if (directory && record_workspace(spec, stage, staged, error) &&
+	    stage_commit(stage, name, directory, false, NULL, error))
 		return true;
 	if (box_error_is(*error, BOX_SKILL_EXISTS)) {
 		g_clear_error(error);
-		box_fail(error, BOX_SKILL_EXISTS, "give another name, or activate that skill and change it with edit",
+		box_fail(error, BOX_SKILL_EXISTS,
+			 "give another name; if you registered that skill, activate it and change it with edit",
 			 "a skill named %s already exists", name);
 	}
 	return false;

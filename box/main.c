@@ -189,7 +189,7 @@ static int become(const struct verb *verb, const char *name, char **argv)
 	return fail(verb->failure_status, "cannot run the program", verb->program, cause);
 }
 
-/* Every option of a tool takes a value, but for --json, --no-log, --help and --version. */
+/* Every option of a tool takes a value, but for --json, --no-log, --edit-skills, --help and --version. */
 static int dispatch_call(char **argv)
 {
 	const struct verb *tool = NULL;
@@ -207,7 +207,8 @@ static int dispatch_call(char **argv)
 			return print_version();
 		if (is(*word, "--help") || is(*word, "-h"))
 			help_wanted = true;
-		else if (!is(*word, "--json") && !is(*word, "--no-log") && !strchr(*word, '=') && word[1])
+		else if (!is(*word, "--json") && !is(*word, "--no-log") && !is(*word, "--edit-skills") &&
+			 !strchr(*word, '=') && word[1])
 			tool = find(tools, *++word);
 	}
 	if (help_wanted)

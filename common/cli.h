@@ -25,6 +25,7 @@ struct box_flags {
 	char *timeout, *workdir, **env;
 	/* box_binding_options */
 	char **only;
+	gboolean edit_skills;
 };
 
 extern struct box_flags box_flags;

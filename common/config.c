@@ -1,7 +1,9 @@
 #include "common/config.h"
 
+#include "common/config-slips.h"
 #include "common/file.h"
 #include "common/json.h"
+#include "common/near-miss.h"
 #include "common/setting.h"
 #include "common/yaml.h"
 
@@ -128,10 +130,8 @@ static bool read_entry(struct file_reading *file, const char *name, const struct
 	const char *inner = g_str_has_prefix(name, "box.") ? name + strlen("box.") : NULL;
 	bool is_section = !inner || box_setting_is_section(inner);
 
-	if (!is_section && !box_setting_find(inner)) {
-		box_warn("%s: unknown key %s is ignored", source, name);
-		return true;
-	}
+	if (!is_section && !box_setting_find(inner))
+		return box_config_check_unknown_key(source, inner, error);
 	if (earlier)
 		return box_fail(error, BOX_BAD_CONFIG, "keep one of the two", "%s: %s is already set on line %zu",
 				source, name, earlier->line);
@@ -179,6 +179,20 @@ static bool read_skills_root(const struct file_reading *file, const struct box_y
 }
 
 /* The rest of the file is LangBot's, but a setting of box's there has lost its indentation. */
+static bool check_stray_key(const struct file_reading *file, const char *name, const struct box_yaml *key,
+			    GError **error)
+{
+	g_autofree char *meant = box_config_key_meant(name);
+
+	if (box_is_near_miss("box", name))
+		return box_fail(error, BOX_BAD_CONFIG,
+				"the settings go beneath box:", "%s:%zu: unknown key %s; did you mean box?", file->path,
+				key->line, name);
+	if (meant || g_str_equal(name, "sandbox"))
+		box_warn("%s:%zu: %s is ignored, because it is not beneath box:", file->path, key->line, name);
+	return true;
+}
+
 static bool read_top_level(struct file_reading *file, const struct box_yaml *root, GError **error)
 {
 	for (guint i = 0; i < root->children->len; i += 2) {
@@ -194,8 +208,8 @@ static bool read_top_level(struct file_reading *file, const struct box_yaml *roo
 		if (g_str_equal(name, "box") || g_str_has_prefix(name, "box.")) {
 			if (!read_entry(file, name, key, root->children->pdata[i + 1], error))
 				return false;
-		} else if (box_setting_find(name) || box_setting_is_section(name)) {
-			box_warn("%s:%zu: %s is ignored, because it is not beneath box:", file->path, key->line, name);
+		} else if (!check_stray_key(file, name, key, error)) {
+			return false;
 		}
 	}
 	return read_skills_root(file, root, error);
@@ -247,9 +261,12 @@ static bool read_usual_file(GError **error)
 		return read_file(named, error);
 	g_autofree char *user_file = xdg_path("XDG_CONFIG_HOME", ".config", "box/config.yaml");
 
+	if (user_file[0] == '/' && !box_config_check_file_name(user_file, error))
+		return false;
 	if (user_file[0] == '/' && is_there(user_file))
 		return read_file(user_file, error);
-	return !is_there(system_file) || read_file(system_file, error);
+	return box_config_check_file_name(system_file, error) &&
+	       (!is_there(system_file) || read_file(system_file, error));
 }
 
 char **box_config_directories(void)
@@ -287,8 +304,7 @@ static bool read_variable(const char *assignment, GError **error)
 	g_string_replace(key, "__", ".", 0);
 	if (box_setting_find(key->str))
 		return assign_text(key->str, equals + 1, source, error);
-	box_warn("%s: unknown key box.%s is ignored", source, key->str);
-	return true;
+	return box_config_check_unknown_key(source, key->str, error);
 }
 
 bool box_config_load(const char *path, GError **error)

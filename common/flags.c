@@ -53,6 +53,7 @@ const GOptionEntry box_run_options[] = {
 
 const GOptionEntry box_binding_options[] = {
 	BOX_VALUES("only", 0, &box_flags.only, "A,B", "act as if there were no skills but these"),
+	BOX_FLAG("edit-skills", 0, &box_flags.edit_skills, "let a model change any skill that it has activated"),
 	G_OPTION_ENTRY_NULL,
 };
 

@@ -19,6 +19,7 @@ const struct box_setting box_settings[] = {
 	{ "session_ttl_sec", BOX_SETTING_INT, "300", 1, YEAR },
 	{ "default_memory_mb", BOX_SETTING_INT, "1536", BOX_MIN_MEMORY_MB, BOX_MAX_MEMORY_MB },
 	{ "allow_hosts", BOX_SETTING_HOSTS, NULL, 0, 0 },
+	{ "edit_skills", BOX_SETTING_BOOL, "false", 0, 0 },
 	{ "local.profile", BOX_SETTING_PROFILE, "default", 0, 0 },
 	{ "local.image", BOX_SETTING_TEXT, "", 0, 0 },
 	{ "local.host_root", BOX_SETTING_PATH, NULL, 0, 0 },

@@ -4,6 +4,7 @@
 #include "common/json.h"
 #include "common/langbot-store.h"
 #include "common/layout.h"
+#include "common/registration.h"
 #include "common/text.h"
 
 #include <errno.h>
@@ -55,9 +56,13 @@ static int compare_by_path(const void *left, const void *right)
 	return order ? order : strcmp(a->path, b->path);
 }
 
-/* Between two packages of one name. */
+/* Between two packages of one name. A model must not get to replace a skill by giving its own that name. */
 static bool beats(const struct box_skill *a, const struct box_skill *b)
 {
+	bool renamed = box_skill_is_renamed(a);
+
+	if (renamed != box_skill_is_renamed(b))
+		return !renamed;
 	return a->updated_at != b->updated_at ? a->updated_at > b->updated_at : strcmp(a->path, b->path) < 0;
 }
 
@@ -82,7 +87,7 @@ static void visit_package(struct walk *walk, int directory, const char *path, co
 {
 	const struct box_skill *best = walk->wanted && walk->skills->len ? walk->skills->pdata[0] : NULL;
 
-	if (best && is_older(directory, entry_file, best))
+	if (best && is_older(directory, entry_file, best) && !box_skill_is_renamed(best))
 		return;
 	g_autoptr(GError) error = NULL;
 	g_autoptr(BoxSkill) skill = box_skill_load_entry(directory, path, entry_file, &error);

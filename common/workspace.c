@@ -5,6 +5,7 @@
 #include "common/file.h"
 #include "common/json.h"
 #include "common/protect.h"
+#include "common/registration.h"
 #include "common/rights.h"
 #include "common/store.h"
 
@@ -118,7 +119,9 @@ static bool add_skill(struct box_workspace *workspace, const char *name, const c
 		const char *rest = box_path_beneath(mount->target, target);
 
 		if (rest && access(mount->source, F_OK) == 0 &&
-		    !add_root(workspace, mount->source, mount->target, mount->writable || (editable && !*rest), error))
+		    !add_root(workspace, mount->source, mount->target,
+			      mount->writable || (editable && !*rest && box_may_edit_skill(spec, mount->source)),
+			      error))
 			return false;
 	}
 	return workspace->roots->len > before || add_stored_skill(workspace, name, target, error);
@@ -357,6 +360,20 @@ static bool ends_as_directory(const char *name)
 	return g_str_has_suffix(name, "/") || g_str_has_suffix(name, "/.") || g_str_has_suffix(name, "/..");
 }
 
+static bool refuse_skill_change(const struct box_spec *spec, const char *real, const char *name, GError **error)
+{
+	const char *rest = box_path_beneath(real, BOX_SKILLS_TARGET);
+	g_autofree char *skill = g_strndup(rest, strcspn(rest, "/"));
+
+	if (!box_json_contains(spec->activated, skill))
+		return box_fail(error, BOX_READ_ONLY, "activate the skill first",
+				"cannot write %s: the skill is not activated", name);
+	return box_fail(error, BOX_READ_ONLY,
+			"write elsewhere in /workspace, or register a copy under another name; the operator can give "
+			"--edit-skills",
+			"cannot write %s: the skill was not registered from this workspace, and others share it", name);
+}
+
 bool box_workspace_write(struct box_workspace *workspace, const char *name, const struct box_change *change,
 			 GError **error)
 {
@@ -369,8 +386,7 @@ bool box_workspace_write(struct box_workspace *workspace, const char *name, cons
 	struct place place = locate(workspace, real);
 
 	if (!place.writable && workspace->spec->workspace_writable && is_skill_path(real))
-		return box_fail(error, BOX_READ_ONLY, "activate the skill first",
-				"cannot write %s: the skill is not activated", name);
+		return refuse_skill_change(workspace->spec, real, name, error);
 	if (!place.writable)
 		return box_fail(error, BOX_READ_ONLY, "only the operator can allow writing",
 				"cannot write %s: the profile %s or a mount makes it read-only", name,

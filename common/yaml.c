@@ -7,6 +7,7 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(yaml_event_t, yaml_event_delete)
 struct reader {
 	yaml_parser_t parser;
 	const char *name, *bytes;
+	size_t length;
 	GHashTable *anchors; /* of finished nodes only, so that none can hold itself */
 	size_t nodes;
 	GError **error;
@@ -60,6 +61,10 @@ static bool next_event(struct reader *reader, yaml_event_t *event)
 		for (size_t i = 0; i < parser->problem_offset; i++)
 			line += reader->bytes[i] == '\n';
 	}
+	/* To YAML it is a letter, so the fault shows only further on. */
+	if (parser->error != YAML_READER_ERROR && memmem(reader->bytes, reader->length, ":\xc2\xa0", 3))
+		hint = "a colon is followed by a no-break space (U+00A0), as pasted from a web page: type an ordinary "
+		       "one";
 	if (parser->context)
 		context = g_strdup_printf(" (%s from line %zu)", parser->context, parser->context_mark.line + 1);
 	return box_fail(reader->error, BOX_BAD_CONFIG, hint, "%s:%zu: not valid YAML: %s%s", reader->name, line,
@@ -219,7 +224,7 @@ static struct box_yaml *read_stream(struct reader *reader)
 
 struct box_yaml *box_yaml_parse(const char *name, const char *bytes, size_t length, GError **error)
 {
-	struct reader reader = { .name = name, .bytes = bytes, .error = error };
+	struct reader reader = { .name = name, .bytes = bytes, .length = length, .error = error };
 
 	if (length > BOX_YAML_MAX_BYTES) {
 		box_fail(error, BOX_BAD_CONFIG, NULL, "%s:1: more than 1 MiB of YAML", name);

@@ -208,6 +208,43 @@ def test_unknown_keys_are_warnings(box):
     ]
 
 
+@pytest.mark.parametrize(
+    ("text", "meant"),
+    [
+        ("box: {local: {profil: offline_readonly}}", "box.local.profile?"),
+        ("box: {profile: offline_readonly}", "box.local.profile?"),
+        ("box: {local: {allow_hosts: []}}", "box.allow_hosts?"),
+        ("box: {allow-hosts: []}", "box.allow_hosts?"),
+        ("box: {sessionTtl: 5}", "box.session_ttl_sec?"),
+        ("box: {limit: {max_sessions: 1}}", "box.limits?"),
+        ("boxx: {enabled: false}", "box?"),
+    ],
+)
+def test_a_near_miss_in_a_key_is_an_error(box, text, meant):
+    box.write(box.config, text)
+    failure = box.json("config", status=1)
+    assert failure["error"].startswith(f"{box.config}:1: ") and failure["error"].endswith(f"did you mean {meant}")
+
+
+def test_a_no_break_space_after_a_colon_is_named(box):
+    box.write(box.config, "box:\n  backend:\u00a0host\n  enabled: true\n")
+    assert "U+00A0" in box.json("config", status=1)["hint"]
+
+
+def test_a_near_miss_in_a_variable_is_an_error(box):
+    assert "box.local.profile?" in box.json("config", env={"BOX__LOCAL_PROFILE": "default"}, status=1)["error"]
+
+
+@pytest.mark.parametrize("name", ["config.yml", "Config.yaml", "config.yaml.txt", "confg.yaml", "box.yaml", "config"])
+def test_a_near_miss_in_the_file_s_name(box, name):
+    path = box.write(box.config.with_name(name), "box: {enabled: false}")
+    box.write(box.config.with_name("config.yaml.bak"), "")
+    assert box.run("config", check=True).stderr == f"box: warning: {path} is ignored: the config file is config.yaml\n"
+    box.config.unlink()
+    assert box.json("config", status=1)["error"].startswith(f"{path} would not be read")
+    assert box.json("config", "--config", path)["file"] == str(path)
+
+
 def test_secrets_are_masked(box):
     box.write(box.config, "box: {e2b: {api_key: hunter2, api_url: 'https://me:hunter2@example.com'}}")
     for output in [box.out("config"), box.out("config", "--json")]:

@@ -163,8 +163,8 @@ def test_file_tools_read_any_skill_and_change_an_activated_one(box):
     assert "not activated" in call(box, "write", path=RUN, content="x")["error"]
     activate(box, "greet")
     assert call(box, "exec", command=RUN)["ok"]
-    assert call(box, "write", path=RUN, content="echo more\n", mode="append")["ok"]
-    assert call(box, "edit", path=RUN, old_string="hello", new_string="hi")["ok"]
+    assert call(box, "write", "--edit-skills", path=RUN, content="echo more\n", mode="append")["ok"]
+    assert call(box, "edit", "--edit-skills", path=RUN, old_string="hello", new_string="hi")["ok"]
     assert call(box, "exec", command=RUN)["stdout"].split() == ["hi", "more"]
     assert call(box, "write", path=".skills/other/x", content="x")["code"] == "read_only"
     activate(box, "greet", "--profile", "offline_readonly")
@@ -177,7 +177,7 @@ def test_root_s_store_serves_a_user_s_workspace(box):
     skill.parent.chmod(0o700)
     os.chown(box.workspace, 23456, 23456)
     activate(box, "greet")
-    assert call(box, "edit", path=RUN, old_string="hello", new_string="hi")["ok"]
+    assert call(box, "edit", "--edit-skills", path=RUN, old_string="hello", new_string="hi")["ok"]
     assert call(box, "exec", command=RUN)["stdout"].strip() == "hi"
     assert (box.workspace / ".skills").stat().st_uid == 23456
     secret = box.write(put_skill(box, "mine", at=box.workspace / "mine") / "secret", "root's", 0o600)

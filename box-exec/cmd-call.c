@@ -132,11 +132,12 @@ static void hint_at_skill(GString *hint, const struct box_spec *spec, const stru
 		g_string_append(hint, "Commands see a skill only once it has been activated: call activate first. ");
 }
 
-static void add_hint(json_t *result, const char *refusal, const struct box_spec *spec, const struct box_launch *launch,
-		     struct timeout timeout)
+static void add_hint(json_t *result, const json_t *outcome, const struct box_spec *spec,
+		     const struct box_launch *launch, struct timeout timeout)
 {
 	g_autoptr(GString) hint = g_string_new(NULL);
-	const char *limit = box_json_string(result, "limit_hit");
+	const char *limit = box_json_string(result, "limit_hit"), *refusal = box_json_string(outcome, "refusal");
+	const char *disk_notice = box_json_string(outcome, "disk_notice");
 
 	if (g_strcmp0(box_json_string(result, "status"), "timed_out") == 0)
 		hint_at_timeout(hint, timeout);
@@ -144,7 +145,9 @@ static void add_hint(json_t *result, const char *refusal, const struct box_spec 
 		g_string_append_printf(hint, "timeout_sec was lowered to %.15g, the most allowed. ", timeout.most);
 	if (!box_json_bool(result, "ok"))
 		hint_at_skill(hint, spec, launch);
-	if (limit)
+	if (disk_notice)
+		g_string_append_printf(hint, "%c%s. ", g_ascii_toupper(*disk_notice), disk_notice + 1);
+	if (limit && !(disk_notice && g_str_equal(limit, "disk")))
 		hint_at_limit(hint, spec, limit);
 	if (refusal)
 		g_string_append_printf(hint, "Trying again will not help: %s. ", refusal);
@@ -189,7 +192,7 @@ static json_t *run_launch(const struct box_spec *spec, const struct box_launch *
 	json_t *result = reply ? describe(json_object_get(reply, "result"), streams) : NULL;
 
 	if (result)
-		add_hint(result, box_json_string(json_object_get(reply, "result"), "refusal"), spec, launch, timeout);
+		add_hint(result, json_object_get(reply, "result"), spec, launch, timeout);
 	excerpt_clear(&streams[0]);
 	excerpt_clear(&streams[1]);
 	return result;

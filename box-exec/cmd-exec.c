@@ -94,11 +94,13 @@ static void warn_of_unenforced(const struct box_spec *spec, const json_t *result
 
 static void explain(const struct box_spec *spec, const json_t *result)
 {
-	const char *limit = box_json_string(result, "limit_hit");
+	const char *limit = box_json_string(result, "limit_hit"), *disk_notice = box_json_string(result, "disk_notice");
 
 	if (box_result_status(result) == BOX_EXIT_TIMED_OUT && json_is_null(json_object_get(result, "exit_code")))
 		box_warn("the command timed out after %s s (--timeout)", box_flags.timeout);
-	if (limit)
+	if (disk_notice)
+		box_warn("%s", disk_notice);
+	if (limit && !(disk_notice && g_str_equal(limit, "disk")))
 		box_warn("the command hit the %s limit (--%s)", limit, limit);
 	if (box_json_string(result, "refusal"))
 		box_warn("%s", box_json_string(result, "refusal"));

@@ -33,6 +33,7 @@ const struct box_setting box_settings[] = {
 	{ "limits.completed_process_retention_sec", BOX_SETTING_INT, "300", 0, DAY },
 	{ "limits.max_admission_records", BOX_SETTING_INT, "100000", 1, 250000 },
 	{ "limits.max_rpc_file_bytes", BOX_SETTING_INT, "20971520", 1, 100 * MIB },
+	{ "limits.disk_reserve_mb", BOX_SETTING_INT, "1024", 0, G_MAXINT },
 	{ "limits.max_workspace_entries", BOX_SETTING_INT, "100000", 1, 1000000 },
 	{ "log.enabled", BOX_SETTING_BOOL, "true", 0, 0 },
 	{ "runtime.endpoint", BOX_SETTING_TEXT, "", 0, 0 },

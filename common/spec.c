@@ -120,6 +120,7 @@ struct box_spec *box_spec_new(const char *tenant)
 	spec->memory_mb = profile->memory_mb;
 	spec->pids = profile->pids;
 	spec->disk_mb = box_config_int("local.workspace_quota_mb");
+	spec->disk_reserve_mb = box_config_int("limits.disk_reserve_mb");
 	spec->disk_entries = box_config_int("limits.max_workspace_entries");
 	spec->ttl_sec = box_config_int("session_ttl_sec");
 	spec->log = box_config_bool("log.enabled");
@@ -423,6 +424,7 @@ json_t *box_spec_to_private_json(const struct box_spec *spec)
 	json_t *json = box_spec_to_json(spec);
 
 	json_object_set_new(json, "log", json_boolean(spec->log));
+	json_object_set_new(json, "disk_reserve_mb", json_integer(spec->disk_reserve_mb));
 	json_object_set(json, "protected", spec->protected);
 	json_object_update_new(json, json_pack("{sO? sb}", "settings", spec->settings, "frugal", spec->frugal));
 	json_object_update_new(json, json_pack("{sb sb sO}", "recorded", spec->recorded, "automatic", spec->automatic,
@@ -465,6 +467,7 @@ struct box_spec *box_spec_from_json(const json_t *json)
 	spec->memory_mb = box_json_int(json, "memory_mb");
 	spec->pids = box_json_int(json, "pids");
 	spec->disk_mb = box_json_int(json, "disk_mb");
+	spec->disk_reserve_mb = box_json_int(json, "disk_reserve_mb");
 	spec->disk_entries = box_json_int(json, "disk_entries");
 	spec->ttl_sec = box_json_int(json, "ttl_sec");
 	json_array_foreach (json_object_get(json, "mounts"), i, element) {

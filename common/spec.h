@@ -28,6 +28,7 @@ typedef struct box_spec {
 	double cpus;
 	gint64 memory_mb, pids, ttl_sec;
 	gint64 disk_mb, disk_entries; /* with a disk_mb of 0, neither is capped */
+	gint64 disk_reserve_mb;       /* of free space that the sandbox must leave; may be 0 */
 	GPtrArray *mounts;            /* of struct box_mount */
 	json_t *given; /* names of the fields that were asked for, which a running session must agree with */
 

@@ -35,11 +35,25 @@ static GPtrArray *list_at(int process, const char *name)
 	return box_list_directory(directory);
 }
 
+static char *children_path(pid_t init)
+{
+	return g_strdup_printf("/proc/%d/task/%d/children", init, init);
+}
+
 bool census_is_possible(pid_t init)
 {
-	g_autofree char *path = g_strdup_printf("/proc/%d/task/%d/children", init, init);
+	g_autofree char *path = children_path(init);
 
 	return access(path, R_OK) == 0;
+}
+
+bool census_has_children(pid_t init)
+{
+	g_autofree char *path = children_path(init);
+	BOX_AUTO_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
+	char digit;
+
+	return fd >= 0 && read(fd, &digit, 1) == 1;
 }
 
 static void add_children(GArray *pids, int process)

@@ -19,6 +19,9 @@ struct member {
 /* Whether the kernel lists a process's children. */
 bool census_is_possible(pid_t init);
 
+/* Whether anything runs beneath box-init, at the cost of one read. */
+bool census_has_children(pid_t init);
+
 /* The descendants of box-init, as struct member, parents first. Zombies are left out. */
 GArray *census_take(pid_t init);
 

@@ -32,7 +32,7 @@ static bool start(GError **error)
 		return false;
 	binds_forget();
 	relay_start();
-	if (provider.spec->disk_mb)
+	if (provider.spec->disk_mb || provider.spec->disk_reserve_mb)
 		provider.init = init_find(container);
 	leftovers_start_removal();
 	return true;

@@ -43,6 +43,7 @@ void command_free(struct command *command)
 {
 	clear_timers(command);
 	json_decref(command->refusals);
+	g_free(command->disk_notice);
 	g_clear_pointer(&command->held, g_byte_array_unref);
 	g_free(command);
 }
@@ -229,6 +230,8 @@ static void conclude(struct command *command)
 {
 	if (command->hit_disk || (command->began_frozen && command->exit.code != 0 && !command->limit_hit))
 		command->limit_hit = "disk";
+	if (!command->disk_notice && !command->process)
+		command->disk_notice = g_steal_pointer(&keeper.disk_notice);
 	record_end(command);
 }
 
@@ -266,6 +269,8 @@ json_t *command_result(const struct command *command)
 
 	for (const char *const *key = (const char *[]){ "isolated", "unenforced", "stand_ins", NULL }; *key; key++)
 		json_object_set(result, *key, json_object_get(keeper.enforcement, *key));
+	if (command->disk_notice)
+		json_object_set_new(result, "disk_notice", json_string(command->disk_notice));
 	network_describe_refusals(command, result);
 	return result;
 }

@@ -19,6 +19,21 @@ static void on_blamed(guint64 tag)
 	}
 }
 
+void disk_on_stopped(guint64 tag, const char *why)
+{
+	struct command *command = g_hash_table_lookup(keeper.commands, GUINT_TO_POINTER((guint32)tag));
+	bool runs = command && !command->ended;
+	char **notice = runs ? &command->disk_notice : &keeper.disk_notice;
+
+	g_free(*notice);
+	*notice = g_strdup_printf("%s was killed: %s", runs ? "the command" : "a background job", why);
+	if (runs)
+		on_blamed(tag);
+	else
+		box_link_send(keeper.init, BOX_FRAME_END, (guint32)tag, &(struct box_signal){ tag, SIGKILL },
+			      sizeof(struct box_signal));
+}
+
 static int compare_channels(const void *a, const void *b)
 {
 	guint32 one = ((const struct command *)a)->channel, other = ((const struct command *)b)->channel;

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "box-exec/backend/backend.h"
+#include "box-exec/disk/reserve.h"
 #include "box-exec/disk/watch.h"
 #include "common/link.h"
 
@@ -30,7 +31,8 @@ struct command {
 	struct limit_hits hits_before;
 	struct box_hits reported_hits;
 	const char *limit_hit;
-	json_t *refusals; /* for each HOST:PORT that the proxy refused, the rule that would allow it; may be NULL */
+	char *disk_notice; /* whom the disk's reserve has stopped, and why; may be NULL */
+	json_t *refusals;  /* for each HOST:PORT that the proxy refused, the rule that would allow it; may be NULL */
 	struct box_exit exit;
 	guint64 awaited_walk; /* of the disk watch, for its start or its result; else 0 */
 	GByteArray *held;     /* its frames for box-init, while its start waits */
@@ -40,9 +42,11 @@ struct command {
 
 struct keeper {
 	struct sandbox sandbox;
-	struct box_link *init;   /* NULL until the sandbox has started */
-	json_t *enforcement;     /* from the backend's describe */
-	struct disk_watch *disk; /* NULL without a cap */
+	struct box_link *init;        /* NULL until the sandbox has started */
+	json_t *enforcement;          /* from the backend's describe */
+	struct disk_watch *disk;      /* NULL without a cap */
+	struct disk_reserve *reserve; /* may be NULL */
+	char *disk_notice;            /* about a background job, for the next result; may be NULL */
 	guint64 tag;
 	GHashTable *commands; /* by channel */
 	GList *clients;
@@ -114,6 +118,8 @@ bool directories_follow(const struct box_spec *wanted, bool by_path, bool *moved
 /* disk.c */
 
 extern const struct disk_handlers disk_handlers;
+/* For disk_reserve_new. */
+void disk_on_stopped(guint64 tag, const char *why);
 
 /* python.c */
 

@@ -74,6 +74,8 @@ void keeper_touch(void)
 		limits_set_busy(keeper.sandbox.limits, busy);
 	if (keeper.disk)
 		disk_watch_set_busy(keeper.disk, busy);
+	if (keeper.reserve && !keeper.end)
+		disk_reserve_set_busy(keeper.reserve, busy);
 	if (spec->automatic && listener.name)
 		utimensat(BOX_KEEPER_RUNTIME_DIRECTORY, listener.name, NULL, 0);
 	if (!busy && spec->session && !spec->persistent)
@@ -158,6 +160,7 @@ bool keeper_start(const json_t *spec, GError **error)
 	keeper.tag = tag_for_session(g_ascii_strtoull(sandbox->id, NULL, 16));
 	if (sandbox->spec->disk_mb)
 		keeper.disk = disk_watch_new(sandbox, &disk_handlers);
+	keeper.reserve = disk_reserve_new(sandbox, disk_on_stopped);
 	keeper.created_at = g_get_real_time();
 	keeper.init = box_link_new(g_steal_fd(&sandbox->stream), BOX_FROM_INIT, &init_handlers, NULL);
 	if (listener.open)
@@ -210,6 +213,8 @@ static void clean_up(void)
 	close_listener();
 	g_clear_handle_id(&idle_timer, g_source_remove);
 	g_clear_pointer(&keeper.disk, disk_watch_free);
+	g_clear_pointer(&keeper.reserve, disk_reserve_free);
+	g_clear_pointer(&keeper.disk_notice, g_free);
 	g_clear_pointer(&keeper.init, box_link_free);
 	network_stop();
 	sandbox_stop(&keeper.sandbox);

@@ -219,11 +219,11 @@ static json_t *describe(const struct process *process)
 	g_autofree char *started_at = box_timestamp(process->started_at);
 	g_autofree char *exited_at = process->exited_at ? box_timestamp(process->exited_at) : NULL;
 
-	return json_pack("{ss ss sO? sO? sb ss ss? so sO*}", "name", process->name, "status",
+	return json_pack("{ss ss sO? sO? sb ss ss? so sO* sO*}", "name", process->name, "status",
 			 result ? "exited" : "running", "exit_code", json_object_get(result, "exit_code"), "limit_hit",
 			 json_object_get(result, "limit_hit"), "attached", command && command->client, "started_at",
 			 started_at, "exited_at", exited_at, "stderr_tail", last_characters(&process->stderr_tail),
-			 "about", process->about);
+			 "about", process->about, "disk_notice", json_object_get(result, "disk_notice"));
 }
 
 json_t *processes_describe(void)

@@ -123,6 +123,9 @@ static GError *explain_exit(const json_t *result, bool was_running)
 	if (g_strcmp0(limit, "pids") == 0)
 		return life_error(BOX_SERVER_FAILED, "add it again with a higher --pids",
 				  "reached its limit of processes and exited with status %d%s", status, when);
+	if (g_strcmp0(limit, "disk") == 0 && box_json_string(result, "disk_notice"))
+		return life_error(BOX_SERVER_FAILED, NULL, "ended%s, as %s", when,
+				  box_json_string(result, "disk_notice"));
 	if (g_strcmp0(limit, "disk") == 0)
 		return life_error(BOX_SERVER_FAILED, "add it again with a higher --disk",
 				  "went over its disk cap and exited with status %d%s", status, when);

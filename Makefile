@@ -74,7 +74,7 @@ $(BIN):
 	mkdir -p $@
 
 COMMON := $(OBJ)/libcommon.a
-$(COMMON): $(call objects,common/*.c)
+$(COMMON): $(call objects,common/*/*.c)
 	rm -f $@
 	$(AR) rcs $@ $^
 
@@ -82,21 +82,24 @@ $(COMMON): $(call objects,common/*.c)
 
 # Programs
 
-$(BIN)/box: $(call static_objects,box/*.c common/program.c) | $(BIN)
+$(BIN)/box: $(call static_objects,box/*.c common/base/program.c) | $(BIN)
 	$(link_static)
 
-$(BIN)/box-exec: $(call objects,box-exec/*.c box-exec/keeper/*.c box-exec/backend/*.c box-exec/limits/*.c \
-		box-exec/disk/*.c box-exec/provider/message.c) $(COMMON) | $(BIN)
+$(BIN)/box-exec: $(call objects,$(addprefix box-exec/,*.c cli/*.c keeper/*.c confine/*.c limits/*.c limits/disk/*.c \
+		backends/*.c backends/*/backend.c backends/nsjail/config.c backends/provider/message.c)) $(COMMON) | $(BIN)
 	$(link)
 
-$(BIN)/box-exec-docker: $(call objects,box-exec/docker/*.c box-exec/provider/*.c) $(COMMON) | $(BIN)
+# A provider's backend.c is its row in box-exec, and the rest of its folder is its helper program.
+provider_objects = $(filter-out %/backend.o,$(call objects,$(patsubst %,box-exec/backends/%/*.c,$(1) provider)))
+
+$(BIN)/box-exec-docker: $(call provider_objects,docker) $(COMMON) | $(BIN)
 	$(link) $(call libs,libcurl libarchive)
 
-$(BIN)/box-exec-e2b: $(call objects,box-exec/e2b/*.c box-exec/provider/*.c) $(COMMON) | $(BIN)
+$(BIN)/box-exec-e2b: $(call provider_objects,e2b) $(COMMON) | $(BIN)
 	$(link) $(call libs,libcurl libarchive)
 
 # Debian's http-parser has no pkg-config file.
-$(BIN)/box-exec-proxy: $(call objects,box-exec/proxy/*.c) $(COMMON) | $(BIN)
+$(BIN)/box-exec-proxy: $(call objects,box-exec/network/*.c) $(COMMON) | $(BIN)
 	$(link) $(call libs,libseccomp) -lhttp_parser
 
 $(BIN)/box-fs: $(call objects,box-fs/*.c box-fs/search/*.c) $(COMMON) | $(BIN)
@@ -128,12 +131,12 @@ $(BIN)/box-langbot: $(call objects,box-langbot/*.c) $(COMMON) | $(BIN)
 	$(link) $(HTTP_LIBS)
 
 # A sandbox started by root runs it under another user id, whatever the builder's umask.
-$(BIN)/box-init: $(call static_objects,box-exec/init/*.c box-exec/proxy/tunnel.c box-exec/tag.c common/wire.c) | $(BIN)
+$(BIN)/box-init: $(call static_objects,box-exec/init/*.c box-exec/network/tunnel.c box-exec/tag.c common/spec/frame.c) | $(BIN)
 	$(link_static)
 	chmod 755 $@
 
 # Compiling the seccomp filter takes longer than starting a sandbox, so it is done here.
-$(OBJ)/compile-filter: box-exec/seccomp/compile-filter.c box-exec/seccomp/allowed.h
+$(OBJ)/compile-filter: box-exec/confine/seccomp/compile-filter.c box-exec/confine/seccomp/allowed.h
 	@mkdir -p $(@D)
 	$(CC_FOR_BUILD) -I. -D_GNU_SOURCE $(BOX_CFLAGS) -O1 -o $@ $< -lseccomp
 
@@ -166,18 +169,18 @@ $(UNIT_TESTS): $(BUILD)/unit/%: $(OBJ)/tests/unit/%.o $(COMMON)
 	@mkdir -p $(@D)
 	$(link) -lhttp_parser $(HTTP_LIBS)
 
-$(BUILD)/unit/test-connect: $(OBJ)/box-exec/e2b/connect.o
-$(BUILD)/unit/test-demux: $(OBJ)/box-exec/docker/demux.o
+$(BUILD)/unit/test-connect: $(OBJ)/box-exec/backends/e2b/connect.o
+$(BUILD)/unit/test-demux: $(OBJ)/box-exec/backends/docker/demux.o
 $(BUILD)/unit/test-framing: $(OBJ)/box-langbot/framing.o
 $(BUILD)/unit/test-glob: $(OBJ)/box-fs/search/glob.o
-$(BUILD)/unit/test-lifetime: $(OBJ)/box-exec/e2b/lifetime.o
-$(BUILD)/unit/test-proxy-message: $(OBJ)/box-exec/proxy/message.o
+$(BUILD)/unit/test-lifetime: $(OBJ)/box-exec/backends/e2b/lifetime.o
+$(BUILD)/unit/test-proxy-message: $(OBJ)/box-exec/network/message.o
 
 $(BUILD)/unit/test-front-matter: $(OBJ)/box-skill/document.o
 
 unit-tests: $(UNIT_TESTS)
 
-# TESTS holds more arguments for pytest: make test TESTS='tests/test_exec.py -k timeout'
+# TESTS holds more arguments for pytest: make test TESTS='tests/box-exec/test_exec.py -k timeout'
 test: all unit-tests
 	BOX_BUILD=$(BUILD) $(PYTHON) -m pytest -q -n $(TEST_JOBS) $(TESTS)
 
@@ -187,29 +190,30 @@ interop: all
 
 # The behavioural tests on the backends that need a peer: make conformance BACKENDS=docker TESTS='-k timeout'
 BACKENDS ?= docker,nsjail,e2b
+BACKEND_TESTS := $(wildcard tests/box*/test_*.py tests/box-exec/backends/test_*.py)
 
 conformance: all
 	BOX_BUILD=$(BUILD) BOX_BACKENDS=$(BACKENDS) $(PYTHON) -m pytest -q -n $(TEST_JOBS) \
-		$(wildcard tests/test_*.py tests/backends/test_*.py) $(TESTS)
+		$(BACKEND_TESTS) $(TESTS)
 
 # The limits are tested in every scenario of tests/vm/scenarios, and the isolation, which takes minutes, in these.
 VM_ISOLATION ?= root delegated login undelegated
 
 test-vm: all
 	BOX_BUILD=$(BUILD) tests/vm/run
-	BOX_BUILD=$(BUILD) tests/vm/run $(addprefix -s ,$(VM_ISOLATION)) tests/test_isolation.py
+	BOX_BUILD=$(BUILD) tests/vm/run $(addprefix -s ,$(VM_ISOLATION)) tests/box-exec/test_isolation.py
 
 # The docker backend's tests on Podman, with cgroup v2 and swap.
 test-vm-podman: all
-	BOX_BUILD=$(BUILD) tests/vm/run -s podman --seconds 21600 -- $(wildcard tests/test_*.py tests/backends/test_*.py) $(TESTS)
+	BOX_BUILD=$(BUILD) tests/vm/run -s podman --seconds 21600 -- $(BACKEND_TESTS) $(TESTS)
 
 test-vm-podman-short: all
-	BOX_BUILD=$(BUILD) BOX_TEST_PROGRAMS= tests/vm/run -s podman -- tests/backends/test_containers.py -k 'not swapped'
+	BOX_BUILD=$(BUILD) BOX_TEST_PROGRAMS= tests/vm/run -s podman -- tests/box-exec/backends/test_containers.py -k 'not swapped'
 
 include tests/fuzz/fuzz.mk
 
 soak: all
-	BOX_BUILD=$(BUILD) $(PYTHON) tests/soak.py
+	BOX_BUILD=$(BUILD) PYTHONPATH=tests/support $(PYTHON) tests/soak/soak.py
 
 demo: all
 	examples/demo/run.sh $(BIN)/box $(BUILD)/demo
@@ -219,7 +223,7 @@ BENCH ?= $(patsubst tests/bench/bench_%.py,%,$(wildcard tests/bench/bench_*.py))
 
 bench: all
 	@status=0; for area in $(BENCH); do \
-		BOX_BUILD=$(BUILD) PYTHONPATH=tests $(PYTHON) tests/bench/bench_$$area.py || status=1; \
+		BOX_BUILD=$(BUILD) PYTHONPATH=tests/support $(PYTHON) tests/bench/bench_$$area.py || status=1; \
 	done; exit $$status
 
 sources = $(sort $(shell find $(wildcard box box-* common examples packaging tests) -name '$(1)'))
@@ -229,7 +233,7 @@ MAN_PAGES := $(wildcard man/*.[1-8])
 TIDY := $(addprefix tidy/,$(call sources,*.c))
 LINTERS := lint-format lint-shell lint-python lint-man
 
-# One file's clang-tidy alone: make tidy/common/file.c
+# One file's clang-tidy alone: make tidy/common/base/file.c
 lint:
 	@$(MAKE) --no-print-directory --keep-going --output-sync -j$$(nproc) $(LINTERS) $(TIDY)
 

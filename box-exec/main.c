@@ -1,4 +1,4 @@
-#include "box-exec/commands.h"
+#include "box-exec/cli/commands.h"
 #include "box-exec/keeper/keeper.h"
 
 int main(int argc, char **argv)

@@ -1,8 +1,8 @@
 #include "box-fs/change-file.h"
 
-#include "common/audit.h"
-#include "common/json.h"
-#include "common/workspace.h"
+#include "common/audit/audit.h"
+#include "common/base/json.h"
+#include "common/workspace/workspace.h"
 
 /* Its length is that of the edited file, once there is one. */
 static GString *edit_and_measure(const GString *old, void *user, GError **error)

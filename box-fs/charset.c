@@ -1,7 +1,7 @@
 #include "box-fs/charset.h"
 
-#include "common/near-miss.h"
-#include "common/text.h"
+#include "common/base/near-miss.h"
+#include "common/base/text.h"
 
 #include <errno.h>
 

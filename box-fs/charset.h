@@ -1,7 +1,7 @@
 /* Between UTF-8 and the character set that the caller names. Nothing here guesses one. */
 #pragma once
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 #define CHARSET_HINT "name its character set in charset (--charset), such as gb18030 or windows-1252"
 

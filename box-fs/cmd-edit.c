@@ -2,8 +2,8 @@
 #include "box-fs/change-file.h"
 #include "box-fs/commands.h"
 #include "box-fs/substitute.h"
-#include "common/json.h"
-#include "common/tool.h"
+#include "common/base/json.h"
+#include "common/tools/tool.h"
 
 static char *old_flag, *new_flag, *charset_flag;
 static gboolean all_flag;

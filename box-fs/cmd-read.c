@@ -3,11 +3,11 @@
 #include "box-fs/commands.h"
 #include "box-fs/encoding.h"
 #include "box-fs/lines.h"
-#include "common/file.h"
-#include "common/json.h"
-#include "common/text.h"
-#include "common/tool.h"
-#include "common/workspace.h"
+#include "common/base/file.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
+#include "common/tools/tool.h"
+#include "common/workspace/workspace.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* box tools */
 #include "box-fs/commands.h"
-#include "common/json.h"
-#include "common/tool.h"
+#include "common/base/json.h"
+#include "common/tools/tool.h"
 
 static char *format_name;
 

@@ -2,9 +2,9 @@
 #include "box-fs/change-file.h"
 #include "box-fs/commands.h"
 #include "box-fs/mixing.h"
-#include "common/input.h"
-#include "common/json.h"
-#include "common/tool.h"
+#include "common/base/input.h"
+#include "common/base/json.h"
+#include "common/tools/tool.h"
 
 #include <unistd.h>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 #define BOM "\xef\xbb\xbf"
 

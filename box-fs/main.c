@@ -1,8 +1,8 @@
 #include "box-fs/commands.h"
 #include "box-fs/spelling.h"
-#include "common/audit.h"
-#include "common/json.h"
-#include "common/tool.h"
+#include "common/audit/audit.h"
+#include "common/base/json.h"
+#include "common/tools/tool.h"
 
 /* `box call` logs its own. */
 static void log_command(const struct box_command *command, char **arguments, const GError *error)

@@ -1,7 +1,7 @@
 /* TRE takes seconds for each megabyte, so a count of shared trigrams picks the region, and TRE the place in it. */
 #include "box-fs/nearest.h"
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 #include <tre/tre.h>
 

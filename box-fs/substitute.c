@@ -3,7 +3,7 @@
 #include "box-fs/encoding.h"
 #include "box-fs/mixing.h"
 #include "box-fs/nearest.h"
-#include "common/change.h"
+#include "common/workspace/change.h"
 
 enum {
 	MAX_LISTED = 20

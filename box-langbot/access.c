@@ -1,10 +1,10 @@
 #include "box-langbot/access.h"
 
 #include "box-langbot/peer.h"
-#include "common/config.h"
-#include "common/history.h"
-#include "common/layout.h"
-#include "common/token.h"
+#include "common/base/token.h"
+#include "common/settings/config.h"
+#include "common/settings/history.h"
+#include "common/settings/layout.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* Who may ask what: the control token, the one LangBot instance that is served, its tenants and their generations. */
 #pragma once
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 /* Takes the token and the instance from the environment. With `insecure` and no token, anyone is let in. */
 bool access_start(bool insecure, GError **error);

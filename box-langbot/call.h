@@ -1,7 +1,7 @@
 /* One of LangBot's requests, from its arrival to its answer. Actions never block: they answer from the main loop. */
 #pragma once
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 struct connection;
 struct transfers;

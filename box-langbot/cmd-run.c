@@ -1,8 +1,8 @@
 /* box langbot run: becomes the command, in an environment that makes LangBot spawn box. See sitecustomize.py. */
 #include "box-langbot/commands.h"
-#include "common/config.h"
-#include "common/file.h"
-#include "common/layout.h"
+#include "common/base/file.h"
+#include "common/settings/config.h"
+#include "common/settings/layout.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -2,10 +2,10 @@
 #include "box-langbot/commands.h"
 #include "box-langbot/runtime.h"
 #include "box-langbot/transports.h"
-#include "common/address.h"
-#include "common/config.h"
-#include "common/json.h"
-#include "common/memory.h"
+#include "common/base/json.h"
+#include "common/base/memory.h"
+#include "common/serving/address.h"
+#include "common/settings/config.h"
 
 #include <glib-unix.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/cli.h"
+#include "common/settings/cli.h"
 
 extern const struct box_command langbot_serve_command;
 extern const struct box_command langbot_run_command;

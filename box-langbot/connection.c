@@ -6,8 +6,8 @@
 #include "box-langbot/framing.h"
 #include "box-langbot/session.h"
 #include "box-langbot/transfer.h"
-#include "common/json.h"
-#include "common/text.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
 
 #include <string.h>
 
@@ -36,7 +36,7 @@ struct open_call {
 	size_t weight; /* about the memory that its request takes */
 };
 
-/* Of all connections, newest first: cancelled in that order, none gets its turn because an older one has ended. */
+/* Of all connections, newest first: cancelled in that wanted, none gets its turn because an older one has ended. */
 static GQueue open_calls;
 
 /* Answers */

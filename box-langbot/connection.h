@@ -1,7 +1,7 @@
 /* One client's requests and their answers, whatever carries them. */
 #pragma once
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 struct connection;
 

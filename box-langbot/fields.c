@@ -1,7 +1,7 @@
 #include "box-langbot/fields.h"
 
-#include "common/json.h"
-#include "common/setting.h"
+#include "common/base/json.h"
+#include "common/settings/setting.h"
 
 static json_t *member(const json_t *data, const char *key)
 {

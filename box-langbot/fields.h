@@ -1,7 +1,7 @@
 /* Reading the fields of a request. One that is null counts as absent, and keeps the value that it was given before. */
 #pragma once
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 /* Replaces *text, which may be NULL, with a trimmed copy. */
 bool field_text(const json_t *data, const char *key, char **text, GError **error);

@@ -1,7 +1,7 @@
 #include "box-langbot/framing.h"
 
-#include "common/json.h"
-#include "common/text.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* Finding LangBot's messages in what a transport delivers, and cutting ours to fit. Nothing here reads or writes. */
 #pragma once
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 enum {
 	MAX_MESSAGE = 16 * 1024 * 1024,

@@ -1,7 +1,7 @@
 #include "box-langbot/peer.h"
 
-#include "common/file.h"
-#include "common/system.h"
+#include "common/base/file.h"
+#include "common/spec/system-paths.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,9 +1,9 @@
 #include "box-langbot/probe.h"
 
 #include "box-langbot/waiting.h"
-#include "common/config.h"
-#include "common/job.h"
-#include "common/json.h"
+#include "common/base/json.h"
+#include "common/client/job.h"
+#include "common/settings/config.h"
 
 enum {
 	PATIENCE_SEC = 10,
@@ -89,7 +89,7 @@ void probe_refresh(void)
 		return;
 	g_free(probe.subject);
 	probe.subject = g_steal_pointer(&subject);
-	spec->frugal = true;
+	spec->trial = true;
 	spec->log = false;
 	start(spec);
 }

@@ -1,6 +1,6 @@
 /* Starting, showing and stopping managed processes. */
-#include "box-langbot/errand.h"
 #include "box-langbot/fields.h"
+#include "box-langbot/keeper-request.h"
 #include "box-langbot/process.h"
 #include "box-langbot/waiting.h"
 
@@ -102,25 +102,25 @@ static void serve_start(struct call *call)
 		call_fail(call, error);
 }
 
-static void answer_get(struct errand *errand, struct session *session, json_t *reply)
+static void answer_get(struct keeper_request *request, struct session *session, json_t *reply)
 {
-	g_autofree char *id = read_id(errand->call->data, NULL);
+	g_autofree char *id = read_id(request->call->data, NULL);
 	json_auto_t *descriptions = session ? processes_describe(session, reply) : NULL;
 	json_t *description = json_object_get(descriptions, id);
 
 	if (description)
-		call_reply(errand->call, json_incref(description));
+		call_reply(request->call, json_incref(description));
 	else
-		fail_not_found(errand->call, id);
+		fail_not_found(request->call, id);
 }
 
 static void serve_get(struct call *call)
 {
-	static const struct errand_kind kind = { "show", answer_get, serve_get };
+	static const struct keeper_request_kind kind = { "show", answer_get, serve_get };
 	const struct process *process = require_process(call, serve_get);
 
 	if (process)
-		errand_start(&kind, call, process->session, NULL, NULL);
+		keeper_request_start(&kind, call, process->session, NULL, NULL);
 }
 
 static void answer_stopped(struct call *call)

@@ -1,9 +1,9 @@
 #include "box-langbot/process.h"
 
 #include "box-langbot/waiting.h"
-#include "common/config.h"
-#include "common/json.h"
-#include "common/text.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
+#include "common/settings/config.h"
 
 enum {
 	PREVIEW_CHARACTERS = 4000,

@@ -1,7 +1,7 @@
 #include "box-langbot/refusal.h"
 
-#include "common/audit.h"
-#include "common/json.h"
+#include "common/audit/audit.h"
+#include "common/base/json.h"
 
 void refuse_call(struct call *call, const GError *error)
 {

@@ -1,7 +1,7 @@
 #include "box-langbot/relay-route.h"
 
 #include "box-langbot/process.h"
-#include "common/json.h"
+#include "common/base/json.h"
 
 /* How a client writes a session's id in the URL. Distinct ids can come out the same. */
 static char *url_form(const char *id)

@@ -1,8 +1,8 @@
 #include "box-langbot/relay.h"
 
-#include "common/audit-mcp.h"
-#include "common/json.h"
-#include "common/rpc-lines.h"
+#include "common/audit/mcp.h"
+#include "common/base/json.h"
+#include "common/serving/rpc-lines.h"
 
 enum {
 	MOST_WAITING = 1 << 20, /* bytes in each direction, past which the sender is held back */

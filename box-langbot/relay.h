@@ -5,7 +5,7 @@
 #pragma once
 
 #include "box-langbot/session.h"
-#include "common/http.h"
+#include "common/serving/http.h"
 
 struct relay;
 

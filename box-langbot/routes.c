@@ -6,7 +6,7 @@
 #include "box-langbot/runtime.h"
 #include "box-langbot/session.h"
 #include "box-langbot/transports.h"
-#include "common/json.h"
+#include "common/base/json.h"
 
 #include <string.h>
 

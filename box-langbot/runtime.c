@@ -4,10 +4,10 @@
 #include "box-langbot/process.h"
 #include "box-langbot/settings.h"
 #include "box-langbot/storage.h"
-#include "common/config.h"
-#include "common/file.h"
-#include "common/json.h"
-#include "common/keeper.h"
+#include "common/base/file.h"
+#include "common/base/json.h"
+#include "common/client/keeper.h"
+#include "common/settings/config.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

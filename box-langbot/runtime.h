@@ -1,7 +1,7 @@
 /* The runtime as a whole: its start and end, its settings, its health and its status. */
 #pragma once
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 /* Before serving: takes in $LANGBOT_BOX_CONFIG, and makes the sessions end with this process. */
 bool runtime_start(GError **error);

@@ -1,9 +1,9 @@
 /* Running commands, and creating, showing and deleting sessions. */
-#include "box-langbot/errand.h"
 #include "box-langbot/fields.h"
+#include "box-langbot/keeper-request.h"
 #include "box-langbot/process.h"
 #include "box-langbot/waiting.h"
-#include "common/json.h"
+#include "common/base/json.h"
 
 /* As text without outer white space. It may hold NULs. */
 static GString *stream_text(const struct box_capture *capture)
@@ -32,7 +32,7 @@ static GString *stream_text(const struct box_capture *capture)
 static void explain_end(GString *errors, const struct call *call, const json_t *result)
 {
 	const char *limit = box_json_string(result, "limit_hit");
-	gint64 timeout_sec = ORDER_USUAL_TIMEOUT_SEC;
+	gint64 timeout_sec = SESSION_USUAL_TIMEOUT_SEC;
 
 	field_whole(call->data, "timeout_sec", 1, G_MAXINT, &timeout_sec, NULL);
 	if (errors->len == 0 && g_strcmp0(box_json_string(result, "status"), "timed_out") == 0)
@@ -45,48 +45,48 @@ static void explain_end(GString *errors, const struct call *call, const json_t *
 				       box_json_string(result, "refusal"));
 }
 
-static void answer_exec(struct errand *errand, struct session *session G_GNUC_UNUSED, json_t *reply)
+static void answer_exec(struct keeper_request *request, struct session *session G_GNUC_UNUSED, json_t *reply)
 {
 	static const char *const copied[] = { "session_id", "status",     "exit_code",    "duration_ms",
 					      "limit_hit",  "unenforced", "refused_hosts" };
-	g_autoptr(GString) output = stream_text(&errand->output[0]), errors = stream_text(&errand->output[1]);
+	g_autoptr(GString) output = stream_text(&request->output[0]), errors = stream_text(&request->output[1]);
 	const json_t *result = json_object_get(reply, "result");
 	json_t *answer = json_object();
 
-	explain_end(errors, errand->call, result);
+	explain_end(errors, request->call, result);
 	for (size_t i = 0; i < G_N_ELEMENTS(copied); i++)
 		json_object_set(answer, copied[i], json_object_get(result, copied[i]));
 	json_object_set(answer, "backend_name", json_object_get(result, "backend"));
 	json_object_set_new(answer, "stdout", json_stringn_nocheck(output->str, output->len));
 	json_object_set_new(answer, "stderr", json_stringn_nocheck(errors->str, errors->len));
-	call_reply(errand->call, answer);
+	call_reply(request->call, answer);
 }
 
 static void serve_exec(struct call *call)
 {
-	static const struct errand_kind kind = { "run", answer_exec, serve_exec };
+	static const struct keeper_request_kind kind = { "run", answer_exec, serve_exec };
 	g_autoptr(GError) error = NULL;
 	g_autofree char *command = NULL;
-	g_auto(Order) order = { 0 };
+	g_auto(SessionSpec) wanted = { 0 };
 
 	if (!field_name(call->data, "cmd", &command, &error)) {
 		call_fail(call, error);
 		return;
 	}
-	struct session *session = session_provide(call, &order, serve_exec);
+	struct session *session = session_provide(call, &wanted, serve_exec);
 
 	if (!session)
 		return;
-	json_t *fields = order_mount_fields(&order);
+	json_t *fields = session_spec_mount_fields(&wanted);
 
-	json_object_set_new(fields, "timeout_sec", json_integer(order.timeout_sec));
-	errand_start(&kind, call, session, fields, &order.launch);
+	json_object_set_new(fields, "timeout_sec", json_integer(wanted.timeout_sec));
+	keeper_request_start(&kind, call, session, fields, &wanted.launch);
 }
 
-static void answer_session(struct errand *errand, struct session *session, json_t *reply)
+static void answer_session(struct keeper_request *request, struct session *session, json_t *reply)
 {
 	if (!session) {
-		call_fail_as(errand->call, "BoxSessionNotFoundError", "the session has just been deleted");
+		call_fail_as(request->call, "BoxSessionNotFoundError", "the session has just been deleted");
 		return;
 	}
 	json_t *description = session_describe(session);
@@ -96,26 +96,26 @@ static void answer_session(struct errand *errand, struct session *session, json_
 		json_object_set(description, "managed_processes", processes);
 	if (json_object_get(processes, "default"))
 		json_object_set(description, "managed_process", json_object_get(processes, "default"));
-	call_reply(errand->call, description);
+	call_reply(request->call, description);
 }
 
 static void serve_create(struct call *call)
 {
-	static const struct errand_kind kind = { "show", answer_session, serve_create };
-	g_auto(Order) order = { 0 };
-	struct session *session = session_provide(call, &order, serve_create);
+	static const struct keeper_request_kind kind = { "show", answer_session, serve_create };
+	g_auto(SessionSpec) wanted = { 0 };
+	struct session *session = session_provide(call, &wanted, serve_create);
 
 	if (session)
-		errand_start(&kind, call, session, order_mount_fields(&order), NULL);
+		keeper_request_start(&kind, call, session, session_spec_mount_fields(&wanted), NULL);
 }
 
 static void serve_get(struct call *call)
 {
-	static const struct errand_kind kind = { "show", answer_session, serve_get };
+	static const struct keeper_request_kind kind = { "show", answer_session, serve_get };
 	struct session *session = session_require(call, serve_get);
 
 	if (session)
-		errand_start(&kind, call, session, NULL, NULL);
+		keeper_request_start(&kind, call, session, NULL, NULL);
 }
 
 static void serve_list(struct call *call)

@@ -6,9 +6,9 @@
 #include "box-langbot/refusal.h"
 #include "box-langbot/settings.h"
 #include "box-langbot/waiting.h"
-#include "common/config.h"
-#include "common/json.h"
-#include "common/text.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
+#include "common/settings/config.h"
 
 enum {
 	RETRY_MS = 100
@@ -158,34 +158,34 @@ static void on_started(void *user, json_t *reply, const GError *error)
 		waiting_release(&session->waiting, NULL);
 }
 
-static struct session *start(struct order *order, json_int_t generation, GError **error)
+static struct session *start(struct session_spec *wanted, json_int_t generation, GError **error)
 {
 	static const struct box_job_handlers handlers = { .finished = on_started };
 	json_auto_t *fields = mark_as_ours(NULL);
-	struct box_request request = { .op = "show", .fields = fields, .spec = order->spec };
+	struct box_request request = { .op = "show", .fields = fields, .spec = wanted->spec };
 
-	if (!box_config_require_enabled("running commands", error) || !order_make_workspace(order, error))
+	if (!box_config_require_enabled("running commands", error) || !session_spec_make_workspace(wanted, error))
 		return NULL;
 	g_autofree struct session *session = g_new0(struct session, 1);
 
 	session->job = box_job_start(&request, &handlers, session, error);
 	if (!session->job)
 		return NULL;
-	session->tenant = g_strdup(order->spec->tenant);
-	session->id = g_strdup(order->spec->session);
+	session->tenant = g_strdup(wanted->spec->tenant);
+	session->id = g_strdup(wanted->spec->session);
 	session->generation = generation;
-	session->shape = json_incref(order->shape);
+	session->shape = json_incref(wanted->shape);
 	sessions = g_list_append(sessions, session);
 	return g_steal_pointer(&session);
 }
 
-static bool check_shape(const struct session *session, const struct order *order, GError **error)
+static bool check_shape(const struct session *session, const struct session_spec *wanted, GError **error)
 {
 	const char *field;
 	json_t *is;
 
 	json_object_foreach (session->shape, field, is) {
-		const json_t *asked = json_object_get(order->shape, field);
+		const json_t *asked = json_object_get(wanted->shape, field);
 
 		if (json_equal(is, asked))
 			continue;
@@ -232,16 +232,16 @@ struct session *session_require(struct call *call, void (*retry)(struct call *ca
 	return settle(session, error, call, retry);
 }
 
-struct session *session_provide(struct call *call, struct order *order, void (*retry)(struct call *call))
+struct session *session_provide(struct call *call, struct session_spec *wanted, void (*retry)(struct call *call))
 {
 	g_autoptr(GError) error = NULL;
 	struct session *session = NULL;
 
 	if (!admit(call))
 		return NULL;
-	if (order_read(order, call, &error) && !(session = find(call->tenant, order->spec->session)))
-		session = start(order, call->generation, &error);
-	if (session && session_is_running(session) && check_shape(session, order, &error))
+	if (session_spec_read(wanted, call, &error) && !(session = find(call->tenant, wanted->spec->session)))
+		session = start(wanted, call->generation, &error);
+	if (session && session_is_running(session) && check_shape(session, wanted, &error))
 		session->last_used_at = g_get_real_time();
 	return settle(session, error, call, retry);
 }

@@ -1,13 +1,13 @@
 /* The sessions that this server has started. Each is a keeper; the record here goes when that has gone. */
 #pragma once
 
-#include "box-langbot/order.h"
-#include "common/job.h"
+#include "box-langbot/session-spec.h"
+#include "common/client/job.h"
 
 struct session {
 	char *tenant, *id;
 	json_int_t generation;
-	json_t *shape;       /* see struct order */
+	json_t *shape;       /* see struct session_spec */
 	json_t *keeper;      /* its own description; NULL until it has started */
 	bool doomed;         /* it is stopping, or will as soon as it has started */
 	struct box_job *job; /* that starts it, then watches it, then stops it */
@@ -27,10 +27,10 @@ bool session_is_running(const struct session *session);
 
 /*
  * These return the running session that a call names. Otherwise the call is out of the caller's hands: it has failed,
- * or will be passed to `retry`. session_provide reads the call into `order`, and starts the session if need be.
+ * or will be passed to `retry`. session_provide reads the call into `wanted`, and starts the session if need be.
  */
 struct session *session_require(struct call *call, void (*retry)(struct call *call));
-struct session *session_provide(struct call *call, struct order *order, void (*retry)(struct call *call));
+struct session *session_provide(struct call *call, struct session_spec *wanted, void (*retry)(struct call *call));
 
 /* Sends a request to the session's keeper. It takes over `fields`, which may be NULL. */
 struct box_job *session_ask(const struct session *session, const char *op, json_t *fields,

@@ -1,11 +1,11 @@
 #include "box-langbot/settings.h"
 
-#include "common/config.h"
-#include "common/file.h"
-#include "common/json.h"
-#include "common/layout.h"
-#include "common/mount.h"
-#include "common/setting.h"
+#include "common/base/file.h"
+#include "common/base/json.h"
+#include "common/settings/config.h"
+#include "common/settings/layout.h"
+#include "common/settings/setting.h"
+#include "common/spec/mount.h"
 
 #define SOURCE "LangBot's config"
 #define ROOTS "local.allowed_mount_roots"

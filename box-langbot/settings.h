@@ -1,7 +1,7 @@
 /* Lays a client's `box:` block over the operator's settings, without letting it widen what the operator allowed. */
 #pragma once
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 #define SETTINGS_MISMATCH_HINT \
 	"box and LangBot must agree on box.local.host_root and box.local.allowed_mount_roots: start box in LangBot's " \

@@ -1,10 +1,10 @@
 /* The skill actions. `box skill request` carries out each, so this process reads neither archives nor the store. */
 #include "box-langbot/call.h"
 #include "box-langbot/transfer.h"
-#include "common/child.h"
-#include "common/config.h"
-#include "common/file.h"
-#include "common/json.h"
+#include "common/base/child.h"
+#include "common/base/file.h"
+#include "common/base/json.h"
+#include "common/settings/config.h"
 
 enum {
 	/* Archives have a lane of their own, so that large ones never keep the list of skills waiting. */

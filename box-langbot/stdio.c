@@ -1,7 +1,7 @@
 #include "box-langbot/connection.h"
 #include "box-langbot/framing.h"
 #include "box-langbot/transports.h"
-#include "common/pipes.h"
+#include "common/serving/stdio-transport.h"
 
 #include <errno.h>
 #include <glib-unix.h>

@@ -1,8 +1,8 @@
 #include "box-langbot/storage.h"
 
 #include "box-langbot/process.h"
-#include "common/json.h"
-#include "common/layout.h"
+#include "common/base/json.h"
+#include "common/settings/layout.h"
 
 #include <errno.h>
 #include <fts.h>

@@ -1,8 +1,8 @@
 #include "box-langbot/transfer.h"
 
-#include "common/config.h"
-#include "common/file.h"
-#include "common/json.h"
+#include "common/base/file.h"
+#include "common/base/json.h"
+#include "common/settings/config.h"
 
 #include <fcntl.h>
 #include <unistd.h>

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 struct transfers *transfers_new(void);
 void transfers_free(struct transfers *transfers);

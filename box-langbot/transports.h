@@ -1,7 +1,7 @@
 /* The two ways in which LangBot reaches the server. */
 #pragma once
 
-#include "common/http.h"
+#include "common/serving/http.h"
 
 /* Everything on the port. With `control` false, there is no /rpc/ws. */
 struct box_http_server *routes_listen(const char *host, int port, bool control, GError **error);

@@ -5,5 +5,5 @@
 
 void waiting_add(GQueue *queue, struct call *call, void (*resume)(struct call *call));
 
-/* Resumes the calls that are waiting now, in order, or with an error fails them. They may join the queue again. */
+/* Resumes the calls that are waiting now, in wanted, or with an error fails them. They may join the queue again. */
 void waiting_release(GQueue *queue, const GError *error);

@@ -2,9 +2,9 @@
 #include "box-mcp/commands.h"
 #include "box-mcp/hosted.h"
 #include "box-mcp/rpc.h"
-#include "common/file.h"
-#include "common/json.h"
-#include "common/text.h"
+#include "common/base/file.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -2,7 +2,7 @@
 #include "box-mcp/commands.h"
 #include "box-mcp/hosted.h"
 #include "box-mcp/registry.h"
-#include "common/json.h"
+#include "common/base/json.h"
 
 #include <stdio.h>
 

@@ -5,8 +5,8 @@
 #include "box-mcp/mask.h"
 #include "box-mcp/registry.h"
 #include "box-mcp/server.h"
-#include "common/json.h"
-#include "common/store.h"
+#include "common/base/json.h"
+#include "common/skills/store.h"
 
 #include <stdio.h>
 

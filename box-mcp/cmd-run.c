@@ -2,11 +2,11 @@
 #include "box-mcp/commands.h"
 #include "box-mcp/rpc.h"
 #include "box-mcp/server.h"
-#include "common/audit-mcp.h"
-#include "common/audit.h"
-#include "common/json.h"
-#include "common/relay.h"
-#include "common/text.h"
+#include "common/audit/audit.h"
+#include "common/audit/mcp.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
+#include "common/client/relay.h"
 
 #include <poll.h>
 #include <unistd.h>
@@ -92,9 +92,9 @@ static void on_noise(void *user G_GNUC_UNUSED, const char *line, size_t length)
 /* Whoever waits for an answer to the lost message gets an error: the client for a reply, the server for a request. */
 static void on_refused(void *user G_GNUC_UNUSED, const char *cause)
 {
-	json_auto_t *outline = box_outline_parse(&run.lines.outline);
+	json_auto_t *skim = box_json_skim_parse(&run.lines.skim);
 	g_autofree char *message = g_strconcat("box dropped a message from the server, which ", cause, NULL);
-	json_t *id = json_object_get(outline, "id");
+	json_t *id = json_object_get(skim, "id");
 
 	note("dropped a line from the server, which %s", cause);
 	if (!json_is_string(id) && !json_is_number(id))
@@ -102,7 +102,7 @@ static void on_refused(void *user G_GNUC_UNUSED, const char *cause)
 	json_auto_t *failure = rpc_error(id, RPC_INTERNAL_ERROR, message, NULL);
 	g_autofree char *json = box_json_dump(failure), *line = g_strconcat(json, "\n", NULL);
 
-	if (!json_object_get(outline, "method"))
+	if (!json_object_get(skim, "method"))
 		write_message(line, strlen(line));
 	else if (!run.input_mid_line)
 		box_relay_send(line, strlen(line));

@@ -1,6 +1,6 @@
 #include "box-mcp/env-file.h"
 
-#include "common/file.h"
+#include "common/base/file.h"
 
 #include <fcntl.h>
 

@@ -5,14 +5,14 @@
 #include "box-mcp/host/protocol.h"
 #include "box-mcp/registry.h"
 #include "box-mcp/rpc.h"
-#include "common/cli.h"
-#include "common/config.h"
-#include "common/file.h"
-#include "common/json.h"
-#include "common/keeper.h"
-#include "common/layout.h"
-#include "common/link.h"
-#include "common/program.h"
+#include "common/base/file.h"
+#include "common/base/json.h"
+#include "common/base/program.h"
+#include "common/client/keeper.h"
+#include "common/client/link.h"
+#include "common/settings/cli.h"
+#include "common/settings/config.h"
+#include "common/settings/layout.h"
 
 #include <fcntl.h>
 

@@ -1,7 +1,7 @@
 /* Requests to a hosted server, which is started on first use and shared. They are served by the default main loop. */
 #pragma once
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 struct hosted_call;
 

@@ -2,9 +2,9 @@
 
 #include "box-mcp/env-file.h"
 #include "box-mcp/jsonc.h"
-#include "common/file.h"
-#include "common/json.h"
-#include "common/setting.h"
+#include "common/base/file.h"
+#include "common/base/json.h"
+#include "common/settings/setting.h"
 
 enum {
 	LONGEST_TIMEOUT_SEC = 3600 /* that Cline takes */

@@ -1,7 +1,7 @@
 /* Makes a server's record of one entry in another program's config. */
 #pragma once
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 struct import {
 	const json_t *model;

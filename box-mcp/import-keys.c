@@ -1,7 +1,7 @@
 #include "box-mcp/import-keys.h"
 
-#include "common/json.h"
-#include "common/setting.h"
+#include "common/base/json.h"
+#include "common/settings/setting.h"
 
 enum meaning {
 	PLAIN,

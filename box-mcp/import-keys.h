@@ -1,7 +1,7 @@
 /* Each client has its own words for a server's entry. This gives them one form. */
 #pragma once
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 /*
  * Returns an object with any of: "type", "url", "command" (text or a list), "args", "env", "envFile", "cwd", "timeout",

@@ -5,8 +5,8 @@
 #include "box-mcp/jsonc.h"
 #include "box-mcp/registry.h"
 #include "box-mcp/server.h"
-#include "common/json.h"
-#include "common/setting.h"
+#include "common/base/json.h"
+#include "common/settings/setting.h"
 
 enum {
 	MAX_SERVERS = 1000

@@ -1,7 +1,7 @@
 /* Reads the servers in other programs' configs. */
 #pragma once
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 /*
  * Returns {NAME: server}, and adds {"name","reason"} to `skipped` for each entry that box does not host. The options

@@ -1,7 +1,7 @@
 /* JSON as editors save their settings: with comments, trailing commas and perhaps a BOM. */
 #pragma once
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 /* The path "-" is stdin. An error has the line and the cause, and quotes nothing of the file. */
 json_t *jsonc_load(const char *path, GError **error);

@@ -1,9 +1,9 @@
 #include "box-mcp/registry.h"
 
-#include "common/cli.h"
-#include "common/file.h"
-#include "common/json.h"
-#include "common/layout.h"
+#include "common/base/file.h"
+#include "common/base/json.h"
+#include "common/settings/cli.h"
+#include "common/settings/layout.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 /* The servers that `box mcp add` and `import` have stored, for the tenant that --tenant or the data chooses. */
 #pragma once
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 /* {NAME: server}, read from the disk on every call; empty without a file. A name never holds "__". */
 json_t *registry_load(GError **error);

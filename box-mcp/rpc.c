@@ -1,6 +1,6 @@
 #include "box-mcp/rpc.h"
 
-#include "common/json.h"
+#include "common/base/json.h"
 
 const char *const mcp_versions[] = {
 	MCP_MODERN_VERSION, MCP_LEGACY_VERSION, "2025-06-18", "2025-03-26", "2024-11-05", NULL,

@@ -1,8 +1,8 @@
 /* The parts of JSON-RPC and MCP that box needs both as a client and as a server. */
 #pragma once
 
-#include "common/error.h"
-#include "common/rpc-lines.h"
+#include "common/base/error.h"
+#include "common/serving/rpc-lines.h"
 
 #include <jansson.h>
 

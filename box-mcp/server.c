@@ -3,14 +3,14 @@
 #include "box-mcp/registry.h"
 #include "box-mcp/toolchain.h"
 #include "box-mcp/visible.h"
-#include "common/activation.h"
-#include "common/config.h"
-#include "common/file.h"
-#include "common/json.h"
-#include "common/mount.h"
-#include "common/profile.h"
-#include "common/setting.h"
-#include "common/store.h"
+#include "common/base/file.h"
+#include "common/base/json.h"
+#include "common/settings/config.h"
+#include "common/settings/profile.h"
+#include "common/settings/setting.h"
+#include "common/skills/activation.h"
+#include "common/skills/store.h"
+#include "common/spec/mount.h"
 
 #include <errno.h>
 #include <fcntl.h>

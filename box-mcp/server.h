@@ -4,9 +4,9 @@
  */
 #pragma once
 
-#include "common/cli.h"
-#include "common/launch.h"
-#include "common/spec.h"
+#include "common/settings/cli.h"
+#include "common/spec/launch.h"
+#include "common/spec/spec.h"
 
 /* In place of the shared rows for -s and -w, since the caller's variables are not meant for a stranger's server. */
 extern const GOptionEntry server_placement_options[];

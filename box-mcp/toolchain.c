@@ -1,10 +1,10 @@
 #include "box-mcp/toolchain.h"
 
 #include "box-mcp/visible.h"
-#include "common/file.h"
-#include "common/mount.h"
-#include "common/setting.h"
-#include "common/system.h"
+#include "common/base/file.h"
+#include "common/settings/setting.h"
+#include "common/spec/mount.h"
+#include "common/spec/system-paths.h"
 
 #include <fcntl.h>
 #include <unistd.h>

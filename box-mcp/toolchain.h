@@ -1,8 +1,8 @@
 /* Finds a server's program on the host, and mounts what it needs to run, read-only. */
 #pragma once
 
-#include "common/launch.h"
-#include "common/spec.h"
+#include "common/spec/launch.h"
+#include "common/spec/spec.h"
 
 /*
  * `search_path` and `directory` are the PATH and the working directory of whoever named the program; either may be

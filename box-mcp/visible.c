@@ -1,9 +1,9 @@
 #include "box-mcp/visible.h"
 
-#include "common/file.h"
-#include "common/mount.h"
-#include "common/setting.h"
-#include "common/system.h"
+#include "common/base/file.h"
+#include "common/settings/setting.h"
+#include "common/spec/mount.h"
+#include "common/spec/system-paths.h"
 
 enum {
 	MAX_EXPLAINED = 8

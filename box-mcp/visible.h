@@ -1,8 +1,8 @@
 /* Which of the host's paths a server will find in its sandbox. Paths are absolute and normalised. */
 #pragma once
 
-#include "common/launch.h"
-#include "common/spec.h"
+#include "common/spec/launch.h"
+#include "common/spec/spec.h"
 
 /* True of the host backend, which has no mounts. */
 bool visible_everything(const struct box_spec *spec);

@@ -1,12 +1,12 @@
 /* box skill activate, box call activate */
 #include "box-skill/audit.h"
 #include "box-skill/commands.h"
-#include "common/activation.h"
-#include "common/config.h"
-#include "common/json.h"
-#include "common/store.h"
-#include "common/text.h"
-#include "common/tool.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
+#include "common/settings/config.h"
+#include "common/skills/activation.h"
+#include "common/skills/store.h"
+#include "common/tools/tool.h"
 
 #include <stdio.h>
 

@@ -3,11 +3,11 @@
 #include "box-skill/document.h"
 #include "box-skill/specification.h"
 
-#include "common/config.h"
-#include "common/file.h"
-#include "common/json.h"
-#include "common/skill.h"
-#include "common/text.h"
+#include "common/base/file.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
+#include "common/settings/config.h"
+#include "common/skills/skill.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,11 +1,11 @@
 /* box skill list, show and prompt: the store as people and models see it. */
 #include "box-skill/commands.h"
 
-#include "common/catalogue.h"
-#include "common/json.h"
-#include "common/layout.h"
-#include "common/store.h"
-#include "common/text.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
+#include "common/settings/layout.h"
+#include "common/skills/catalogue.h"
+#include "common/skills/store.h"
 
 #include <stdio.h>
 

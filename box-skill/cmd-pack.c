@@ -1,9 +1,9 @@
 #include "box-skill/commands.h"
 #include "box-skill/helper.h"
-#include "common/file.h"
-#include "common/json.h"
-#include "common/skill.h"
-#include "common/text.h"
+#include "common/base/file.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
+#include "common/skills/skill.h"
 
 #include <fcntl.h>
 #include <stdio.h>

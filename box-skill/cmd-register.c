@@ -7,12 +7,12 @@
 #include "box-skill/document.h"
 #include "box-skill/install/copy.h"
 #include "box-skill/install/stage.h"
-#include "common/file.h"
-#include "common/json.h"
-#include "common/registration.h"
-#include "common/store.h"
-#include "common/tool.h"
-#include "common/workspace.h"
+#include "common/base/file.h"
+#include "common/base/json.h"
+#include "common/skills/registration.h"
+#include "common/skills/store.h"
+#include "common/tools/tool.h"
+#include "common/workspace/workspace.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -44,7 +44,7 @@ static char *copy_folder(const struct box_spec *spec, const char *path, int draf
 	if (folder < 0)
 		return NULL;
 	g_autofree char *entry = S_ISDIR(st.st_mode) ? box_skill_find_entry(folder) : NULL;
-	struct box_tree tree = { .root = draft, .uid = -1, .gid = -1, .limits = stage_limits };
+	struct box_tree_writer tree = { .root = draft, .uid = -1, .gid = -1, .limits = stage_limits };
 
 	if (g_str_equal(shown, BOX_WORKSPACE))
 		box_fail(error, BOX_BAD_ARGUMENT, "move the skill's files to a folder of their own",
@@ -86,7 +86,7 @@ static struct box_skill *finish_draft(int draft, const char *shown, const json_t
 static bool record_workspace(const struct box_spec *spec, const struct stage *stage, const struct box_skill *staged,
 			     GError **error)
 {
-	struct box_tree store = {
+	struct box_tree_writer store = {
 		.root = stage->store, .uid = stage->tree.uid, .gid = stage->tree.gid, .limits = stage_limits
 	};
 
@@ -117,12 +117,12 @@ static bool install(const struct box_spec *spec, struct stage *stage, int draft,
 }
 
 /* The draft is in the store, so it is measured with the rest. */
-static bool check_room(const struct box_spec *spec, const char *name, GError **error)
+static bool check_quota(const struct box_spec *spec, const char *name, GError **error)
 {
-	struct box_room room;
+	struct box_quota quota;
 
 	return !spec->disk_mb ||
-	       (box_room_measure(&room, spec, true, error) && box_room_check(&room, 0, 1, name, error));
+	       (box_quota_measure(&quota, spec, true, error) && box_quota_check(&quota, 0, 1, name, error));
 }
 
 static json_t *describe(const struct box_skill *skill, const char *source_path)
@@ -148,7 +148,7 @@ static json_t *register_folder(const struct box_spec *spec, const json_t *argume
 		draft < 0 ? NULL : copy_folder(spec, box_json_string(arguments, "path"), draft, stage->store, error);
 	g_autoptr(BoxSkill) skill = shown ? finish_draft(draft, shown, arguments, error) : NULL;
 
-	return skill && check_room(spec, skill->name, error) && install(spec, stage, draft, skill->name, error)
+	return skill && check_quota(spec, skill->name, error) && install(spec, stage, draft, skill->name, error)
 		       ? describe(skill, shown)
 		       : NULL;
 }

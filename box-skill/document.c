@@ -1,8 +1,8 @@
 #include "box-skill/document.h"
 
-#include "common/front-matter.h"
-#include "common/json.h"
-#include "common/skill.h"
+#include "common/base/json.h"
+#include "common/skills/front-matter.h"
+#include "common/skills/skill.h"
 
 static const char *const editable[] = { "name", "display_name", "description", NULL };
 

@@ -1,7 +1,7 @@
 /* Writing a SKILL.md. */
 #pragma once
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 /*
  * The text of `original` (NULL for a new file) with some of the strings name, display_name, description and

@@ -1,7 +1,7 @@
 #include "box-skill/helper.h"
 
-#include "common/file.h"
-#include "common/program.h"
+#include "common/base/file.h"
+#include "common/base/program.h"
 
 #include <errno.h>
 #include <signal.h>

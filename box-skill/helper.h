@@ -1,7 +1,7 @@
 /* The work that box-skill leaves to other programs, so that it starts without loading libcurl or libarchive. */
 #pragma once
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 /* Puts the body of `url` in `file`. HTTP 404 is BOX_NOT_FOUND. */
 bool helper_download(const char *url, int file, GError **error);

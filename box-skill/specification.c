@@ -1,6 +1,6 @@
 #include "box-skill/specification.h"
 
-#include "common/skill.h"
+#include "common/skills/skill.h"
 
 enum {
 	MAX_COMPATIBILITY = 500

@@ -1,8 +1,8 @@
-/* Parses an archive for common/unpack.h, with no right but to read it and report on it. See box-unpack(8). */
-#include "common/confine.h"
-#include "common/file.h"
-#include "common/json.h"
-#include "common/unpack-wire.h"
+/* Parses an archive for common/workspace/unpack.h, with no right but to read it and report on it. See box-unpack(8). */
+#include "common/base/file.h"
+#include "common/base/json.h"
+#include "common/spec/self-confine.h"
+#include "common/workspace/unpack-record.h"
 
 #include <archive.h>
 #include <archive_entry.h>

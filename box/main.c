@@ -1,6 +1,6 @@
 /* box: finds the program for a verb and becomes it. Static and without GLib, because every command pays for its start.
  */
-#include "common/program.h"
+#include "common/base/program.h"
 
 #include <errno.h>
 #include <spawn.h>

@@ -8,7 +8,7 @@ A test that takes `box` runs twice, as root and as an ordinary user. Marks chang
     @pytest.mark.not_on("e2b", reason="...")    but not on those named, which cannot do this
 
 $BOX_BACKENDS names other backends, and then only the tests that run on one of them are kept. A backend that needs a
-peer has tests/backends/peer_NAME.py, with a fixture NAME_peer: a function that points a harness.Box at that peer.
+peer has tests/support/peer_NAME.py, with a fixture NAME_peer: a function that points a harness.Box at that peer.
 """
 
 import os
@@ -20,7 +20,7 @@ pytest.register_assert_rewrite("harness")
 
 import harness  # noqa: E402
 
-pytest_plugins = [path.stem for path in sorted(harness.PROJECT.glob("tests/backends/peer_*.py"))]
+pytest_plugins = [path.stem for path in sorted(harness.PROJECT.glob("tests/support/peer_*.py"))]
 
 
 def pytest_configure():

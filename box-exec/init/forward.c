@@ -1,7 +1,7 @@
 /* In a container no listener can be handed to the proxy, so box-init joins the loopback to the proxy's Unix socket. */
 #include "box-exec/init/init.h"
-#include "box-exec/proxy/contract.h"
-#include "box-exec/proxy/tunnel.h"
+#include "box-exec/network/contract.h"
+#include "box-exec/network/tunnel.h"
 
 #include <errno.h>
 #include <netinet/in.h>

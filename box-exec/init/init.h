@@ -1,7 +1,7 @@
 /* box-init: the first process of a sandbox. It starts commands, relays their streams and reaps them. */
 #pragma once
 
-#include "common/wire.h"
+#include "common/spec/frame.h"
 
 #include <poll.h>
 #include <sys/types.h>

@@ -1,7 +1,7 @@
 /* Connections from clients. Each carries one request and ends with one reply. */
 #include "box-exec/keeper/keeper.h"
-#include "common/audit.h"
-#include "common/json.h"
+#include "common/audit/audit.h"
+#include "common/base/json.h"
 
 #include <signal.h>
 #include <sys/socket.h>

@@ -1,6 +1,6 @@
 /* Commands as the keeper sees them: frames from box-init, flow control, timeouts and results. */
 #include "box-exec/keeper/keeper.h"
-#include "common/json.h"
+#include "common/base/json.h"
 
 #include <signal.h>
 

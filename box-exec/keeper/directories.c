@@ -1,8 +1,8 @@
 /* A session's workspace and mounts are the directories that it was given, whatever has become of their paths. */
 #include "box-exec/keeper/keeper.h"
-#include "common/directory-id.h"
-#include "common/file.h"
-#include "common/json.h"
+#include "common/base/directory-id.h"
+#include "common/base/file.h"
+#include "common/base/json.h"
 
 #include <fcntl.h>
 

@@ -1,6 +1,6 @@
 /* The disk cap as commands meet it: one may wait for a walk before it starts, and again before its result is given. */
-#include "box-exec/disk/watch.h"
 #include "box-exec/keeper/keeper.h"
+#include "box-exec/limits/disk/watch.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -4,10 +4,10 @@
  */
 #pragma once
 
-#include "box-exec/backend/backend.h"
-#include "box-exec/disk/reserve.h"
-#include "box-exec/disk/watch.h"
-#include "common/link.h"
+#include "box-exec/backends/backend.h"
+#include "box-exec/limits/disk/reserve.h"
+#include "box-exec/limits/disk/watch.h"
+#include "common/client/link.h"
 
 struct client {
 	struct box_link *link;

@@ -1,6 +1,6 @@
 #include "box-exec/keeper/logs.h"
 
-#include "common/json.h"
+#include "common/base/json.h"
 
 enum {
 	LONGEST_CHARACTER = 4

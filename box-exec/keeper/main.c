@@ -1,14 +1,14 @@
 /* A keeper's life: start, idle timer and end. */
-#include "box-exec/backend/select.h"
+#include "box-exec/backends/select.h"
 #include "box-exec/keeper/keeper.h"
 #include "box-exec/keeper/scratch.h"
 #include "box-exec/tag.h"
-#include "common/acceptor.h"
-#include "common/file.h"
-#include "common/idle.h"
-#include "common/keeper.h"
-#include "common/session-record.h"
-#include "common/socket-watch.h"
+#include "common/base/acceptor.h"
+#include "common/base/file.h"
+#include "common/client/idle.h"
+#include "common/client/keeper.h"
+#include "common/client/session-record.h"
+#include "common/client/socket-watch.h"
 
 #include <fcntl.h>
 #include <glib-unix.h>

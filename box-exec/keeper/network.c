@@ -1,11 +1,11 @@
 /* The keeper's side of --allow-host: it starts the proxy, and hears its decisions, which it distrusts. */
 #include "box-exec/keeper/keeper.h"
-#include "box-exec/proxy/contract.h"
-#include "common/audit.h"
-#include "common/file.h"
-#include "common/hosts.h"
-#include "common/json.h"
-#include "common/program.h"
+#include "box-exec/network/contract.h"
+#include "common/audit/audit.h"
+#include "common/base/file.h"
+#include "common/base/json.h"
+#include "common/base/program.h"
+#include "common/settings/hosts.h"
 
 #include <errno.h>
 #include <glib-unix.h>

@@ -1,8 +1,8 @@
 /* Named processes. They outlive their clients, and the newest of their output is kept. */
 #include "box-exec/keeper/keeper.h"
 #include "box-exec/keeper/logs.h"
-#include "common/json.h"
-#include "common/text.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
 
 #include <signal.h>
 

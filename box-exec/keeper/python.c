@@ -3,9 +3,9 @@
  * session's mounts and network. python-env.sh does the work, inside the sandbox.
  */
 #include "box-exec/keeper/keeper.h"
-#include "common/file.h"
-#include "common/json.h"
-#include "common/skill.h"
+#include "common/base/file.h"
+#include "common/base/json.h"
+#include "common/skills/skill.h"
 
 #include <fcntl.h>
 

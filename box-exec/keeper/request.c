@@ -1,8 +1,8 @@
 /* The requests that a keeper serves. */
 #include "box-exec/keeper/keeper.h"
-#include "common/json.h"
-#include "common/session-record.h"
-#include "common/text.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
+#include "common/client/session-record.h"
 
 static json_t *describe_enforcement(void)
 {

@@ -1,6 +1,6 @@
 #include "box-exec/keeper/scratch.h"
 
-#include "common/file.h"
+#include "common/base/file.h"
 
 #include <errno.h>
 #include <fcntl.h>

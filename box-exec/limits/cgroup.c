@@ -1,6 +1,6 @@
 #include "box-exec/limits/cgroup.h"
 
-#include "common/file.h"
+#include "common/base/file.h"
 
 #include <fcntl.h>
 #include <stdio.h>

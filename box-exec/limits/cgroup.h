@@ -1,7 +1,7 @@
 /* Finding the cgroups beneath which a sandbox's own can be made. */
 #pragma once
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 #define CGROUP_PREFIX "box-"
 #define NO_LIMIT G_MAXINT64

@@ -3,8 +3,8 @@
 #include "box-exec/limits/cgroup.h"
 #include "box-exec/limits/record.h"
 #include "box-exec/limits/watchdog.h"
-#include "common/file.h"
-#include "common/json.h"
+#include "common/base/file.h"
+#include "common/base/json.h"
 
 #include <errno.h>
 #include <fcntl.h>

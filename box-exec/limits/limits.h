@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "common/spec.h"
+#include "common/spec/spec.h"
 
 #include <sys/types.h>
 

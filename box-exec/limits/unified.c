@@ -4,7 +4,7 @@
  */
 #include "box-exec/limits/cgroup.h"
 
-#include "common/file.h"
+#include "common/base/file.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 #include "box-exec/limits/watchdog.h"
 
 #include "box-exec/limits/cgroup.h"
-#include "common/file.h"
+#include "common/base/file.h"
 
 #include <fcntl.h>
 #include <linux/magic.h>
@@ -34,7 +34,7 @@ struct usage {
 	gint64 private_bytes, shared_bytes, tasks;
 };
 
-struct census {
+struct sample {
 	struct usage total;
 	gint64 largest_bytes;
 	char largest[16]; /* a process id inside the sandbox */
@@ -96,10 +96,10 @@ static struct usage measure_process(int proc, const char *pid, bool exact)
 }
 
 /* Of every process but box-init. */
-static struct census take_census(const struct watchdog *watchdog, bool exact)
+static struct sample take_sample(const struct watchdog *watchdog, bool exact)
 {
 	g_autoptr(GPtrArray) names = box_list_directory(watchdog->proc);
-	struct census census = { 0 };
+	struct sample sample = { 0 };
 
 	for (guint i = 0; names && i < names->len; i++) {
 		const char *pid = names->pdata[i];
@@ -108,18 +108,18 @@ static struct census take_census(const struct watchdog *watchdog, bool exact)
 			continue;
 		struct usage usage = measure_process(watchdog->proc, pid, exact);
 
-		census.total.private_bytes += usage.private_bytes;
-		census.total.shared_bytes += usage.shared_bytes;
-		census.total.tasks += usage.tasks;
-		if (usage.private_bytes + usage.shared_bytes > census.largest_bytes) {
-			census.largest_bytes = usage.private_bytes + usage.shared_bytes;
-			g_strlcpy(census.largest, pid, sizeof(census.largest));
+		sample.total.private_bytes += usage.private_bytes;
+		sample.total.shared_bytes += usage.shared_bytes;
+		sample.total.tasks += usage.tasks;
+		if (usage.private_bytes + usage.shared_bytes > sample.largest_bytes) {
+			sample.largest_bytes = usage.private_bytes + usage.shared_bytes;
+			g_strlcpy(sample.largest, pid, sizeof(sample.largest));
 		}
 	}
-	return census;
+	return sample;
 }
 
-static gint64 memory_in_use(const struct watchdog *watchdog, const struct census *census)
+static gint64 memory_in_use(const struct watchdog *watchdog, const struct sample *sample)
 {
 	gint64 files = 0;
 	struct statfs fs;
@@ -128,7 +128,7 @@ static gint64 memory_in_use(const struct watchdog *watchdog, const struct census
 		if (watchdog->tmpfs[i] >= 0 && fstatfs(watchdog->tmpfs[i], &fs) == 0)
 			files += (gint64)(fs.f_blocks - fs.f_bfree) * fs.f_bsize;
 	/* A mapped file in /dev/shm is in both figures, and must not count twice. */
-	return census->total.private_bytes + MAX(census->total.shared_bytes, files);
+	return sample->total.private_bytes + MAX(sample->total.shared_bytes, files);
 }
 
 /* A directory in /proc serves as a pidfd, so the id never has to be translated to the keeper's namespace. */
@@ -140,13 +140,13 @@ static bool kill_process(int proc, const char *pid)
 }
 
 /* Returns how many bytes the sandbox has to spare. */
-static gint64 hold_memory(struct watchdog *watchdog, const struct census *estimate)
+static gint64 hold_memory(struct watchdog *watchdog, const struct sample *estimate)
 {
 	gint64 spare = watchdog->memory_limit - memory_in_use(watchdog, estimate);
 
 	if (spare >= 0)
 		return spare;
-	struct census exact = take_census(watchdog, true);
+	struct sample exact = take_sample(watchdog, true);
 
 	spare = watchdog->memory_limit - memory_in_use(watchdog, &exact);
 	if (spare < 0 && kill_process(watchdog->proc, exact.largest))
@@ -158,9 +158,9 @@ static gint64 hold_memory(struct watchdog *watchdog, const struct census *estima
  * The kernel keeps no count of the forks that RLIMIT_NPROC refuses, so a hit is the sandbox filling up. It counts
  * again only after there was room to spare, or every command that took the last place would be blamed.
  */
-static void note_tasks(struct watchdog *watchdog, const struct census *census, int just_ended)
+static void note_tasks(struct watchdog *watchdog, const struct sample *sample, int just_ended)
 {
-	gint64 room = watchdog->task_limit - 1 - census->total.tasks;
+	gint64 room = watchdog->task_limit - 1 - sample->total.tasks;
 
 	if (room > 1) {
 		watchdog->tasks_full = false;
@@ -183,20 +183,20 @@ static void schedule(struct watchdog *watchdog, gint64 spare_bytes, gint64 last_
 
 static bool has_work(const struct watchdog *watchdog)
 {
-	return watchdog->busy || (watchdog->memory_limit && take_census(watchdog, false).total.tasks > 0);
+	return watchdog->busy || (watchdog->memory_limit && take_sample(watchdog, false).total.tasks > 0);
 }
 
 static gboolean patrol(void *data)
 {
 	struct watchdog *watchdog = data;
 	gint64 start = g_get_monotonic_time();
-	struct census census = take_census(watchdog, false);
-	gint64 spare = watchdog->memory_limit ? hold_memory(watchdog, &census) : NO_LIMIT;
+	struct sample sample = take_sample(watchdog, false);
+	gint64 spare = watchdog->memory_limit ? hold_memory(watchdog, &sample) : NO_LIMIT;
 
 	if (watchdog->task_limit)
-		note_tasks(watchdog, &census, 0);
+		note_tasks(watchdog, &sample, 0);
 	watchdog->timer = 0;
-	if (census.total.tasks > 0 || has_work(watchdog))
+	if (sample.total.tasks > 0 || has_work(watchdog))
 		schedule(watchdog, spare, (g_get_monotonic_time() - start) / 1000);
 	return G_SOURCE_REMOVE;
 }
@@ -213,11 +213,11 @@ void watchdog_set_busy(struct watchdog *watchdog, bool busy)
 struct limit_hits watchdog_count_hits(struct watchdog *watchdog)
 {
 	if (watchdog->task_limit) {
-		struct census census = take_census(watchdog, false);
+		struct sample sample = take_sample(watchdog, false);
 
 		/* A shell that cannot fork exits at once, between two patrols, and leaves all places full but its own.
 		 */
-		note_tasks(watchdog, &census, 1);
+		note_tasks(watchdog, &sample, 1);
 	}
 	return watchdog->hits;
 }

@@ -1,6 +1,6 @@
 #include "box-fs/search/answer.h"
-#include "common/json.h"
-#include "common/text.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
 
 #define MAX_ENTRIES 100000
 

@@ -1,9 +1,9 @@
 /* box call glob */
 #include "box-fs/commands.h"
 #include "box-fs/search/answer.h"
-#include "common/file.h"
-#include "common/json.h"
-#include "common/tool.h"
+#include "common/base/file.h"
+#include "common/base/json.h"
+#include "common/tools/tool.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

@@ -2,8 +2,8 @@
 #include "box-fs/commands.h"
 #include "box-fs/search/answer.h"
 #include "box-fs/search/grep.h"
-#include "common/json.h"
-#include "common/tool.h"
+#include "common/base/json.h"
+#include "common/tools/tool.h"
 
 #define NARROW_HINT "there are more matches: narrow the pattern, the path or include to see them"
 

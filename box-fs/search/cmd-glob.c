@@ -1,8 +1,8 @@
 /* box fs glob */
 #include "box-fs/commands.h"
 #include "box-fs/search/listing.h"
-#include "common/json.h"
-#include "common/tool.h"
+#include "common/base/json.h"
+#include "common/tools/tool.h"
 
 static bool print_entry(struct listing *listing, const struct walk_entry *entry)
 {

@@ -2,8 +2,8 @@
 #include "box-fs/commands.h"
 #include "box-fs/search/grep.h"
 #include "box-fs/search/listing.h"
-#include "common/json.h"
-#include "common/tool.h"
+#include "common/base/json.h"
+#include "common/tools/tool.h"
 
 static struct {
 	gboolean ignore_case, fixed_string, posix, names, counts, whole_words, numbers;

@@ -1,7 +1,7 @@
 /* Patterns for paths: *, ?, [classes], {braces} and ** for any number of directories. */
 #pragma once
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 enum {
 	GLOB_MAX_CHARACTERS = 1024,

@@ -6,7 +6,7 @@
  * watches the processor time of the worker that it waits for, and walks away from one that gets nowhere.
  */
 #include "box-fs/search/grep.h"
-#include "common/file.h"
+#include "common/base/file.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 #include "box-fs/search/listing.h"
-#include "common/cli.h"
-#include "common/json.h"
-#include "common/text.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
+#include "common/settings/cli.h"
 
 #include <errno.h>
 #include <stdio.h>

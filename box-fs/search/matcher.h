@@ -1,7 +1,7 @@
 /* Finds the matching lines in a buffer. */
 #pragma once
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 enum {
 	PATTERN_MAX_CHARACTERS = 1024,

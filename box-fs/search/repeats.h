@@ -4,6 +4,6 @@
  */
 #pragma once
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 char *write_out_repeats(const char *pattern, GError **error);

@@ -1,7 +1,7 @@
 /* Only the start's descriptor is held: each directory is opened beneath it, listed and closed. */
 #include "box-fs/search/walk.h"
-#include "common/file.h"
-#include "common/workspace.h"
+#include "common/base/file.h"
+#include "common/workspace/workspace.h"
 
 #include <dirent.h>
 #include <errno.h>

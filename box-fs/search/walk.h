@@ -2,7 +2,7 @@
 #pragma once
 
 #include "box-fs/search/glob.h"
-#include "common/spec.h"
+#include "common/spec/spec.h"
 
 enum {
 	WALK_MAX_DEPTH = 256

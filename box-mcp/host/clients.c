@@ -4,13 +4,13 @@
 #include "box-mcp/host/supervisor.h"
 #include "box-mcp/rpc.h"
 #include "box-mcp/server.h"
-#include "common/audit-mcp.h"
-#include "common/audit.h"
-#include "common/cli.h"
-#include "common/config.h"
-#include "common/json.h"
-#include "common/layout.h"
-#include "common/link.h"
+#include "common/audit/audit.h"
+#include "common/audit/mcp.h"
+#include "common/base/json.h"
+#include "common/client/link.h"
+#include "common/settings/cli.h"
+#include "common/settings/config.h"
+#include "common/settings/layout.h"
 
 enum {
 	MOST_CLIENTS = 500 /* well within the usual limit on descriptors */

@@ -6,7 +6,7 @@
 #include "box-mcp/host/log.h"
 #include "box-mcp/host/supervisor.h"
 #include "box-mcp/rpc.h"
-#include "common/json.h"
+#include "common/base/json.h"
 
 enum {
 	PATIENCE_MS = 2000 /* with one of the two requests */

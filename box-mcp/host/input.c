@@ -1,7 +1,7 @@
 /* What is written to the server's stdin. It goes in pieces, since a job's buffer keeps the largest size it has had. */
 #include "box-mcp/host/supervisor.h"
 #include "box-mcp/rpc.h"
-#include "common/job.h"
+#include "common/client/job.h"
 
 enum {
 	PIECE = 32 << 10

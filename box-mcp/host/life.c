@@ -4,8 +4,8 @@
 #include "box-mcp/mask.h"
 #include "box-mcp/rpc.h"
 #include "box-mcp/server.h"
-#include "common/job.h"
-#include "common/json.h"
+#include "common/base/json.h"
+#include "common/client/job.h"
 
 #include <signal.h>
 #include <unistd.h>

@@ -1,9 +1,9 @@
 #include "box-mcp/host/log.h"
 
 #include "box-mcp/mask.h"
-#include "common/file.h"
-#include "common/layout.h"
-#include "common/text.h"
+#include "common/base/file.h"
+#include "common/base/text.h"
+#include "common/settings/layout.h"
 
 #include <errno.h>
 #include <fcntl.h>

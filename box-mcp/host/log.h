@@ -1,7 +1,7 @@
 /* A hosted server's log: two files of bounded size in box's private directory, named after the server's socket. */
 #pragma once
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 /* For the supervisor, which has one log. The server's entry says what is secret, and must outlive the log. */
 bool log_open(const char *socket_name, const json_t *server, GError **error);

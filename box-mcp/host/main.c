@@ -3,13 +3,13 @@
 #include "box-mcp/host/log.h"
 #include "box-mcp/host/protocol.h"
 #include "box-mcp/host/supervisor.h"
-#include "common/acceptor.h"
-#include "common/cli.h"
-#include "common/config.h"
-#include "common/keeper.h"
-#include "common/layout.h"
-#include "common/memory.h"
-#include "common/socket-watch.h"
+#include "common/base/acceptor.h"
+#include "common/base/memory.h"
+#include "common/client/keeper.h"
+#include "common/client/socket-watch.h"
+#include "common/settings/cli.h"
+#include "common/settings/config.h"
+#include "common/settings/layout.h"
 
 #include <signal.h>
 #include <unistd.h>

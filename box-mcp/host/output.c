@@ -2,7 +2,7 @@
 #include "box-mcp/host/log.h"
 #include "box-mcp/host/supervisor.h"
 #include "box-mcp/rpc.h"
-#include "common/json.h"
+#include "common/base/json.h"
 
 enum {
 	/* A server that asks and never reads gets no more answers after this many bytes. */
@@ -14,10 +14,9 @@ static struct box_rpc_lines lines;
 /* The id of the request that the current line answers, even if the line is too long or malformed; else 0. */
 static gint64 answered_id(void)
 {
-	json_auto_t *outline = box_outline_parse(&lines.outline);
+	json_auto_t *skim = box_json_skim_parse(&lines.skim);
 
-	return json_object_get(outline, "result") || json_object_get(outline, "error") ? box_json_int(outline, "id")
-										       : 0;
+	return json_object_get(skim, "result") || json_object_get(skim, "error") ? box_json_int(skim, "id") : 0;
 }
 
 static void answer_request(json_t *id, const char *method)

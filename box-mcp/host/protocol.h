@@ -1,5 +1,5 @@
 /*
- * Between box and a hosted server's supervisor, in the frames of common/wire.h. A connection carries one REQUEST:
+ * Between box and a hosted server's supervisor, in the frames of common/spec/frame.h. A connection carries one REQUEST:
  *
  *   {"op": "call", "server": ENTRY, "method", "params", "timeout_sec"}
  *   {"op": "start", "server": ENTRY}

@@ -1,7 +1,7 @@
 /* What the files of a supervisor share. It has one server, with one entry, for its whole life. */
 #pragma once
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 enum server_state {
 	SERVER_DOWN,

@@ -3,10 +3,10 @@
 #include "box-mcp/registry.h"
 #include "box-mcp/serve/serve.h"
 #include "box-mcp/serve/skills.h"
-#include "common/file.h"
-#include "common/json.h"
-#include "common/layout.h"
-#include "common/store.h"
+#include "common/base/file.h"
+#include "common/base/json.h"
+#include "common/settings/layout.h"
+#include "common/skills/store.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -2,7 +2,7 @@
 #include "box-mcp/commands.h"
 #include "box-mcp/serve/serve.h"
 #include "box-mcp/serve/stdio.h"
-#include "common/program.h"
+#include "common/base/program.h"
 
 #include <unistd.h>
 

@@ -4,8 +4,8 @@
 #include "box-mcp/serve/offer.h"
 #include "box-mcp/serve/serve.h"
 #include "box-mcp/serve/tools.h"
-#include "common/json.h"
-#include "common/tool-choice.h"
+#include "common/base/json.h"
+#include "common/tools/choice.h"
 
 enum {
 	PATIENCE_MS = 5000 /* a slower server's tools are announced when they come */

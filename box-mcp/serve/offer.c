@@ -1,8 +1,8 @@
 #include "box-mcp/serve/offer.h"
 
 #include "box-mcp/server.h"
-#include "common/store.h"
-#include "common/tool-choice.h"
+#include "common/skills/store.h"
+#include "common/tools/choice.h"
 
 #define NOT_NAMED "--tools does not name it"
 

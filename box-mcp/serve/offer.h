@@ -1,7 +1,7 @@
 /* Which tools a client is offered: those that --tools names, or else all that stay within this server's rights. */
 #pragma once
 
-#include "common/spec.h"
+#include "common/spec/spec.h"
 
 /* `spec` is the sandbox of box's own tools, and `tools` the values of --tools. --servers names tools as well. */
 bool offer_start(const struct box_spec *spec, char *const *tools, bool names_servers, GError **error);

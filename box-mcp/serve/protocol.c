@@ -4,7 +4,7 @@
 #include "box-mcp/serve/offer.h"
 #include "box-mcp/serve/skills.h"
 #include "box-mcp/serve/tools.h"
-#include "common/json.h"
+#include "common/base/json.h"
 
 enum {
 	MAX_BATCH = 32
@@ -86,10 +86,10 @@ static const struct method *find_method(const char *name)
 
 static json_t *refuse_large(const char *bytes, size_t length, const GError *cause)
 {
-	struct box_outline outline = { 0 };
+	struct box_json_skim skim = { 0 };
 
-	box_outline_add(&outline, bytes, length);
-	json_auto_t *message = box_outline_parse(&outline);
+	box_json_skim_add(&skim, bytes, length);
+	json_auto_t *message = box_json_skim_parse(&skim);
 	json_t *id = json_object_get(message, "id");
 
 	return error_response(json_is_string(id) || json_is_number(id) ? id : NULL, RPC_INVALID_REQUEST,

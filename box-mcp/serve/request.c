@@ -1,10 +1,10 @@
 #include "box-mcp/serve/request.h"
 
 #include "box-mcp/serve/serve.h"
-#include "common/audit-mcp.h"
-#include "common/audit.h"
-#include "common/cli.h"
-#include "common/json.h"
+#include "common/audit/audit.h"
+#include "common/audit/mcp.h"
+#include "common/base/json.h"
+#include "common/settings/cli.h"
 
 struct batch {
 	size_t missing;

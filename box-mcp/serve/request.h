@@ -2,7 +2,7 @@
 #pragma once
 
 #include "box-mcp/rpc.h"
-#include "common/error.h"
+#include "common/base/error.h"
 
 enum {
 	MAX_REQUESTS = 256,    /* in progress, over all clients */

@@ -3,11 +3,11 @@
 #include "box-mcp/registry.h"
 #include "box-mcp/serve/offer.h"
 #include "box-mcp/serve/tools.h"
-#include "common/audit.h"
-#include "common/memory.h"
-#include "common/spec.h"
-#include "common/store.h"
-#include "common/tool.h"
+#include "common/audit/audit.h"
+#include "common/base/memory.h"
+#include "common/skills/store.h"
+#include "common/spec/spec.h"
+#include "common/tools/tool.h"
 
 #include <glib-unix.h>
 

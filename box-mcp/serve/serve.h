@@ -1,7 +1,7 @@
 /* The operator's flags, and the life of the server on either transport. */
 #pragma once
 
-#include "common/cli.h"
+#include "common/settings/cli.h"
 
 extern struct serve_flags {
 	char *http, *token_file, **servers, **tools;

@@ -1,10 +1,10 @@
 #include "box-mcp/serve/skills.h"
 
 #include "box-mcp/serve/serve.h"
-#include "common/catalogue.h"
-#include "common/file.h"
-#include "common/json.h"
-#include "common/store.h"
+#include "common/base/file.h"
+#include "common/base/json.h"
+#include "common/skills/catalogue.h"
+#include "common/skills/store.h"
 
 #include <errno.h>
 #include <fcntl.h>

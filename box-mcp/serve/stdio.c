@@ -3,9 +3,9 @@
 #include "box-mcp/serve/changes.h"
 #include "box-mcp/serve/protocol.h"
 #include "box-mcp/serve/serve.h"
-#include "common/json.h"
-#include "common/outline.h"
-#include "common/pipes.h"
+#include "common/base/json-skim.h"
+#include "common/base/json.h"
+#include "common/serving/stdio-transport.h"
 
 #include <errno.h>
 #include <glib-unix.h>
@@ -20,7 +20,7 @@ static struct {
 	char bytes[READ_SIZE];
 	size_t next, end;
 	GString *line;
-	struct box_outline *outline; /* of a line past the limit */
+	struct box_json_skim *skim; /* of a line past the limit */
 	guint reader, parting;
 } input;
 
@@ -52,9 +52,9 @@ static void on_answer(G_GNUC_UNUSED struct peer *peer, const json_t *answer)
 
 static struct peer client = { on_notification, on_answer, NULL };
 
-static void refuse_long_line(const struct box_outline *outline)
+static void refuse_long_line(const struct box_json_skim *skim)
 {
-	json_auto_t *message = box_outline_parse(outline);
+	json_auto_t *message = box_json_skim_parse(skim);
 	json_t *id = json_object_get(message, "id");
 
 	peer_answer(&client, NULL,
@@ -79,18 +79,18 @@ static void receive_line(const GString *line)
 static void end_line(void)
 {
 	g_autoptr(GString) line = g_steal_pointer(&input.line);
-	g_autofree struct box_outline *outline = g_steal_pointer(&input.outline);
+	g_autofree struct box_json_skim *skim = g_steal_pointer(&input.skim);
 
-	if (outline)
-		refuse_long_line(outline);
+	if (skim)
+		refuse_long_line(skim);
 	else if (line && strspn(line->str, " \t\r") < line->len)
 		receive_line(line);
 }
 
 static void extend_line(const char *bytes, size_t length)
 {
-	if (input.outline) {
-		box_outline_add(input.outline, bytes, length);
+	if (input.skim) {
+		box_json_skim_add(input.skim, bytes, length);
 		return;
 	}
 	input.line = g_string_append_len(input.line ? input.line : g_string_new(NULL), bytes, (gssize)length);
@@ -98,8 +98,8 @@ static void extend_line(const char *bytes, size_t length)
 		return;
 	g_autoptr(GString) line = g_steal_pointer(&input.line);
 
-	input.outline = g_new0(struct box_outline, 1);
-	box_outline_add(input.outline, line->str, line->len);
+	input.skim = g_new0(struct box_json_skim, 1);
+	box_json_skim_add(input.skim, line->str, line->len);
 }
 
 /* Returns false if some of what was read must wait for the client to take its answers. */

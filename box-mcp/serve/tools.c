@@ -4,9 +4,9 @@
 #include "box-mcp/serve/offer.h"
 #include "box-mcp/serve/serve.h"
 #include "box-mcp/serve/skills.h"
-#include "common/child.h"
-#include "common/json.h"
-#include "common/tool.h"
+#include "common/base/child.h"
+#include "common/base/json.h"
+#include "common/tools/tool.h"
 
 #include <fcntl.h>
 #include <unistd.h>

@@ -1,6 +1,6 @@
 /* Packs a skill for box-skill, which so starts without loading libarchive. See box-skill-archive(8). */
 #include "box-skill/archive/pack.h"
-#include "common/json.h"
+#include "common/base/json.h"
 
 #include <locale.h>
 #include <signal.h>

@@ -1,8 +1,8 @@
 #include "box-skill/archive/pack.h"
 
-#include "common/file.h"
-#include "common/skill.h"
-#include "common/text.h"
+#include "common/base/file.h"
+#include "common/base/text.h"
+#include "common/skills/skill.h"
 
 #include <archive.h>
 #include <archive_entry.h>

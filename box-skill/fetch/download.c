@@ -1,6 +1,6 @@
 #include "box-skill/fetch/download.h"
 
-#include "common/github.h"
+#include "common/skills/github.h"
 
 enum {
 	MAX_REDIRECTS = 10,

@@ -1,9 +1,9 @@
 #include "box-skill/fetch/lfs.h"
 
 #include "box-skill/fetch/download.h"
-#include "common/file.h"
-#include "common/github.h"
-#include "common/json.h"
+#include "common/base/file.h"
+#include "common/base/json.h"
+#include "common/skills/github.h"
 
 #include <unistd.h>
 

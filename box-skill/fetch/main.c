@@ -1,7 +1,7 @@
 /* Downloads one file for box-skill, which so starts without loading libcurl. See box-skill-fetch(8). */
 #include "box-skill/fetch/download.h"
 #include "box-skill/fetch/lfs.h"
-#include "common/json.h"
+#include "common/base/json.h"
 
 #include <signal.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 #include "box-skill/fetch/request.h"
 
-#include "common/file.h"
+#include "common/base/file.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* One HTTP request, with no redirect followed and no second try. */
 #pragma once
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 #include <curl/curl.h>
 

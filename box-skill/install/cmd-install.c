@@ -1,11 +1,11 @@
 #include "box-skill/audit.h"
 #include "box-skill/install/commands.h"
 #include "box-skill/install/source.h"
-#include "common/json.h"
-#include "common/langbot-store.h"
-#include "common/layout.h"
-#include "common/store.h"
-#include "common/text.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
+#include "common/settings/layout.h"
+#include "common/skills/langbot-store.h"
+#include "common/skills/store.h"
 
 #include <stdio.h>
 

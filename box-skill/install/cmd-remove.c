@@ -3,7 +3,7 @@
 #include "box-skill/install/locate.h"
 #include "box-skill/install/outcome.h"
 #include "box-skill/install/stage.h"
-#include "common/layout.h"
+#include "common/settings/layout.h"
 
 static int run_remove(char **names, GError **error)
 {

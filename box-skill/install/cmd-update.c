@@ -5,11 +5,11 @@
 #include "box-skill/install/outcome.h"
 #include "box-skill/install/record.h"
 #include "box-skill/install/source.h"
-#include "common/config.h"
-#include "common/file.h"
-#include "common/json.h"
-#include "common/layout.h"
-#include "common/store.h"
+#include "common/base/file.h"
+#include "common/base/json.h"
+#include "common/settings/config.h"
+#include "common/settings/layout.h"
+#include "common/skills/store.h"
 
 #include <fcntl.h>
 

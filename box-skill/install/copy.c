@@ -1,7 +1,7 @@
 #include "box-skill/install/copy.h"
 
-#include "common/file.h"
-#include "common/skill.h"
+#include "common/base/file.h"
+#include "common/skills/skill.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -12,7 +12,7 @@
 #define BENEATH (RESOLVE_BENEATH | RESOLVE_NO_MAGICLINKS)
 
 struct copy {
-	struct box_tree *tree;
+	struct box_tree_writer *tree;
 	int source, package;
 	const char *path, *label;
 	GPtrArray *links; /* those that were kept */
@@ -130,7 +130,8 @@ static bool copy_entry(struct copy *copy, int entry, const char *path, bool borr
 	return box_tree_copy(copy->tree, path, file, st.st_mode & 0111, error);
 }
 
-bool copy_package(struct box_tree *tree, int source, const char *path, const char *label, int store, GError **error)
+bool copy_package(struct box_tree_writer *tree, int source, const char *path, const char *label, int store,
+		  GError **error)
 {
 	g_autoptr(GPtrArray) links = g_ptr_array_new_with_free_func(g_free);
 	struct trail outermost = { 0 };

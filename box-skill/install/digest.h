@@ -1,7 +1,7 @@
 /* What a package holds, and how two states of it differ. */
 #pragma once
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 /* The SHA-256 of an open file, in hexadecimal, or NULL with the cause in errno. */
 char *digest_file(int fd);

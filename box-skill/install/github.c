@@ -1,9 +1,9 @@
 #include "box-skill/install/github.h"
 
 #include "box-skill/helper.h"
-#include "common/file.h"
-#include "common/github.h"
-#include "common/json.h"
+#include "common/base/file.h"
+#include "common/base/json.h"
+#include "common/skills/github.h"
 
 #include <fcntl.h>
 #include <linux/openat2.h>

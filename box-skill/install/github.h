@@ -1,7 +1,7 @@
 /* GitHub's repositories as sources. */
 #pragma once
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 /* The origin that a repository's URL or owner/repo[/path][@ref] names, or NULL if `text` is neither. */
 json_t *github_parse_url(const char *text);

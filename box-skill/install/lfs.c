@@ -3,7 +3,7 @@
 #include "box-skill/helper.h"
 #include "box-skill/install/digest.h"
 #include "box-skill/install/walk.h"
-#include "common/file.h"
+#include "common/base/file.h"
 
 #include <fcntl.h>
 #include <linux/openat2.h>
@@ -33,7 +33,7 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Pointer, pointer_clear)
 struct fetching {
 	int parent;
 	const char *repository;
-	struct box_tree *tree;
+	struct box_tree_writer *tree;
 };
 
 static bool read_pointer(const struct walk_entry *entry, struct pointer *pointer)
@@ -105,7 +105,7 @@ static bool fetch_file(const struct walk_entry *entry, void *fetching, GError **
 	return false;
 }
 
-bool lfs_fetch_files(int parent, const char *path, const char *repository, struct box_tree *tree, GError **error)
+bool lfs_fetch_files(int parent, const char *path, const char *repository, struct box_tree_writer *tree, GError **error)
 {
 	return walk_package(parent, path, fetch_file, &(struct fetching){ parent, repository, tree }, error);
 }

@@ -1,7 +1,7 @@
 #include "box-skill/install/locate.h"
 
-#include "common/file.h"
-#include "common/store.h"
+#include "common/base/file.h"
+#include "common/skills/store.h"
 
 #include <fcntl.h>
 

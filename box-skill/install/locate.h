@@ -1,7 +1,7 @@
 /* From a name on the command line to a package in the store. */
 #pragma once
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 /*
  * The directory, relative to the store, of the skill `name`, or else of a package in a directory of that name that does

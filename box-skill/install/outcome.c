@@ -1,9 +1,9 @@
 #include "box-skill/install/outcome.h"
 
 #include "box-skill/install/digest.h"
-#include "common/cli.h"
-#include "common/json.h"
-#include "common/text.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
+#include "common/settings/cli.h"
 
 #include <stdio.h>
 

@@ -1,7 +1,7 @@
 /* Reporting on several skills, of which one may fail without stopping the others. */
 #pragma once
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 /* Adds {name, status} and the members of `changes` (digest_compare's, or NULL), and prints them unless --json. */
 void outcome_add(json_t *outcomes, const char *name, const char *status, json_t *changes);

@@ -1,11 +1,11 @@
 #include "box-skill/install/record.h"
 
 #include "box-skill/install/digest.h"
-#include "common/file.h"
-#include "common/json.h"
-#include "common/store.h"
-#include "common/sync.h"
-#include "common/text.h"
+#include "common/base/file.h"
+#include "common/base/json.h"
+#include "common/base/sync.h"
+#include "common/base/text.h"
+#include "common/skills/store.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -92,7 +92,7 @@ static bool sync_record(int store, int file, const char *path, GError **error)
 	       box_fail_errno(error, "cannot write %s to disk", path);
 }
 
-bool record_prepare(struct box_tree *store, const char *directory, int stage, const char *slot, json_t *origin,
+bool record_prepare(struct box_tree_writer *store, const char *directory, int stage, const char *slot, json_t *origin,
 		    GError **error)
 {
 	json_t *files = record_settle(store->root, directory, error) ? digest_package(stage, slot, error) : NULL;

@@ -6,13 +6,13 @@
  */
 #pragma once
 
-#include "common/tree.h"
+#include "common/workspace/tree-writer.h"
 
 /* Sets *record, to NULL if box did not install that directory. */
 bool record_read(int store, const char *directory, json_t **record, GError **error);
 
 /* Writes the record of the package `slot` in `stage`, which is about to become `directory` in the tree `store`. */
-bool record_prepare(struct box_tree *store, const char *directory, int stage, const char *slot, json_t *origin,
+bool record_prepare(struct box_tree_writer *store, const char *directory, int stage, const char *slot, json_t *origin,
 		    GError **error);
 
 /* Makes a prepared record the only one if its package arrived, and drops it if not. */

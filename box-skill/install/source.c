@@ -4,9 +4,9 @@
 #include "box-skill/install/digest.h"
 #include "box-skill/install/github.h"
 #include "box-skill/install/unpack.h"
-#include "common/file.h"
-#include "common/json.h"
-#include "common/store.h"
+#include "common/base/file.h"
+#include "common/base/json.h"
+#include "common/skills/store.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -141,7 +141,7 @@ static bool unpack(const struct stage *stage, const json_t *origin, int archive,
 		return box_fail(error, BOX_NOT_A_FILE, NULL, "this is neither a directory nor a regular file");
 	if (sha256 && !check_digest(archive, sha256, error))
 		return false;
-	struct box_tree_limits limits = stage_limits;
+	struct box_tree_writer_limits limits = stage_limits;
 
 	limits.bytes = CLAMP((guint64)st.st_size * MAX_RATIO, ALWAYS_ALLOWED_BYTES, limits.bytes);
 	BOX_AUTO_FD int root = stage_directory(stage, into, error);

@@ -4,12 +4,12 @@
 #include "box-skill/install/lfs.h"
 #include "box-skill/install/record.h"
 #include "box-skill/install/walk.h"
-#include "common/config.h"
-#include "common/file.h"
-#include "common/langbot-store.h"
-#include "common/layout.h"
-#include "common/store.h"
-#include "common/sync.h"
+#include "common/base/file.h"
+#include "common/base/sync.h"
+#include "common/settings/config.h"
+#include "common/settings/layout.h"
+#include "common/skills/langbot-store.h"
+#include "common/skills/store.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -27,15 +27,15 @@ enum {
 	MOST_SYNCED_SINGLY = 100
 };
 
-const struct box_tree_limits stage_limits = { .bytes = 2ULL << 30, .entries = 200000, .depth = 64 };
+const struct box_tree_writer_limits stage_limits = { .bytes = 2ULL << 30, .entries = 200000, .depth = 64 };
 
 /* For box's own directories, which no source's limits should count. */
-static struct box_tree unlimited(const struct stage *stage, int root)
+static struct box_tree_writer unlimited(const struct stage *stage, int root)
 {
-	return (struct box_tree){ .root = root,
-				  .uid = stage->tree.uid,
-				  .gid = stage->tree.gid,
-				  .limits = { G_MAXUINT64, G_MAXUINT64, G_MAXUINT64 } };
+	return (struct box_tree_writer){ .root = root,
+					 .uid = stage->tree.uid,
+					 .gid = stage->tree.gid,
+					 .limits = { G_MAXUINT64, G_MAXUINT64, G_MAXUINT64 } };
 }
 
 /* What root makes belongs to the owner of the store, or of the nearest directory above it that exists. */
@@ -54,7 +54,7 @@ static bool open_store(struct stage *stage, GError **error)
 		return box_fail_errno(error, "cannot open %s", existing);
 	stage->tree.uid = geteuid() == 0 ? st.st_uid : (uid_t)-1;
 	stage->tree.gid = st.st_gid;
-	struct box_tree tree = unlimited(stage, base);
+	struct box_tree_writer tree = unlimited(stage, base);
 	const char *rest = box_path_beneath(stage->store_path, existing);
 
 	stage->store = box_tree_directory(&tree, *rest ? rest : ".", error);
@@ -94,7 +94,7 @@ static void sweep(int home)
 
 static bool make_scratch(struct stage *stage, GError **error)
 {
-	struct box_tree tree = unlimited(stage, stage->store);
+	struct box_tree_writer tree = unlimited(stage, stage->store);
 	g_autofree char *path = g_build_filename(STAGES, stage->name, OUT_OF_SIGHT, NULL);
 
 	stage->path = g_build_filename(stage->store_path, path, NULL);
@@ -148,7 +148,7 @@ void stage_free(struct stage *stage)
 
 int stage_directory(const struct stage *stage, const char *path, GError **error)
 {
-	struct box_tree scratch = unlimited(stage, stage->directory);
+	struct box_tree_writer scratch = unlimited(stage, stage->directory);
 
 	return box_tree_directory(&scratch, path, error);
 }
@@ -280,7 +280,7 @@ static bool move_in(const struct stage *stage, const char *slot, const char *dir
 bool stage_commit(struct stage *stage, const char *slot, const char *directory, bool replace, json_t *origin,
 		  GError **error)
 {
-	struct box_tree store = unlimited(stage, stage->store);
+	struct box_tree_writer store = unlimited(stage, stage->store);
 
 	if (!stage_lock(stage, error))
 		return false;

@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "common/skill.h"
-#include "common/tree.h"
+#include "common/skills/skill.h"
+#include "common/workspace/tree-writer.h"
 
 /* Work in a stage. No skill's name has a dot, so these never meet a slot. */
 #define STAGE_DOWNLOAD ".download"
@@ -18,7 +18,7 @@ typedef struct stage {
 	int store;
 	char *path; /* of the scratch directory */
 	int directory;
-	struct box_tree tree; /* the owner, and the limits that all copies share */
+	struct box_tree_writer tree; /* the owner, and the limits that all copies share */
 	int home, claim, lock;
 	char *name;
 	bool synced;          /* every slot is on the disk */
@@ -26,7 +26,7 @@ typedef struct stage {
 } Stage;
 
 /* What one source may hold. */
-extern const struct box_tree_limits stage_limits;
+extern const struct box_tree_writer_limits stage_limits;
 
 /* Makes the tenant's store if need be, and a stage in it. Fails when box.enabled is false. The tenant may be NULL. */
 struct stage *stage_open(const char *tenant, GError **error);

@@ -1,7 +1,7 @@
 #include "box-skill/install/unpack.h"
 
-#include "common/file.h"
-#include "common/unpack.h"
+#include "common/base/file.h"
+#include "common/workspace/unpack.h"
 
 #include <fcntl.h>
 #include <linux/openat2.h>
@@ -38,10 +38,10 @@ static char *clean_path(const char *name, GError **error)
 	return g_strdup(path->len ? path->str : ".");
 }
 
-static bool unpack_file(struct box_unpacker *unpacker, const struct box_archive_entry *entry, struct box_tree *tree,
-			const char *path, GError **error)
+static bool unpack_file(struct box_unpacker *unpacker, const struct box_archive_entry *entry,
+			struct box_tree_writer *tree, const char *path, GError **error)
 {
-	struct box_tree rehearsal = *tree;
+	struct box_tree_writer rehearsal = *tree;
 	const void *block;
 	ssize_t got;
 
@@ -58,7 +58,7 @@ static bool unpack_file(struct box_unpacker *unpacker, const struct box_archive_
 	return got == 0;
 }
 
-static bool unpack_hard_link(struct box_tree *tree, const char *path, const char *name, GError **error)
+static bool unpack_hard_link(struct box_tree_writer *tree, const char *path, const char *name, GError **error)
 {
 	g_autofree char *target = clean_path(name, error);
 	struct stat st;
@@ -73,7 +73,7 @@ static bool unpack_hard_link(struct box_tree *tree, const char *path, const char
 	return box_tree_copy(tree, path, file, st.st_mode & 0111, error);
 }
 
-static bool unpack_directory(struct box_tree *tree, const char *path, GError **error)
+static bool unpack_directory(struct box_tree_writer *tree, const char *path, GError **error)
 {
 	guint64 before = tree->entries;
 	BOX_AUTO_FD int directory = box_tree_directory(tree, path, error);
@@ -82,8 +82,8 @@ static bool unpack_directory(struct box_tree *tree, const char *path, GError **e
 	return directory >= 0 && box_tree_count(tree, path, tree->entries == before, 0, error);
 }
 
-static bool unpack_entry(struct box_unpacker *unpacker, const struct box_archive_entry *entry, struct box_tree *tree,
-			 GError **error)
+static bool unpack_entry(struct box_unpacker *unpacker, const struct box_archive_entry *entry,
+			 struct box_tree_writer *tree, GError **error)
 {
 	if (entry->attributes.flags & BOX_UNPACK_UNDECODED)
 		return refuse_name(entry->name, error);
@@ -109,7 +109,7 @@ static bool unpack_entry(struct box_unpacker *unpacker, const struct box_archive
 	return box_fail(error, BOX_BAD_ARCHIVE, NULL, "the entry %s is a device, a FIFO or a socket", path);
 }
 
-bool unpack_archive(int archive, int directory, const struct box_tree_limits *limits, const char *charset,
+bool unpack_archive(int archive, int directory, const struct box_tree_writer_limits *limits, const char *charset,
 		    GError **error)
 {
 	const struct box_archive_entry *entry;
@@ -117,7 +117,8 @@ bool unpack_archive(int archive, int directory, const struct box_tree_limits *li
 
 	if (fstat(directory, &st) < 0)
 		return box_fail_errno(error, "cannot use the directory to unpack in");
-	struct box_tree tree = { directory, geteuid() == 0 ? st.st_uid : (uid_t)-1, st.st_gid, .limits = *limits };
+	struct box_tree_writer tree = { directory, geteuid() == 0 ? st.st_uid : (uid_t)-1, st.st_gid,
+					.limits = *limits };
 	g_autoptr(BoxUnpacker) unpacker = box_unpacker_start(archive, charset, error);
 
 	while (unpacker && box_unpacker_next(unpacker, &entry, error)) {

@@ -1,7 +1,7 @@
 #include "box-skill/install/walk.h"
 
-#include "common/file.h"
-#include "common/skill.h"
+#include "common/base/file.h"
+#include "common/skills/skill.h"
 
 #include <fcntl.h>
 #include <linux/openat2.h>

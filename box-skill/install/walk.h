@@ -1,7 +1,7 @@
 /* Visits what a package holds, leaving out litter. No symlink is followed. */
 #pragma once
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 #include <sys/stat.h>
 

@@ -5,11 +5,11 @@
 #include "box-skill/langbot/folder.h"
 #include "box-skill/langbot/package.h"
 #include "box-skill/langbot/request.h"
-#include "common/config.h"
-#include "common/file.h"
-#include "common/json.h"
-#include "common/rights.h"
-#include "common/store.h"
+#include "common/base/file.h"
+#include "common/base/json.h"
+#include "common/base/rights.h"
+#include "common/settings/config.h"
+#include "common/skills/store.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -38,7 +38,7 @@ static json_t *collect_changes(const json_t *fields, const char *name, bool keep
 	return changes;
 }
 
-static bool write_document(struct box_tree *draft, const json_t *changes, GError **error)
+static bool write_document(struct box_tree_writer *draft, const json_t *changes, GError **error)
 {
 	g_autofree char *text = skill_document_edit(NULL, 0, changes, error);
 	BOX_AUTO_FD int file = text ? box_tree_file(draft, "SKILL.md", false, error) : -1;
@@ -47,7 +47,7 @@ static bool write_document(struct box_tree *draft, const json_t *changes, GError
 }
 
 /* The copy is made with the rights of the workspace's owner, so it holds nothing that a command could not read. */
-static bool copy_folder(struct box_tree *draft, const struct folder *folder, int store, GError **error)
+static bool copy_folder(struct box_tree_writer *draft, const struct folder *folder, int store, GError **error)
 {
 	g_autofree char *entry = box_skill_find_entry(folder->fd);
 	g_auto(BoxRights) rights = { 0 };
@@ -64,7 +64,7 @@ static bool copy_folder(struct box_tree *draft, const struct folder *folder, int
 /* `folder` may be NULL. */
 static bool stage_new(struct stage *stage, const struct folder *folder, json_t *changes, GError **error)
 {
-	struct box_tree draft = { .root = stage->directory, .uid = -1, .gid = -1, .limits = stage_limits };
+	struct box_tree_writer draft = { .root = stage->directory, .uid = -1, .gid = -1, .limits = stage_limits };
 	BOX_AUTO_FD int root = box_tree_directory(&draft, STAGE_DRAFT, error);
 
 	draft.root = root;

@@ -2,10 +2,10 @@
 #include "box-skill/install/stage.h"
 #include "box-skill/langbot/folder.h"
 #include "box-skill/langbot/request.h"
-#include "common/file.h"
-#include "common/json.h"
-#include "common/rights.h"
-#include "common/store.h"
+#include "common/base/file.h"
+#include "common/base/json.h"
+#include "common/base/rights.h"
+#include "common/skills/store.h"
 
 static int newest_first(const void *left, const void *right)
 {

@@ -1,13 +1,13 @@
 /* box skill request: one of LangBot's skill actions, for `box langbot serve`. */
 #include "box-skill/audit.h"
 #include "box-skill/langbot/request.h"
-#include "common/config.h"
-#include "common/file.h"
-#include "common/input.h"
-#include "common/json.h"
-#include "common/layout.h"
-#include "common/store.h"
-#include "common/text.h"
+#include "common/base/file.h"
+#include "common/base/input.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
+#include "common/settings/config.h"
+#include "common/settings/layout.h"
+#include "common/skills/store.h"
 
 #include <unistd.h>
 

@@ -2,11 +2,11 @@
 #include "box-skill/langbot/folder.h"
 #include "box-skill/langbot/package.h"
 #include "box-skill/langbot/request.h"
-#include "common/config.h"
-#include "common/file.h"
-#include "common/json.h"
-#include "common/rights.h"
-#include "common/text.h"
+#include "common/base/file.h"
+#include "common/base/json.h"
+#include "common/base/rights.h"
+#include "common/base/text.h"
+#include "common/settings/config.h"
 
 #include <errno.h>
 #include <fcntl.h>

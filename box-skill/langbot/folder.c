@@ -1,9 +1,9 @@
 #include "box-skill/langbot/folder.h"
 
-#include "common/file.h"
-#include "common/layout.h"
-#include "common/store.h"
-#include "common/text.h"
+#include "common/base/file.h"
+#include "common/base/text.h"
+#include "common/settings/layout.h"
+#include "common/skills/store.h"
 
 #include <fcntl.h>
 #include <linux/openat2.h>

@@ -1,7 +1,7 @@
 /* Directories that a client names or sends. Commands may be changing them, so all goes by descriptor. */
 #pragma once
 
-#include "common/skill.h"
+#include "common/skills/skill.h"
 
 /* A directory in a tenant's store or workspace. */
 typedef struct folder {

@@ -1,8 +1,8 @@
 #include "box-skill/langbot/package.h"
 
 #include "box-skill/document.h"
-#include "common/file.h"
-#include "common/sync.h"
+#include "common/base/file.h"
+#include "common/base/sync.h"
 
 #include <errno.h>
 #include <fcntl.h>

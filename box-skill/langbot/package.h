@@ -1,8 +1,8 @@
 /* The files of one package, named by relative paths. Symlinks are followed while they stay inside it. */
 #pragma once
 
-#include "common/change.h"
-#include "common/skill.h"
+#include "common/skills/skill.h"
+#include "common/workspace/change.h"
 
 /* The package of an installed skill, as an O_PATH descriptor, or -1. */
 int package_open(const struct box_skill *skill, GError **error);

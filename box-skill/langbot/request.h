@@ -1,8 +1,8 @@
 /* LangBot's skill actions, carried out on the store. */
 #pragma once
 
-#include "common/cli.h"
-#include "common/skill.h"
+#include "common/settings/cli.h"
+#include "common/skills/skill.h"
 
 extern const struct box_command skill_request_command;
 

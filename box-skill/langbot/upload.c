@@ -4,15 +4,15 @@
 #include "box-skill/langbot/folder.h"
 #include "box-skill/langbot/package.h"
 #include "box-skill/langbot/request.h"
-#include "common/file.h"
-#include "common/front-matter.h"
-#include "common/json.h"
-#include "common/store.h"
+#include "common/base/file.h"
+#include "common/base/json.h"
+#include "common/skills/front-matter.h"
+#include "common/skills/store.h"
 
 #include <fcntl.h>
 #include <unistd.h>
 
-static const struct box_tree_limits upload_limits = { .bytes = 256 << 20, .entries = 20000, .depth = 64 };
+static const struct box_tree_writer_limits upload_limits = { .bytes = 256 << 20, .entries = 20000, .depth = 64 };
 
 struct candidate {
 	char *source_path;       /* from the upload's root; "" for that itself */

@@ -97,7 +97,7 @@ def calls(box, report, server):
 
 def structured_reply(box, report):
     """Many small values, which cost far more to parse than one long text."""
-    server = install(box, sys.executable, "tests/mcp_server.py")
+    server = install(box, sys.executable, "tests/support/mcp_server.py")
     box.out("mcp", "add", "rows", "--memory", "1024", "--mount", server[1], "--", *server)
     client = Connection(box, [box.bin / "box", "mcp", "serve"])
     result = client.request("tools/call", {"name": "rows__table", "arguments": {"count": 300_000}})
@@ -123,7 +123,7 @@ def main():
     try:
         server = install(box, peers.python_with(peers.MCP_1), "tests/interop/mcp-scripts/server.py")
         start_up(box, report, "the SDK's server", server, rounds=15)
-        start_up(box, report, "a bare server", install(box, sys.executable, "tests/mcp_server.py"), rounds=41)
+        start_up(box, report, "a bare server", install(box, sys.executable, "tests/support/mcp_server.py"), rounds=41)
         calls(box, report, server)
         structured_reply(box, report)
     finally:

@@ -1,5 +1,5 @@
 /* A container's attached output. */
-#include "box-exec/docker/demux.h"
+#include "box-exec/backends/docker/demux.h"
 #include "tests/fuzz/fuzz.h"
 
 static void parse(struct pieces *input, GString *account)

@@ -1,5 +1,5 @@
 /* The Connect streams of E2B's envd. */
-#include "box-exec/e2b/connect.h"
+#include "box-exec/backends/e2b/connect.h"
 #include "tests/fuzz/fuzz.h"
 
 static bool take(void *account, const json_t *message, GError **error G_GNUC_UNUSED)

@@ -1,5 +1,5 @@
 /* A link's frames, from each kind of sender, and the SPAWN frames among them. */
-#include "common/link.h"
+#include "common/client/link.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <sys/socket.h>

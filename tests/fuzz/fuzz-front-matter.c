@@ -1,7 +1,7 @@
 /* Reading, mending and editing a SKILL.md. */
 #include "box-skill/document.h"
-#include "common/front-matter.h"
-#include "common/json.h"
+#include "common/base/json.h"
+#include "common/skills/front-matter.h"
 #include "tests/fuzz/fuzz.h"
 
 static void check_entries(const char *yaml)

@@ -1,5 +1,5 @@
 /* A rule of --allow-host on the first line, and a host on the second. */
-#include "common/hosts.h"
+#include "common/settings/hosts.h"
 #include "tests/fuzz/fuzz.h"
 
 static bool covers(const struct box_host_rule *rule, const struct box_endpoint *endpoint)

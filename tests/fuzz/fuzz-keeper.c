@@ -1,6 +1,6 @@
 /* What the keeper makes of box-init's frames, while two commands run. The rest of the keeper is replaced below. */
 #include "box-exec/keeper/keeper.h"
-#include "common/json.h"
+#include "common/base/json.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <sys/socket.h>

@@ -65,11 +65,11 @@ static void check_split(const uint8_t *data, size_t size)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	json_auto_t *value = json_loadb((const char *)data, size, 0, NULL);
-	struct outline outline = { 0 };
+	struct skim skim = { 0 };
 
 	check_any_split(parse, data, size);
-	outline_feed(&outline, (const char *)data, size);
-	g_assert_true(!value || outline_is_closed(&outline));
+	outline_feed(&skim, (const char *)data, size);
+	g_assert_true(!value || outline_is_closed(&skim));
 	/* These take a hundred times as long as the rest. */
 	if (size % 64 == 7) {
 		check_round_trip(data, size);

@@ -1,5 +1,5 @@
 /* What the proxy reads: HTTP requests and responses, and SOCKS. */
-#include "box-exec/proxy/message.h"
+#include "box-exec/network/message.h"
 #include "tests/fuzz/fuzz.h"
 
 /* A stray CR, LF or NUL would let the next parser see a header that this one did not. */

@@ -1,5 +1,5 @@
-/* An MCP server's output, and the outline of a JSON text. */
-#include "common/rpc-lines.h"
+/* An MCP server's output, and the skim of a JSON text. */
+#include "common/serving/rpc-lines.h"
 #include "tests/fuzz/fuzz.h"
 
 static void on_message(void *account, const char *line, size_t length)
@@ -30,27 +30,27 @@ static void parse_lines(struct pieces *input, GString *account)
 	box_rpc_lines_end(&lines);
 }
 
-static void parse_outline(struct pieces *input, GString *account)
+static void parse_skim(struct pieces *input, GString *account)
 {
-	struct box_outline outline = { 0 };
+	struct box_json_skim skim = { 0 };
 
 	while (next_piece(input))
-		box_outline_add(&outline, input->bytes, input->length);
-	note(account, "outline", outline.text, outline.length);
+		box_json_skim_add(&skim, input->bytes, input->length);
+	note(account, "skim", skim.text, skim.length);
 }
 
-/* The outline is the value with its members emptied. */
-static void check_outline(const char *text, size_t length)
+/* The skim is the value with its members emptied. */
+static void check_skim(const char *text, size_t length)
 {
 	json_auto_t *value = json_loadb(text, length, JSON_ALLOW_NUL, NULL);
-	struct box_outline outline = { 0 };
+	struct box_json_skim skim = { 0 };
 	const char *key;
 	json_t *member;
 
-	box_outline_add(&outline, text, length);
-	if (!json_is_object(value) || outline.overflowed)
+	box_json_skim_add(&skim, text, length);
+	if (!json_is_object(value) || skim.overflowed)
 		return;
-	json_auto_t *found = box_outline_parse(&outline);
+	json_auto_t *found = box_json_skim_parse(&skim);
 
 	json_object_foreach (value, key, member) {
 		json_object_clear(member);
@@ -62,7 +62,7 @@ static void check_outline(const char *text, size_t length)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	check_any_split(parse_lines, data, size);
-	check_any_split(parse_outline, data, size);
-	check_outline((const char *)data, size);
+	check_any_split(parse_skim, data, size);
+	check_skim((const char *)data, size);
 	return 0;
 }

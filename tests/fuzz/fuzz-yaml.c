@@ -1,5 +1,5 @@
 /* The YAML reader, as it takes a config. */
-#include "common/yaml.h"
+#include "common/base/yaml.h"
 #include "tests/fuzz/fuzz.h"
 
 static size_t count_nodes(const struct box_yaml *node, size_t depth)

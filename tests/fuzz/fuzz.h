@@ -1,7 +1,7 @@
 /* What the libFuzzer targets share. Each checks its parser's promises with g_assert, and the sanitizers do the rest. */
 #pragma once
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 #include <stdint.h>
 

@@ -1,26 +1,26 @@
 # `make fuzz` builds these with clang, in a directory of their own. Each target names the sources that it needs.
 FUZZ ?= $(patsubst tests/fuzz/fuzz-%.c,%,$(wildcard tests/fuzz/fuzz-*.c))
 
-fuzz_frames := common/link.c common/wire.c
-fuzz_keeper := box-exec/keeper/command.c common/launch.c $(fuzz_frames)
+fuzz_frames := common/client/link.c common/spec/frame.c
+fuzz_keeper := box-exec/keeper/command.c common/spec/launch.c $(fuzz_frames)
 fuzz_langbot := box-langbot/framing.c
-fuzz_yaml := common/yaml.c
-fuzz_front-matter := common/front-matter.c common/yaml.c common/skill.c common/file.c box-skill/document.c
+fuzz_yaml := common/base/yaml.c
+fuzz_front-matter := common/skills/front-matter.c common/base/yaml.c common/skills/skill.c common/base/file.c box-skill/document.c
 fuzz_glob := box-fs/search/glob.c
 fuzz_grep := $(addprefix box-fs/search/,matcher.c literals.c repeats.c scan.c engine-*.c)
-fuzz_docker := box-exec/docker/demux.c
-fuzz_e2b := box-exec/e2b/connect.c
-fuzz_proxy := box-exec/proxy/message.c common/hosts.c
-fuzz_hosts := common/hosts.c
-fuzz_rpc-lines := common/rpc-lines.c common/outline.c
-fuzz_rpc-text := box-mcp/rpc-text.c box-mcp/verbatim.c common/json-count.c
+fuzz_docker := box-exec/backends/docker/demux.c
+fuzz_e2b := box-exec/backends/e2b/connect.c
+fuzz_proxy := box-exec/network/message.c common/settings/hosts.c
+fuzz_hosts := common/settings/hosts.c
+fuzz_rpc-lines := common/serving/rpc-lines.c common/base/json-skim.c
+fuzz_rpc-text := box-mcp/rpc-text.c box-mcp/verbatim.c common/base/json-count.c
 fuzz_import := box-mcp/import.c box-mcp/import-entry.c box-mcp/import-keys.c box-mcp/env-file.c \
-	box-mcp/jsonc.c common/json-count.c box-mcp/registry.c common/file.c common/setting.c
+	box-mcp/jsonc.c common/base/json-count.c box-mcp/registry.c common/base/file.c common/settings/setting.c
 
 # Without start-stop-gc the coverage tables would keep every function, and so need all that those call.
 define fuzz_rules
-$(BUILD)/fuzz-$(1): $(call objects,tests/fuzz/fuzz-$(1).c tests/fuzz/fuzz.c $(fuzz_$(1)) common/error.c common/json.c \
-		common/text.c)
+$(BUILD)/fuzz-$(1): $(call objects,tests/fuzz/fuzz-$(1).c tests/fuzz/fuzz.c $(fuzz_$(1)) common/base/error.c common/base/json.c \
+		common/base/text.c)
 	$$(link) -fsanitize=fuzzer -Wl,-z,start-stop-gc $$(call libs,libpcre2-8 tre) -lhttp_parser
 
 run-fuzz-$(1): $(BUILD)/fuzz-$(1)

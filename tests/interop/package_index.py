@@ -37,7 +37,7 @@ def npm_package(url):
 def wheel():
     stem = "box_test_reader-1.0.0"
     files = {
-        "reader.py": (TESTS / "mcp_server.py").read_text(),
+        "reader.py": (TESTS / "support/mcp_server.py").read_text(),
         f"{stem}.dist-info/METADATA": f"Metadata-Version: 2.1\nName: {NAME}\nVersion: 1.0.0\n",
         f"{stem}.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
         f"{stem}.dist-info/entry_points.txt": f"[console_scripts]\n{NAME} = reader:main\n",

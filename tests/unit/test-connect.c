@@ -1,5 +1,5 @@
-#include "box-exec/e2b/connect.h"
-#include "common/json.h"
+#include "box-exec/backends/e2b/connect.h"
+#include "common/base/json.h"
 
 static bool collect(void *user, const json_t *message, GError **error)
 {

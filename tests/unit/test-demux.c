@@ -1,4 +1,4 @@
-#include "box-exec/docker/demux.h"
+#include "box-exec/backends/docker/demux.h"
 
 static void test_any_split(void)
 {

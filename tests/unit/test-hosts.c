@@ -1,4 +1,4 @@
-#include "common/hosts.h"
+#include "common/settings/hosts.h"
 
 static struct box_endpoint endpoint(const char *host, int port)
 {

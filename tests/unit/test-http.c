@@ -1,6 +1,6 @@
 /* Plain requests, whose bodies and late answers no route of box-langbot uses. The client shares the server's loop. */
-#include "common/file.h"
-#include "common/http.h"
+#include "common/base/file.h"
+#include "common/serving/http.h"
 
 #include <arpa/inet.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "box-exec/e2b/lifetime.h"
+#include "box-exec/backends/e2b/lifetime.h"
 
 static void test_causes(void)
 {

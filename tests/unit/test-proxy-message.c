@@ -1,4 +1,4 @@
-#include "box-exec/proxy/message.h"
+#include "box-exec/network/message.h"
 
 /* Feeds a request in pieces of `step` bytes. */
 static enum progress feed(struct message *request, const char *text, size_t step)

@@ -1,7 +1,7 @@
-#include "common/cli.h"
-#include "common/config.h"
-#include "common/json.h"
-#include "common/setting.h"
+#include "common/base/json.h"
+#include "common/settings/cli.h"
+#include "common/settings/config.h"
+#include "common/settings/setting.h"
 
 static void test_values_from_json(void)
 {

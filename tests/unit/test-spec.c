@@ -1,5 +1,5 @@
-#include "common/mount.h"
-#include "common/spec.h"
+#include "common/spec/mount.h"
+#include "common/spec/spec.h"
 
 static void assert_conflict(const struct box_spec *running, const struct box_spec *wanted, const char *words)
 {

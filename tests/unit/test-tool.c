@@ -1,5 +1,5 @@
-#include "common/json.h"
-#include "common/tool.h"
+#include "common/base/json.h"
+#include "common/tools/tool.h"
 
 /* In these tables ' stands for ". */
 static json_t *parse(const char *text)

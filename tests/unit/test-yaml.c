@@ -1,5 +1,5 @@
-#include "common/json.h"
-#include "common/yaml.h"
+#include "common/base/json.h"
+#include "common/base/yaml.h"
 
 static void assert_reads_as(const char *text, const char *expected)
 {

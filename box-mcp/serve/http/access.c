@@ -1,9 +1,9 @@
 #include "box-mcp/serve/http/access.h"
 
 #include "box-mcp/serve/serve.h"
-#include "common/address.h"
-#include "common/file.h"
-#include "common/token.h"
+#include "common/base/file.h"
+#include "common/base/token.h"
+#include "common/serving/address.h"
 
 #include <fcntl.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* Where the server listens, and who may come in. */
 #pragma once
 
-#include "common/http.h"
+#include "common/serving/http.h"
 
 /* Reads --http and finds the token. The caller frees *host. */
 bool access_start(char **host, int *port, GError **error);

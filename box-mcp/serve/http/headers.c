@@ -1,7 +1,7 @@
 #include "box-mcp/serve/http/headers.h"
 
 #include "box-mcp/serve/protocol.h"
-#include "common/json.h"
+#include "common/base/json.h"
 
 /* A name that a header cannot hold comes as =?base64?...?=. */
 static bool is_encoding_of(const char *header, const char *value)

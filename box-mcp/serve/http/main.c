@@ -4,8 +4,8 @@
 #include "box-mcp/serve/http/headers.h"
 #include "box-mcp/serve/protocol.h"
 #include "box-mcp/serve/serve.h"
-#include "common/json.h"
-#include "common/token.h"
+#include "common/base/json.h"
+#include "common/base/token.h"
 
 enum {
 	KEEP_ALIVE_SEC = 25 /* clients and proxies give up on a silent answer */

@@ -1,0 +1,186 @@
+/* Making the sandbox's changes on the host, without following a symlink or losing a change of the host's. */
+#include "box-exec/backends/e2b/sync-state.h"
+#include "common/base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+static const char *name_of(const char *path)
+{
+	return strrchr(path, '/') + 1;
+}
+
+static struct stamp look_at(int parent, const char *name)
+{
+	struct stat st;
+
+	return fstatat(parent, name, &st, AT_SYMLINK_NOFOLLOW) == 0 ? stamp_of(&st) : (struct stamp){ 0 };
+}
+
+static int open_parent(const struct place *place, const char *path)
+{
+	g_autofree char *relative = g_path_get_dirname(box_path_beneath(path, place->mount->target));
+
+	return box_openat2(place->fd, relative, O_PATH | O_DIRECTORY, 0, EXACTLY);
+}
+
+static bool is_missing(int cause)
+{
+	return cause == ENOENT || cause == ENOTDIR || cause == ELOOP;
+}
+
+/* The host may have removed or replaced a directory in which the sandbox has gone on working. */
+static int make_parent(struct mirror *mirror, const struct place *place, const char *path, GError **error)
+{
+	g_autofree char *parent_path = g_path_get_dirname(path);
+	int parent = open_parent(place, path);
+
+	if (parent < 0 && is_missing(errno) && !g_str_equal(parent_path, place->mount->target)) {
+		if (!apply_directory(mirror, place, parent_path, error))
+			return -1;
+		parent = open_parent(place, path);
+	}
+	if (parent < 0)
+		box_fail_errno(error, "cannot open %s", parent_path);
+	return parent;
+}
+
+/* Gives the entry `from` a name beside that of `path`. */
+static bool keep_aside(const struct mirror *mirror, int parent, const char *from, const char *path, const char *whose)
+{
+	g_autofree char *name = g_strdup_printf("%.200s" CONFLICT_SUFFIX "%08x", name_of(path), g_random_int());
+
+	if (renameat(parent, from, parent, name) < 0)
+		return false;
+	sync_note(mirror, "conflict: %s changed on both sides; the %s version is %s, beside it", path, whose, name);
+	return true;
+}
+
+bool apply_removal(struct mirror *mirror, const struct place *place, const char *path, GError **error)
+{
+	BOX_AUTO_FD int parent = open_parent(place, path);
+
+	if (parent < 0 && !is_missing(errno))
+		return box_fail_errno(error, "cannot remove %s", path);
+	struct stamp now = look_at(parent, name_of(path));
+
+	if (now.mode && !stamp_equal(&now, &sync_find(mirror, path)->host))
+		sync_note(mirror, "conflict: %s was removed in the sandbox but changed on the host, and is kept", path);
+	else if (now.mode && unlinkat(parent, name_of(path), S_ISDIR(now.mode) ? AT_REMOVEDIR : 0) < 0 &&
+		 errno != ENOTEMPTY)
+		return box_fail_errno(error, "cannot remove %s", path);
+	g_hash_table_remove(mirror->agreed, path);
+	return true;
+}
+
+static bool change_directory_mode(int parent, const char *name, mode_t mode)
+{
+	BOX_AUTO_FD int directory = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+
+	return directory >= 0 && fchmod(directory, mode) == 0;
+}
+
+/* Its owner keeps every right, or its content could not follow. */
+bool apply_directory(struct mirror *mirror, const struct place *place, const char *path, GError **error)
+{
+	BOX_AUTO_FD int parent = make_parent(mirror, place, path, error);
+
+	if (parent < 0)
+		return false;
+	const char *name = name_of(path);
+	struct stamp remote = *stamp_in(mirror->remote, path), now = look_at(parent, name);
+	bool unchanged = stamp_equal(&now, &sync_find(mirror, path)->host), done = true;
+	mode_t mode = (remote.mode & 0777) | 0700;
+
+	if (S_ISDIR(now.mode) && !unchanged) {
+		sync_set(mirror, path, (struct stamp){ 0 }, remote);
+		return true;
+	}
+	if (now.mode && !S_ISDIR(now.mode))
+		done = unchanged ? unlinkat(parent, name, 0) == 0 : keep_aside(mirror, parent, name, path, "host's");
+	if (!done ||
+	    !(S_ISDIR(now.mode) ? change_directory_mode(parent, name, mode) : mkdirat(parent, name, mode) == 0))
+		return box_fail_errno(error, "cannot make the directory %s", path);
+	sync_set(mirror, path, look_at(parent, name), remote);
+	return true;
+}
+
+static bool write_file(int parent, const char *name, struct box_unpacker *unpacker, gint64 size,
+		       const struct stamp *stamp)
+{
+	BOX_AUTO_FD int file = openat(parent, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	const void *chunk;
+	ssize_t got = -1;
+
+	/* The declared size is what was counted against the limit. */
+	while (file >= 0 && (got = box_unpacker_read(unpacker, &chunk, NULL)) > 0 && (size -= got) >= 0)
+		if (!box_write_all(file, chunk, got))
+			return false;
+	if (file >= 0 && got != 0)
+		errno = EBADMSG;
+	return got == 0 && fchmod(file, stamp->mode & 0777) == 0 &&
+	       futimens(file, (struct timespec[]){ stamp->mtime, stamp->mtime }) == 0;
+}
+
+static bool have_same_content(int parent, const char *one, const char *other)
+{
+	BOX_AUTO_FD int a = openat(parent, one, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+	BOX_AUTO_FD int b = openat(parent, other, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+	char chunks[2][16 << 10];
+
+	while (a >= 0 && b >= 0) {
+		ssize_t got = read(a, chunks[0], sizeof(*chunks));
+
+		if (got < 0 || read(b, chunks[1], sizeof(*chunks)) != got || memcmp(chunks[0], chunks[1], got) != 0)
+			break;
+		if (got == 0)
+			return true;
+	}
+	return false;
+}
+
+/* Where the host's version keeps the name, it is recorded as unsent. */
+static bool put_in_place(struct mirror *mirror, int parent, const char *temporary, const char *path)
+{
+	const char *name = name_of(path);
+	struct stamp now = look_at(parent, name), agreed = sync_find(mirror, path)->host;
+	bool replaceable = !now.mode || (stamp_equal(&now, &agreed) &&
+					 (!S_ISDIR(now.mode) || unlinkat(parent, name, AT_REMOVEDIR) == 0));
+	bool done;
+
+	if (replaceable)
+		done = renameat(parent, temporary, parent, name) == 0;
+	else if (S_ISREG(now.mode) && have_same_content(parent, temporary, name))
+		done = unlinkat(parent, temporary, 0) == 0;
+	else
+		done = keep_aside(mirror, parent, temporary, path, "sandbox's");
+	if (!done)
+		return false;
+	if (!now.mode && agreed.mode)
+		sync_note(mirror, "conflict: %s was removed on the host but changed in the sandbox, and is kept", path);
+	sync_set(mirror, path, replaceable ? look_at(parent, name) : (struct stamp){ 0 },
+		 *stamp_in(mirror->remote, path));
+	return true;
+}
+
+bool apply_file(struct mirror *mirror, const struct place *place, struct box_unpacker *unpacker,
+		const struct box_archive_entry *entry, GError **error)
+{
+	const char *path = entry->name, *target = entry->target;
+	BOX_AUTO_FD int parent = make_parent(mirror, place, path, error);
+	g_autofree char *temporary = g_strdup_printf(".box-%08x%08x", g_random_int(), g_random_int());
+
+	if (parent < 0)
+		return false;
+	bool made = target ? symlinkat(target, parent, temporary) == 0
+			   : write_file(parent, temporary, unpacker, MAX(entry->attributes.size, 0),
+					stamp_in(mirror->remote, path));
+
+	if (made && put_in_place(mirror, parent, temporary, path))
+		return true;
+	box_fail_errno(error, "cannot write %s", path);
+	unlinkat(parent, temporary, 0);
+	return false;
+}

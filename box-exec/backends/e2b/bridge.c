@@ -1,0 +1,319 @@
+#include "box-exec/backends/e2b/bridge.h"
+
+#include "common/base/text.h"
+#include "common/client/link.h"
+
+#include <unistd.h>
+
+enum {
+	EXIT_BOX_FAILED = 125,
+	/* While commands run, rounds come this often, and take at most a twentieth of the time. */
+	SHORTEST_REST_MS = 2000,
+	REST_PER_WORK = 20,
+};
+
+enum stage {
+	AWAITS_SENDING,
+	SENDING,
+	RUNNING,
+	AWAITS_FETCHING,
+	FETCHING,
+	FETCHED,
+};
+
+struct command {
+	guint32 channel;
+	enum stage stage;
+	GByteArray *held; /* the keeper's frames, until it runs */
+	bool hurried;     /* the keeper is ending it, and must hear of its exit at once */
+	bool exit_sent, done;
+	struct box_exit exit;
+	size_t unacknowledged_stderr;
+	GString *notes;
+};
+
+struct round {
+	GPtrArray *mounts;
+	bool fetch;
+	GString *notes;
+	GError *error;
+	gint64 began;
+};
+
+static struct {
+	struct box_link *keeper, *init;
+	struct mirror *mirror;
+	const struct box_spec *spec;
+	GHashTable *commands;
+	GThreadPool *worker;
+	struct round *round; /* under way */
+	GString *notes;      /* for the next command to end */
+	guint rest, rest_ms;
+	enum bridge_state state;
+	bool stopping;
+} bridge;
+
+static void start_round(bool fetch);
+
+static void free_command(void *user)
+{
+	struct command *command = user;
+
+	g_byte_array_unref(command->held);
+	g_string_free(command->notes, TRUE);
+	g_free(command);
+}
+
+static void send_exit(struct command *command)
+{
+	if (!command->exit_sent)
+		box_link_send(bridge.keeper, BOX_FRAME_EXITED, command->channel, &command->exit, sizeof(command->exit));
+	command->exit_sent = true;
+}
+
+/* Tells the keeper as much of a command's end as it may hear by now, and with the last of it frees the command. */
+static void report(struct command *command)
+{
+	const GString *notes = command->notes;
+
+	if (command->stage == FETCHED || (command->stage > RUNNING && command->hurried))
+		send_exit(command);
+	if (command->stage != FETCHED || !command->done || command->unacknowledged_stderr + notes->len > BOX_WINDOW)
+		return;
+	if (notes->len > 0)
+		box_link_send(bridge.keeper, BOX_FRAME_STDERR, command->channel, notes->str, notes->len);
+	box_link_send(bridge.keeper, BOX_FRAME_DONE, command->channel, NULL, 0);
+	g_hash_table_remove(bridge.commands, GUINT_TO_POINTER(command->channel));
+}
+
+static void abandon(struct command *command, guint64 code)
+{
+	command->exit.code = code;
+	command->stage = FETCHED;
+	command->done = true;
+	report(command);
+}
+
+static void release(struct command *command)
+{
+	struct box_frame frame;
+
+	for (size_t at = 0; at < command->held->len; at += sizeof(frame) + frame.length) {
+		memcpy(&frame, command->held->data + at, sizeof(frame));
+		box_link_send(bridge.init, frame.type, frame.channel, command->held->data + at + sizeof(frame),
+			      frame.length);
+	}
+	g_free(g_byte_array_steal(command->held, NULL));
+	command->stage = RUNNING;
+}
+
+static void note_failure(struct command *command, const GError *error)
+{
+	g_autofree char *cause = box_printable_line(error->message);
+
+	g_string_append_printf(command->notes, "box: %s\n", cause);
+	if (box_error_hint(error))
+		g_string_append_printf(command->notes, "hint: %s\n", box_error_hint(error));
+	command->exit.code = EXIT_BOX_FAILED;
+}
+
+static void conclude(struct command *command, const GError *error)
+{
+	if (command->stage != SENDING && command->stage != FETCHING)
+		return;
+	if (command->stage == SENDING && !error) {
+		release(command);
+		return;
+	}
+	g_string_assign(command->notes, bridge.notes->str);
+	g_string_truncate(bridge.notes, 0);
+	if (error)
+		note_failure(command, error);
+	command->done |= command->stage == SENDING;
+	command->stage = FETCHED;
+	report(command);
+}
+
+static gboolean on_rested(void *user G_GNUC_UNUSED)
+{
+	bridge.rest = 0;
+	if (g_hash_table_size(bridge.commands) > 0)
+		start_round(true);
+	return G_SOURCE_REMOVE;
+}
+
+static gboolean on_round_over(void *user G_GNUC_UNUSED)
+{
+	g_autofree struct round *round = g_steal_pointer(&bridge.round);
+	g_autoptr(GList) commands = g_hash_table_get_values(bridge.commands);
+	gint64 work_ms = (g_get_monotonic_time() - round->began) / 1000;
+
+	g_string_free(bridge.notes, TRUE);
+	bridge.notes = round->notes;
+	bridge.rest_ms = MAX(SHORTEST_REST_MS, REST_PER_WORK * work_ms);
+	for (const GList *each = commands; each; each = each->next)
+		conclude(each->data, round->error);
+	g_ptr_array_unref(round->mounts);
+	g_clear_error(&round->error);
+	start_round(false);
+	return G_SOURCE_REMOVE;
+}
+
+static void work(void *task, void *user G_GNUC_UNUSED)
+{
+	struct round *round = task;
+
+	mirror_sync(bridge.mirror, round->mounts, round->fetch, round->notes, &round->error);
+	g_idle_add_full(G_PRIORITY_DEFAULT, on_round_over, NULL, NULL);
+}
+
+/* One round serves all the commands that wait. With none, and unless `fetch` insists, it only sets the timer. */
+static void start_round(bool fetch)
+{
+	bool needed = fetch;
+	GHashTableIter commands;
+	void *value;
+
+	if (bridge.round || bridge.stopping)
+		return;
+	g_hash_table_iter_init(&commands, bridge.commands);
+	while (g_hash_table_iter_next(&commands, NULL, &value)) {
+		struct command *command = value;
+
+		fetch |= command->stage == AWAITS_FETCHING;
+		if (command->stage == AWAITS_SENDING || command->stage == AWAITS_FETCHING) {
+			command->stage++;
+			needed = true;
+		}
+	}
+	g_clear_handle_id(&bridge.rest, g_source_remove);
+	if (!needed) {
+		if (g_hash_table_size(bridge.commands) > 0)
+			bridge.rest = g_timeout_add(bridge.rest_ms, on_rested, NULL);
+		return;
+	}
+	bridge.round = g_new(struct round, 1);
+	*bridge.round = (struct round){ mirror_list_mounts(bridge.spec), fetch, g_string_new(bridge.notes->str), NULL,
+					g_get_monotonic_time() };
+	g_thread_pool_push(bridge.worker, bridge.round, NULL);
+}
+
+static struct command *add_command(guint32 channel)
+{
+	struct command *command = g_new(struct command, 1);
+
+	*command = (struct command){ .channel = channel, .held = g_byte_array_new(), .notes = g_string_new(NULL) };
+	g_hash_table_insert(bridge.commands, GUINT_TO_POINTER(channel), command);
+	start_round(false);
+	return command;
+}
+
+static void hold(struct command *command, const struct box_frame *frame, const char *payload)
+{
+	struct box_signal end = { 0 };
+
+	if (frame->type == BOX_FRAME_END)
+		memcpy(&end, payload, sizeof(end));
+	g_byte_array_append(command->held, (const guint8 *)frame, sizeof(*frame));
+	g_byte_array_append(command->held, (const guint8 *)payload, frame->length);
+	if (end.number)
+		abandon(command, 128 + (end.number & 127));
+}
+
+static bool on_keeper_frame(void *user G_GNUC_UNUSED, const struct box_frame *frame, const char *payload)
+{
+	struct command *command = frame->type == BOX_FRAME_SPAWN
+					  ? add_command(frame->channel)
+					  : g_hash_table_lookup(bridge.commands, GUINT_TO_POINTER(frame->channel));
+	struct box_ack ack = { 0 };
+
+	if (command)
+		command->hurried |= frame->type == BOX_FRAME_END;
+	if (command && command->stage < RUNNING) {
+		hold(command, frame, payload);
+		return true;
+	}
+	box_link_send(bridge.init, frame->type, frame->channel, payload, frame->length);
+	if (!command)
+		return true;
+	if (frame->type == BOX_FRAME_ACK)
+		memcpy(&ack, payload, sizeof(ack));
+	if (ack.stream == STDERR_FILENO)
+		command->unacknowledged_stderr -= MIN(ack.bytes, command->unacknowledged_stderr);
+	report(command);
+	return true;
+}
+
+/* The keeper checks the rest. */
+static bool on_init_frame(void *user G_GNUC_UNUSED, const struct box_frame *frame, const char *payload)
+{
+	struct command *command = g_hash_table_lookup(bridge.commands, GUINT_TO_POINTER(frame->channel));
+
+	if (frame->type == BOX_FRAME_EXITED) {
+		if (!command || command->stage != RUNNING)
+			return false;
+		memcpy(&command->exit, payload, sizeof(command->exit));
+		command->stage = AWAITS_FETCHING;
+		start_round(false);
+	} else if (frame->type == BOX_FRAME_DONE) {
+		if (!command || command->stage <= RUNNING)
+			return false;
+		command->done = true;
+	} else {
+		box_link_send(bridge.keeper, frame->type, frame->channel, payload, frame->length);
+		box_link_pause(bridge.init, box_link_backlog(bridge.keeper) > BOX_WINDOW);
+		if (command && frame->type == BOX_FRAME_STDERR)
+			command->unacknowledged_stderr += frame->length;
+		return true;
+	}
+	report(command);
+	return true;
+}
+
+static void on_keeper_drained(void *user G_GNUC_UNUSED)
+{
+	box_link_pause(bridge.init, false);
+}
+
+static void on_closed(void *state, bool malformed G_GNUC_UNUSED)
+{
+	bridge.state = bridge.state ?: GPOINTER_TO_UINT(state);
+}
+
+void bridge_start(int keeper, int init, struct mirror *mirror, const struct box_spec *spec, GString *notes)
+{
+	static const struct box_link_handlers from_keeper = { on_keeper_frame, on_closed, on_keeper_drained };
+	static const struct box_link_handlers from_init = { .frame = on_init_frame, .closed = on_closed };
+
+	bridge.keeper = box_link_new(keeper, BOX_FROM_KEEPER, &from_keeper, GUINT_TO_POINTER(BRIDGE_KEEPER_GONE));
+	bridge.init = box_link_new(init, BOX_FROM_INIT, &from_init, GUINT_TO_POINTER(BRIDGE_SANDBOX_GONE));
+	bridge.mirror = mirror;
+	bridge.spec = spec;
+	bridge.notes = g_string_new(notes->str);
+	bridge.commands = g_hash_table_new_full(NULL, NULL, NULL, free_command);
+	bridge.worker = g_thread_pool_new(work, NULL, 1, TRUE, NULL);
+}
+
+enum bridge_state bridge_state(void)
+{
+	return bridge.state;
+}
+
+/* A session's background jobs write between commands. */
+bool bridge_may_have_changes(void)
+{
+	return bridge.spec->session || g_hash_table_size(bridge.commands) > 0;
+}
+
+void bridge_stop(void)
+{
+	bridge.stopping = true;
+	while (bridge.round)
+		g_main_context_iteration(NULL, TRUE);
+	g_thread_pool_free(bridge.worker, FALSE, TRUE);
+	g_clear_handle_id(&bridge.rest, g_source_remove);
+	g_hash_table_unref(bridge.commands);
+	g_string_free(bridge.notes, TRUE);
+	box_link_free(bridge.keeper);
+	box_link_free(bridge.init);
+}

@@ -1,0 +1,178 @@
+/* A round of synchronising: mounts first, then the sandbox's changes, then the host's. */
+#include "box-exec/backends/e2b/sync-state.h"
+#include "common/base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
+
+/* A mount hides what was at its target, so that goes. */
+static const char arrange_script[] = "owner=$1 group=$2; shift 2\n"
+				     "for step; do\n"
+				     "  case $step in\n"
+				     "  -*) rm -rf -- \"${step#-}\" ;;\n"
+				     "  +*) install -d -o $owner -g $group -- \"${step#+}\" ;;\n"
+				     "  esac || exit\n"
+				     "done";
+
+static GPtrArray *new_mounts(void)
+{
+	return g_ptr_array_new_with_free_func((GDestroyNotify)box_mount_free);
+}
+
+static void *copy_mount(const void *original, void *user G_GNUC_UNUSED)
+{
+	const struct box_mount *mount = original;
+
+	return box_mount_new(mount->source, mount->target, mount->writable);
+}
+
+struct mirror *mirror_new(const struct envd *envd, int scratch)
+{
+	struct mirror *mirror = g_new(struct mirror, 1);
+
+	*mirror = (struct mirror){ envd, scratch, new_mounts(), path_table_new(), .remote = path_table_new() };
+	return mirror;
+}
+
+void mirror_free(struct mirror *mirror)
+{
+	g_ptr_array_unref(mirror->mounts);
+	g_hash_table_unref(mirror->agreed);
+	g_hash_table_unref(mirror->remote);
+	g_free(mirror->listing_digest);
+	g_free(mirror);
+}
+
+/* Bringing one back safely takes a rename, in a directory that was not given. */
+bool mirror_check_mount(const struct box_mount *mount, GError **error)
+{
+	struct stat st;
+
+	return stat(mount->source, &st) < 0 || S_ISDIR(st.st_mode) || (S_ISREG(st.st_mode) && !mount->writable) ||
+	       box_fail(error, BOX_BAD_MOUNT, "mount its directory instead",
+			"cannot mount %s: e2b takes directories, and files that are read-only", mount->source);
+}
+
+GPtrArray *mirror_list_mounts(const struct box_spec *spec)
+{
+	g_autofree char *skills = g_build_filename(spec->workspace_target, BOX_SKILLS_DIRECTORY, NULL);
+	GPtrArray *mounts = new_mounts();
+
+	g_ptr_array_add(mounts, box_mount_new(spec->workspace ?: "", spec->workspace_target, spec->workspace_writable));
+	g_ptr_array_add(mounts, box_mount_new("", skills, false));
+	g_ptr_array_extend(mounts, spec->mounts, copy_mount, NULL);
+	return mounts;
+}
+
+static void free_place(void *place)
+{
+	box_close_fd(&((struct place *)place)->fd);
+	g_free(place);
+}
+
+/* By name each time, since an update replaces a skill's directory. */
+static bool open_place(struct mirror *mirror, const struct box_mount *mount, GError **error)
+{
+	struct place *place = g_new0(struct place, 1);
+	int flags = O_RDONLY | O_NONBLOCK | O_NOCTTY | (mount->writable ? O_DIRECTORY : 0);
+
+	place->mount = mount;
+	place->fd = -1;
+	g_hash_table_insert(mirror->places, mount->target, place);
+	if (!*mount->source)
+		return true;
+	place->fd = box_openat2(AT_FDCWD, mount->source, flags, 0, RESOLVE_NO_SYMLINKS);
+	if (place->fd < 0 && errno == ENOENT && !mount->writable)
+		return true;
+	return (place->fd >= 0 && fstat(place->fd, &place->st) == 0) ||
+	       box_fail_errno(error, "cannot open %s", mount->source);
+}
+
+static gboolean is_beneath(void *path, void *value G_GNUC_UNUSED, void *target)
+{
+	return box_path_beneath(path, target) != NULL;
+}
+
+static gboolean is_same_mount(const void *a, const void *b)
+{
+	return box_mount_equal(a, b);
+}
+
+static void clear_others(struct mirror *mirror, const GPtrArray *mounts, const GPtrArray *kept, GPtrArray *steps)
+{
+	for (guint i = 0; i < mounts->len; i++) {
+		const struct box_mount *mount = mounts->pdata[i];
+
+		if (g_ptr_array_find_with_equal_func((GPtrArray *)kept, mount, is_same_mount, NULL))
+			continue;
+		g_hash_table_foreach_remove(mirror->agreed, is_beneath, mount->target);
+		g_ptr_array_add(steps, g_strconcat("-", mount->target, NULL));
+	}
+}
+
+static bool arrange_mounts(struct mirror *mirror, const GPtrArray *mounts, GError **error)
+{
+	g_autoptr(GPtrArray) steps = g_ptr_array_new_with_free_func(g_free);
+
+	clear_others(mirror, mirror->mounts, mounts, steps);
+	clear_others(mirror, mounts, mirror->mounts, steps);
+	if (steps->len == 0)
+		return true;
+	for (guint i = 0; i < mounts->len; i++) {
+		const struct box_mount *mount = mounts->pdata[i];
+
+		if (mount->writable || i == 0)
+			g_ptr_array_add(steps, g_strconcat("+", mount->target, NULL));
+	}
+	g_ptr_array_insert(steps, 0, g_strdup_printf("%u", mirror->envd->uid));
+	g_ptr_array_insert(steps, 1, g_strdup_printf("%u", mirror->envd->gid));
+	g_ptr_array_add(steps, NULL);
+	g_clear_pointer(&mirror->listing_digest, g_free);
+	if (!envd_run(mirror->envd,
+		      &(struct envd_script){ arrange_script, (const char **)steps->pdata, .as_root = true }, error))
+		return false;
+	g_ptr_array_set_size(mirror->mounts, 0);
+	g_ptr_array_extend(mirror->mounts, (GPtrArray *)mounts, copy_mount, NULL);
+	return true;
+}
+
+static bool exchange(struct mirror *mirror, bool fetch, GError **error)
+{
+	g_autoptr(GHashTable) host = fetch ? NULL : scan_host(mirror, error);
+	g_autoptr(GError) unstored = NULL;
+	bool touched = fetch;
+
+	if (!fetch && (!host || !push_is_needed(mirror, host)))
+		return host != NULL;
+	if (!scan_remote(mirror, error))
+		return false;
+	pull_changes(mirror, &touched, &unstored);
+	if (touched) {
+		g_clear_pointer(&host, g_hash_table_unref);
+		host = scan_host(mirror, error);
+	}
+	if (!host || !push_changes(mirror, host, error))
+		return false;
+	/* A command may start all the same, or none could remove the cause. */
+	if (!fetch || !unstored)
+		return true;
+	g_propagate_error(error, g_steal_pointer(&unstored));
+	return false;
+}
+
+bool mirror_sync(struct mirror *mirror, const GPtrArray *mounts, bool fetch, GString *notes, GError **error)
+{
+	bool done = true;
+
+	mirror->places = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_place);
+	mirror->notes = notes;
+	for (guint i = 0; done && i < mounts->len; i++)
+		done = open_place(mirror, mounts->pdata[i], error);
+	done = done && arrange_mounts(mirror, mounts, error) && exchange(mirror, fetch, error);
+	g_clear_pointer(&mirror->places, g_hash_table_unref);
+	mirror->notes = NULL;
+	if (!done)
+		g_prefix_error(error, "cannot synchronise files with E2B: ");
+	return done;
+}

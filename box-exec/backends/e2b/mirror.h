@@ -1,0 +1,22 @@
+/* Keeps the sandbox's copies of the workspace and the mounts in step with the host. One thread at a time may use it. */
+#pragma once
+
+#include "box-exec/backends/e2b/envd.h"
+#include "common/spec/spec.h"
+
+struct mirror;
+
+/* Archives are put together in the directory `scratch`. */
+struct mirror *mirror_new(const struct envd *envd, int scratch);
+void mirror_free(struct mirror *mirror);
+
+bool mirror_check_mount(const struct box_mount *mount, GError **error);
+
+/* What a spec wants in the sandbox, as a copy for mirror_sync. An empty source stands for none on the host. */
+GPtrArray *mirror_list_mounts(const struct box_spec *spec);
+
+/*
+ * Sends the host's changes. The sandbox's are fetched first if there is anything to send, or if `fetch` insists; only
+ * then is it an error that some of them could not be stored. Lines for the user are added to `notes`.
+ */
+bool mirror_sync(struct mirror *mirror, const GPtrArray *mounts, bool fetch, GString *notes, GError **error);

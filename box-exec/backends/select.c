@@ -1,0 +1,144 @@
+#include "box-exec/backends/select.h"
+
+#include "common/base/file.h"
+#include "common/base/json.h"
+#include "common/spec/frame.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+enum {
+	READY_PATIENCE_MS = 60000
+};
+
+const struct backend *const backends[] = { &native_backend, &docker_backend, &nsjail_backend,
+					   &e2b_backend,    &host_backend,   NULL };
+
+static const struct backend *find_backend(const char *name)
+{
+	const struct backend *const *backend = backends;
+
+	while (*backend && !g_str_equal((*backend)->name, name))
+		backend++;
+	return *backend;
+}
+
+bool backend_check_name(const char *name, GError **error)
+{
+	if (g_str_equal(name, "local") || find_backend(name))
+		return true;
+	g_autoptr(GString) hint = g_string_new("set --backend or box.backend to one of: local");
+
+	for (const struct backend *const *backend = backends; *backend; backend++)
+		g_string_append_printf(hint, ", %s", (*backend)->name);
+	return box_fail(error, BOX_BACKEND_UNAVAILABLE, hint->str, "there is no backend named \"%s\"", name);
+}
+
+GPtrArray *backend_candidates(const struct box_spec *spec)
+{
+	/* Never the host, which isolates nothing, nor e2b, which uploads the workspace. */
+	const char *const local[] = { spec->image ? "docker" : "native", spec->image ? "native" : "docker", "nsjail" };
+	const struct backend *named = find_backend(spec->backend);
+	GPtrArray *candidates = g_ptr_array_new();
+
+	if (named)
+		g_ptr_array_add(candidates, (void *)named);
+	for (size_t i = 0; !named && i < G_N_ELEMENTS(local); i++)
+		if (find_backend(local[i]))
+			g_ptr_array_add(candidates, (void *)find_backend(local[i]));
+	return candidates;
+}
+
+/* No command has run yet, so box-init can still be trusted to finish a frame. */
+static bool await_ready(int stream, GError **error)
+{
+	struct pollfd readable = { stream, POLLIN, 0 };
+	struct box_frame frame;
+
+	if (TEMP_FAILURE_RETRY(poll(&readable, 1, READY_PATIENCE_MS)) <= 0 ||
+	    recv(stream, &frame, sizeof(frame), MSG_WAITALL) != sizeof(frame))
+		return box_fail(error, BOX_BACKEND_UNAVAILABLE, "run `box doctor`", "box-init did not start");
+	if (frame.type == BOX_FRAME_READY && frame.length == 0)
+		return true;
+	if (frame.type != BOX_FRAME_FAILED || !box_frame_is_allowed(&frame, BOX_FROM_INIT))
+		return box_fail(error, BOX_BACKEND_UNAVAILABLE, "install box again", "box-init sent a malformed frame");
+	g_autofree char *cause = g_malloc0(frame.length + 1);
+
+	recv(stream, cause, frame.length, MSG_WAITALL);
+	return box_fail(error, BOX_BACKEND_UNAVAILABLE, "box needs Linux 5.15 or later, with seccomp",
+			"box-init failed: %s", cause);
+}
+
+void sandbox_stop(struct sandbox *sandbox)
+{
+	box_close_fd(&sandbox->stream);
+	if (sandbox->backend)
+		sandbox->backend->stop(sandbox);
+	sandbox->backend = NULL;
+	sandbox->pid = 0;
+	sandbox->limits = NULL;
+	sandbox->state = NULL;
+}
+
+static bool try_backend(struct sandbox *sandbox, const struct backend *backend, GError **error)
+{
+	if (sandbox->spec->allow_hosts && !backend->listen_for_proxy && !backend->filters_hosts)
+		return box_fail(error, BOX_BACKEND_UNAVAILABLE, "use another backend",
+				"the %s backend cannot enforce --allow-host (box.allow_hosts)", backend->name);
+	sandbox->backend = backend;
+	if (!backend->start(sandbox, error) || !await_ready(sandbox->stream, error)) {
+		sandbox_stop(sandbox);
+		return false;
+	}
+	g_free(sandbox->spec->backend);
+	sandbox->spec->backend = g_strdup(backend->name);
+	return true;
+}
+
+static void pass_over(struct sandbox *sandbox, const struct backend *backend, const GError *failure)
+{
+	g_autoptr(GPtrArray) litter = box_list_directory(sandbox->scratch);
+
+	for (guint i = 0; litter && i < litter->len; i++)
+		box_remove_tree(sandbox->scratch, litter->pdata[i]);
+	if (!sandbox->passed_over)
+		sandbox->passed_over = json_array();
+	json_array_append_new(sandbox->passed_over, json_pack("{ss so so}", "backend", backend->name, "error",
+							      box_json_text(failure->message), "hint",
+							      box_json_text(box_error_hint(failure))));
+}
+
+static bool try_local_backends(struct sandbox *sandbox, GError **error)
+{
+	g_autoptr(GPtrArray) candidates = backend_candidates(sandbox->spec);
+	g_autoptr(GString) causes = g_string_new(NULL);
+	g_autofree char *first_hint = NULL;
+
+	for (guint i = 0; i < candidates->len; i++) {
+		const struct backend *backend = candidates->pdata[i];
+		g_autoptr(GError) failure = NULL;
+
+		if (try_backend(sandbox, backend, &failure))
+			return true;
+		/* A fault in the request is no reason to try a weaker backend. */
+		if (!box_error_is(failure, BOX_BACKEND_UNAVAILABLE)) {
+			g_propagate_error(error, g_steal_pointer(&failure));
+			return false;
+		}
+		pass_over(sandbox, backend, failure);
+		g_string_append_printf(causes, "%s%s: %s", causes->len ? "; " : "", backend->name, failure->message);
+		if (!first_hint)
+			first_hint = g_strdup(box_error_hint(failure));
+	}
+	return box_fail(error, BOX_BACKEND_UNAVAILABLE, first_hint, "no backend works here (%s)", causes->str);
+}
+
+bool sandbox_start(struct sandbox *sandbox, GError **error)
+{
+	if (!backend_check_name(sandbox->spec->backend, error))
+		return false;
+	const struct backend *named = find_backend(sandbox->spec->backend);
+
+	return named ? try_backend(sandbox, named, error) : try_local_backends(sandbox, error);
+}

@@ -1,0 +1,124 @@
+#include "box-exec/confine/enter.h"
+
+#include "box-exec/confine/fd-passing.h"
+#include "box-exec/confine/view.h"
+#include "common/base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/close_range.h>
+#include <linux/landlock.h>
+#include <net/if.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* Landlock's scopes came with Linux 6.12, later than the headers that box must build with. */
+#define FIRST_ABI_WITH_SCOPES 6
+#define SCOPE_ABSTRACT_UNIX_SOCKET 1
+
+struct scoped_ruleset {
+	uint64_t handled_access_fs, handled_access_net, scoped;
+};
+
+bool enter_can_scope_sockets(void)
+{
+	return syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION) >= FIRST_ABI_WITH_SCOPES;
+}
+
+/* Abstract sockets, such as X11's, belong to the network namespace and not to the file system. */
+bool enter_scope_sockets(GError **error)
+{
+	struct scoped_ruleset rules = { .scoped = SCOPE_ABSTRACT_UNIX_SOCKET };
+
+	if (!enter_can_scope_sockets())
+		return true;
+	BOX_AUTO_FD int ruleset = (int)syscall(SYS_landlock_create_ruleset, &rules, sizeof(rules), 0);
+
+	if (ruleset < 0 || syscall(SYS_landlock_restrict_self, ruleset, 0) < 0)
+		return box_fail_errno(error, "cannot shut out the host's abstract sockets");
+	return true;
+}
+
+static bool leave_network(GError **error)
+{
+	struct ifreq loopback = { .ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING };
+
+	if (unshare(CLONE_NEWNET) < 0)
+		return box_fail_errno(error, "cannot create a network namespace");
+	BOX_AUTO_FD int control = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+	if (control < 0 || ioctl(control, SIOCSIFFLAGS, &loopback) < 0)
+		return box_fail_errno(error, "cannot bring up the sandbox's loopback interface");
+	return true;
+}
+
+/* A cgroup namespace is rooted where its maker is, so it comes after the limits. */
+static bool leave_other_namespaces(GError **error)
+{
+	if (unshare(CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP) < 0)
+		return box_fail_errno(error, "cannot create the IPC, UTS and cgroup namespaces");
+	if (sethostname(VIEW_NAME, strlen(VIEW_NAME)) < 0)
+		return box_fail_errno(error, "cannot set the sandbox's host name");
+	return true;
+}
+
+/* A change of user clears the parent-death signal, so this comes after. */
+static bool leave_keeper(GError **error)
+{
+	sigset_t none;
+
+	sigemptyset(&none);
+	umask(022);
+	if (setsid() < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || sigprocmask(SIG_SETMASK, &none, NULL) < 0)
+		return box_fail_errno(error, "cannot give the sandbox a session of its own");
+	return true;
+}
+
+/* The other sets are emptied by exec, since the user is not the namespace's root. */
+static bool empty_bounding_set(GError **error)
+{
+	for (int capability = 0; prctl(PR_CAPBSET_DROP, capability) == 0;)
+		capability++;
+	return errno == EINVAL || box_fail_errno(error, "cannot drop capabilities");
+}
+
+static bool keep_only_stream(int stream, GError **error)
+{
+	BOX_AUTO_FD int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+
+	if (null < 0 || dup2(stream, STDIN_FILENO) < 0 || dup2(stream, STDOUT_FILENO) < 0 ||
+	    dup2(null, STDERR_FILENO) < 0 || syscall(SYS_close_range, 3, ~0U, CLOSE_RANGE_CLOEXEC) < 0)
+		return box_fail_errno(error, "cannot give box-init its descriptors");
+	return true;
+}
+
+bool enter_sandbox(const struct sandbox *sandbox, const struct identity *identity, struct rootfs *rootfs, int stream,
+		   GError **error)
+{
+	g_auto(GStrv) environment = view_environment();
+	char *arguments[] = { "box-init", NULL };
+	bool network = sandbox->spec->network;
+
+	/* The network is the slowest step and needs nothing of the keeper's. */
+	bool has_network = network || leave_network(error);
+	/* Even a failure waits: the maps of a process that has exited cannot be written, which would hide the cause. */
+	g_autoptr(GArray) entrances = fds_receive(stream, has_network ? error : NULL);
+
+	if (!has_network || !entrances || !limits_enter(entrances, error) || !leave_other_namespaces(error) ||
+	    !identity_assume(identity, error) || !leave_keeper(error))
+		return false;
+	int init = rootfs_enter(rootfs, stream, error);
+
+	if (init < 0 || (network && !enter_scope_sockets(error)) || !empty_bounding_set(error) ||
+	    !keep_only_stream(stream, error))
+		return false;
+	syscall(SYS_execveat, init, "", arguments, environment, AT_EMPTY_PATH);
+	return box_fail(error, BOX_BACKEND_UNAVAILABLE,
+			"box-init needs mode 755, on a file system that allows programs", "cannot run box-init: %s",
+			g_strerror(errno));
+}

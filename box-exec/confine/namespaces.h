@@ -1,0 +1,55 @@
+/*
+ * What native and nsjail share: a box-init in namespaces that the keeper can join. The sandbox's `state` is a struct
+ * namespaces, and its `pid` is box-init's.
+ */
+#pragma once
+
+#include "box-exec/backends/backend.h"
+#include "box-exec/confine/identity.h"
+
+struct namespaces {
+	struct identity identity;
+	int init;         /* a pidfd, or -1 */
+	pid_t supervisor; /* box-init's parent, where that is not the keeper; else 0 */
+};
+
+/* Sets `state` and `limits`. */
+bool namespaces_begin(struct sandbox *sandbox, GError **error);
+
+/* Called once `pid` is known, before the first visit. */
+bool namespaces_hold(struct sandbox *sandbox, GError **error);
+
+/* Called once the file system is whole: starts watching the limits, and mounts the skills. */
+bool namespaces_finish(struct sandbox *sandbox, GError **error);
+
+/* Frees `state` and `limits`. The sandbox's processes have ended. */
+void namespaces_free(struct sandbox *sandbox);
+
+const struct identity *namespaces_identity(const struct sandbox *sandbox);
+
+/* For a backend's table. */
+bool namespaces_add_mount(struct sandbox *sandbox, const struct box_mount *mount, GError **error);
+bool namespaces_prepare(struct sandbox *sandbox, struct box_launch *launch, GError **error);
+void namespaces_describe(const struct sandbox *sandbox, json_t *description);
+
+/* A change to a running sandbox's mounts. Both steps run in one short-lived child of the keeper. */
+struct visit {
+	/* While the host's files are in reach. */
+	bool (*outside)(const struct sandbox *sandbox, void *user, GError **error);
+	/* In the sandbox's mount namespace, as its user, with capabilities there. */
+	bool (*inside)(const struct sandbox *sandbox, int root, void *user, GError **error);
+};
+
+bool namespaces_visit(const struct sandbox *sandbox, const struct visit *visit, void *user, GError **error);
+
+/*
+ * Makes each of the spec's skill mounts show what is at its source now, and nothing if that has gone. When they all
+ * do, it costs a few system calls for each.
+ */
+bool namespaces_mend_skills(const struct sandbox *sandbox, GError **error);
+
+/* Mounts one skill, in place of whatever is at its target. */
+bool namespaces_add_skill(const struct sandbox *sandbox, const struct box_mount *mount, GError **error);
+
+/* Mounts each guard (common/spec/protect.h) that is missing: one that is new, or whose file the host has replaced. */
+bool namespaces_mend_guards(const struct sandbox *sandbox, GError **error);

@@ -1,0 +1,350 @@
+#include "box-exec/confine/rootfs.h"
+
+#include "box-exec/confine/detached-mount.h"
+#include "box-exec/confine/diagnose.h"
+#include "box-exec/confine/fd-passing.h"
+#include "box-exec/confine/view.h"
+#include "common/base/file.h"
+#include "common/base/program.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+struct planned_mount {
+	struct box_mount *mount;
+	bool own; /* a directory in the scratch space, rather than one that the user named */
+	int tree;
+};
+
+struct rootfs {
+	const struct box_spec *spec;
+	const struct identity *identity;
+	GArray *mounts; /* of struct planned_mount, in the order of attaching */
+	char *init_path;
+	int init;
+};
+
+static void plan_mount(struct rootfs *rootfs, const char *source, const char *target, bool writable, bool own)
+{
+	struct planned_mount planned = { box_mount_new(source, target, writable), own, -1 };
+
+	g_array_append_val(rootfs->mounts, planned);
+}
+
+static void plan_own_directory(struct rootfs *rootfs, const struct sandbox *sandbox, const char *name,
+			       const char *target, bool writable)
+{
+	g_autofree char *path = g_build_filename(sandbox->scratch_path, name, NULL);
+
+	plan_mount(rootfs, path, target, writable, true);
+}
+
+static int depth(const struct planned_mount *planned)
+{
+	int slashes = 0;
+
+	/* /tmp and $HOME come first, so that their mount points are never made in a directory of the user's. */
+	if (planned->own)
+		return 0;
+	for (const char *at = planned->mount->target; *at; at++)
+		slashes += *at == '/';
+	return slashes;
+}
+
+static int compare_depth(const void *one, const void *other)
+{
+	return depth(one) - depth(other);
+}
+
+static void plan_mounts(struct rootfs *rootfs, const struct sandbox *sandbox)
+{
+	const struct box_spec *spec = sandbox->spec;
+
+	plan_own_directory(rootfs, sandbox, "tmp", "/tmp", true);
+	plan_own_directory(rootfs, sandbox, "home", BOX_HOME, true);
+	if (spec->workspace)
+		plan_mount(rootfs, spec->workspace, spec->workspace_target, spec->workspace_writable, false);
+	else
+		plan_own_directory(rootfs, sandbox, "workspace", spec->workspace_target, spec->workspace_writable);
+	for (guint i = 0; i < spec->mounts->len; i++) {
+		const struct box_mount *mount = spec->mounts->pdata[i];
+
+		/* namespaces_mend_skills mounts these, once the sandbox is up. */
+		if (!box_spec_skill_path(spec, mount->target))
+			plan_mount(rootfs, mount->source, mount->target, mount->writable, false);
+	}
+	g_array_sort(rootfs->mounts, compare_depth);
+}
+
+static int open_own_tree(const char *path, bool writable, GError **error)
+{
+	int tree = mount_tree_open(AT_FDCWD, path, writable ? TREE_WRITABLE : TREE_READ_ONLY);
+
+	if (tree < 0)
+		box_fail_errno(error, "cannot make a bind mount of %s", path);
+	return tree;
+}
+
+static bool open_trees(struct rootfs *rootfs, GError **error)
+{
+	for (guint i = 0; i < rootfs->mounts->len; i++) {
+		struct planned_mount *planned = &g_array_index(rootfs->mounts, struct planned_mount, i);
+
+		planned->tree = planned->own ? open_own_tree(planned->mount->source, planned->mount->writable, error)
+					     : mount_tree_open_mount(planned->mount, rootfs->identity, error);
+		if (planned->tree < 0)
+			return false;
+	}
+	rootfs->init = open_own_tree(rootfs->init_path, false, error);
+	return rootfs->init >= 0;
+}
+
+static void clear_planned_mount(void *data)
+{
+	struct planned_mount *planned = data;
+
+	box_mount_free(planned->mount);
+	box_close_fd(&planned->tree);
+}
+
+struct rootfs *rootfs_plan(const struct sandbox *sandbox, const struct identity *identity, GError **error)
+{
+	g_autoptr(Rootfs) rootfs = g_new(struct rootfs, 1);
+
+	*rootfs = (struct rootfs){
+		.spec = sandbox->spec,
+		.identity = identity,
+		.mounts = g_array_new(FALSE, FALSE, sizeof(struct planned_mount)),
+		.init_path = box_program_path("box-init"),
+		.init = -1,
+	};
+	g_array_set_clear_func(rootfs->mounts, clear_planned_mount);
+	if (!rootfs->init_path) {
+		box_fail(error, BOX_BACKEND_UNAVAILABLE, "build or install box again",
+			 "cannot find the program box-init");
+		return NULL;
+	}
+	plan_mounts(rootfs, sandbox);
+	return g_steal_pointer(&rootfs);
+}
+
+bool rootfs_open_as_root(struct rootfs *rootfs, GError **error)
+{
+	return !rootfs->identity->from_root || open_trees(rootfs, error);
+}
+
+bool rootfs_hand_over(struct rootfs *rootfs, int stream, GError **error)
+{
+	g_autoptr(GArray) trees = g_array_new(FALSE, FALSE, sizeof(int));
+
+	if (!rootfs->identity->from_root)
+		return true;
+	if (!open_trees(rootfs, error))
+		return false;
+	for (guint i = 0; i < rootfs->mounts->len; i++)
+		g_array_append_val(trees, g_array_index(rootfs->mounts, struct planned_mount, i).tree);
+	g_array_append_val(trees, rootfs->init);
+	return fds_send(stream, trees, error);
+}
+
+static bool take_trees(struct rootfs *rootfs, int stream, GError **error)
+{
+	if (!rootfs->identity->from_root)
+		return true;
+	g_autoptr(GArray) trees = fds_receive(stream, error);
+
+	if (!trees)
+		return false;
+	for (guint i = 0; i < rootfs->mounts->len; i++)
+		g_array_index(rootfs->mounts, struct planned_mount, i).tree = g_array_index(trees, int, i);
+	rootfs->init = g_array_index(trees, int, rootfs->mounts->len);
+	return true;
+}
+
+const char *rootfs_init_path(const struct rootfs *rootfs)
+{
+	return rootfs->init_path;
+}
+
+int rootfs_init_tree(const struct rootfs *rootfs)
+{
+	return rootfs->init;
+}
+
+bool rootfs_open_as_user(struct rootfs *rootfs, GError **error)
+{
+	return rootfs->identity->from_root || open_trees(rootfs, error);
+}
+
+void rootfs_free(struct rootfs *rootfs)
+{
+	g_array_unref(rootfs->mounts);
+	free(rootfs->init_path);
+	box_close_fd(&rootfs->init);
+	g_free(rootfs);
+}
+
+/*
+ * While the new root is built it is the working directory, and lies on top of the old one. So a relative path names
+ * something inside, and an absolute path still names the host's.
+ */
+static int mount_new_root(const char *size)
+{
+	BOX_AUTO_FD int root = mount_tree_new_tmpfs(size);
+
+	return root >= 0 && mount_tree_move(root, AT_FDCWD, "/") && fchdir(root) == 0 ? g_steal_fd(&root) : -1;
+}
+
+static bool bind_path(const char *source, const char *target, uint64_t attributes)
+{
+	BOX_AUTO_FD int tree = mount_tree_open(AT_FDCWD, source, attributes);
+
+	return tree >= 0 && mount_tree_move(tree, AT_FDCWD, target);
+}
+
+static bool write_new_file(const char *path, const char *text)
+{
+	BOX_AUTO_FD int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+
+	return fd >= 0 && box_write_all(fd, text, strlen(text));
+}
+
+static bool create_entry(const struct view_entry *entry)
+{
+	const char *path = entry->path + 1;
+
+	switch (entry->kind) {
+	case VIEW_DIRECTORY:
+		return mkdir(path, 0755) == 0 && bind_path(entry->value, path, TREE_READ_ONLY);
+	case VIEW_FILE:
+		return mknod(path, S_IFREG | 0644, 0) == 0 && bind_path(entry->value, path, TREE_READ_ONLY);
+	case VIEW_DEVICE:
+		return mknod(path, S_IFREG | 0644, 0) == 0 && bind_path(entry->value, path, TREE_DEVICE);
+	case VIEW_SYMLINK:
+		return symlink(entry->value, path) == 0;
+	case VIEW_TEXT:
+		return write_new_file(path, entry->value);
+	}
+	return false;
+}
+
+/* nsjail leaves submounts as they were, and would bind a text from a deleted file, which no mount can cover. */
+static bool complete_entry(const struct view_entry *entry)
+{
+	if (entry->kind == VIEW_DIRECTORY)
+		return mount_tree_restrict(entry->path, TREE_READ_ONLY);
+	return entry->kind != VIEW_TEXT || create_entry(entry);
+}
+
+static bool apply_view(bool network, bool (*apply)(const struct view_entry *), GError **error)
+{
+	g_autoptr(GPtrArray) view = view_list(network);
+
+	for (guint i = 0; i < view->len; i++) {
+		const struct view_entry *entry = view->pdata[i];
+
+		if (apply(entry))
+			continue;
+		g_autofree char *parent = g_path_get_dirname(entry->path + 1);
+
+		if (errno != ENOENT || g_mkdir_with_parents(parent, 0755) < 0 || !apply(entry))
+			return box_fail_errno(error, "cannot put %s in the sandbox", entry->path);
+	}
+	return true;
+}
+
+static bool mount_fresh(const char *type, const char *path, unsigned long flags, const char *options)
+{
+	return mkdir(path, 0755) == 0 && syscall(SYS_mount, type, path, type, MS_NOSUID | flags, options) == 0;
+}
+
+static bool mount_dev(const char *size, GError **error)
+{
+	g_autofree char *options = g_strconcat("mode=1777,size=", size, NULL);
+
+	if (!mount_fresh("tmpfs", "dev/shm", MS_NODEV, options))
+		return box_fail_errno(error, "cannot mount /dev/shm");
+	if (!mount_fresh("devpts", "dev/pts", MS_NOEXEC, VIEW_PTS_OPTIONS))
+		return box_fail_errno(error, "cannot mount /dev/pts");
+	return true;
+}
+
+static bool mount_proc(GError **error)
+{
+	return mount_fresh("proc", "proc", MS_NODEV | MS_NOEXEC, NULL) ||
+	       box_fail(error, BOX_BACKEND_UNAVAILABLE, COVERED_PROC_HINT, "cannot mount /proc: %s", g_strerror(errno));
+}
+
+static bool protect_proc(GError **error)
+{
+	static const char *const controls[] = { "proc/sys", "proc/sysrq-trigger", "proc/irq", "proc/bus" };
+
+	/* A nested user namespace would give a command capabilities, and with them much more of the kernel. */
+	if (!box_write_at(AT_FDCWD, "proc/sys/user/max_user_namespaces", "0"))
+		return box_fail_errno(error, "cannot forbid nested user namespaces");
+	for (size_t i = 0; i < G_N_ELEMENTS(controls); i++)
+		if (!bind_path(controls[i], controls[i], TREE_READ_ONLY) && errno != ENOENT)
+			return box_fail_errno(error, "cannot make /%s read-only", controls[i]);
+	/* It lists the keys that the user has on the host. */
+	if (!bind_path("/dev/null", "proc/keys", TREE_DEVICE) && errno != ENOENT)
+		return box_fail_errno(error, "cannot hide /proc/keys");
+	return true;
+}
+
+/* The last steps, which nsjail cannot take: it has no id-mapped mounts, and follows symlinks out of the new root. */
+static bool furnish(const struct rootfs *rootfs, int root, GError **error)
+{
+	if (!protect_proc(error))
+		return false;
+	for (guint i = 0; i < rootfs->mounts->len; i++) {
+		const struct planned_mount *planned = &g_array_index(rootfs->mounts, struct planned_mount, i);
+
+		if (!mount_tree_attach(planned->tree, root, planned->mount, error))
+			return false;
+	}
+	if (rootfs->spec->read_only_root && !mount_tree_seal(root))
+		return box_fail_errno(error, "cannot make the sandbox's root read-only");
+	return true;
+}
+
+static bool leave_old_root(const struct rootfs *rootfs, GError **error)
+{
+	/* Parked on any file of the old root, it is detached along with that and costs no grace period of its own. */
+	if (!mount_tree_move(rootfs->init, AT_FDCWD, "/dev/null"))
+		return box_fail_errno(error, "cannot mount %s", rootfs->init_path);
+	if (syscall(SYS_pivot_root, ".", ".") < 0)
+		return box_fail(error, BOX_BACKEND_UNAVAILABLE, "run box outside any chroot or initramfs",
+				"cannot change to the sandbox's root: %s", g_strerror(errno));
+	if (!mount_tree_detach(".") || chdir("/") < 0)
+		return box_fail_errno(error, "cannot detach the host's root");
+	return true;
+}
+
+static bool build(struct rootfs *rootfs, int stream, GError **error)
+{
+	const struct box_spec *spec = rootfs->spec;
+	g_autofree char *shm_size = view_shm_size(spec->memory_mb), *root_size = view_root_size(spec->memory_mb);
+
+	if (syscall(SYS_mount, NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
+		return box_fail_errno(error, "cannot make the sandbox's mounts private");
+	if (!rootfs_open_as_user(rootfs, error))
+		return false;
+	BOX_AUTO_FD int root = mount_new_root(root_size);
+
+	if (root < 0)
+		return box_fail_errno(error, "cannot mount the sandbox's root");
+	return apply_view(spec->network, create_entry, error) && mount_dev(shm_size, error) && mount_proc(error) &&
+	       take_trees(rootfs, stream, error) && furnish(rootfs, root, error) && leave_old_root(rootfs, error);
+}
+
+int rootfs_enter(struct rootfs *rootfs, int stream, GError **error)
+{
+	return build(rootfs, stream, error) ? rootfs->init : -1;
+}
+
+bool rootfs_complete(const struct rootfs *rootfs, int root, GError **error)
+{
+	return apply_view(rootfs->spec->network, complete_entry, error) && furnish(rootfs, root, error);
+}

@@ -1,0 +1,42 @@
+#include "box-exec/network/proxy.h"
+#include "common/spec/self-confine.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+static const char allowed_calls[] =
+	"accept4 brk clock_gettime clock_nanosleep close connect exit exit_group fstat futex getpeername getpid "
+	"getrandom getsockname getsockopt gettid gettimeofday lseek madvise mmap mprotect mremap munmap newfstatat "
+	"pipe2 poll ppoll pread64 read recvfrom recvmsg restart_syscall rseq rt_sigaction rt_sigprocmask rt_sigreturn "
+	"sched_getaffinity sched_yield sendmmsg sendmsg sendto set_robust_list setsockopt shutdown sigaltstack splice "
+	"uname write writev";
+
+bool confine_proxy(GError **error)
+{
+	/* No Unix sockets: they would lead to the keepers, and to the user's other services. */
+	const struct box_conditional_call conditional[] = {
+		{ SCMP_SYS(socket), SCMP_A0(SCMP_CMP_EQ, AF_INET, 0) },
+		{ SCMP_SYS(socket), SCMP_A0(SCMP_CMP_EQ, AF_INET6, 0) },
+		{ SCMP_SYS(openat), SCMP_A2(SCMP_CMP_MASKED_EQ, O_ACCMODE | O_CREAT | O_TRUNC, O_RDONLY) },
+		{ SCMP_SYS(clone), SCMP_A0(SCMP_CMP_MASKED_EQ, CLONE_THREAD, CLONE_THREAD) },
+		{ SCMP_SYS(ioctl), SCMP_A1(SCMP_CMP_EQ, FIONREAD, 0) },
+		{ SCMP_SYS(fcntl), SCMP_A1(SCMP_CMP_LE, F_SETFL, 0) },
+		{ SCMP_SYS(fcntl), SCMP_A1(SCMP_CMP_EQ, F_SETPIPE_SZ, 0) },
+	};
+	/* The resolver reads its settings at each use, and loads its modules at the first. */
+	g_autofree char *settings = realpath("/etc/resolv.conf", NULL);
+	g_autofree char *settings_directory = settings ? g_path_get_dirname(settings) : NULL;
+	const struct box_confinement confinement = {
+		.who = "the proxy",
+		.leaves_root = true,
+		.readable =
+			(const char *[]){ "/etc", "/usr", "/lib", "/lib64", "/nix/store", settings_directory, NULL },
+		.calls = allowed_calls,
+		.conditional_calls = conditional,
+		.conditional_count = G_N_ELEMENTS(conditional),
+	};
+
+	return box_confine(&confinement, error);
+}

@@ -1,0 +1,85 @@
+#include "box-exec/network/tunnel.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+enum {
+	BULK = 64 << 10,
+	WIDE_PIPE = 1 << 20,
+};
+
+bool tunnel_open(struct tunnel *tunnel, int one, int other)
+{
+	*tunnel = (struct tunnel){ { one, other }, { { .pipe = { -1, -1 } }, { .pipe = { -1, -1 } } } };
+	for (int i = 0; i < 2; i++)
+		if (pipe2(tunnel->flows[i].pipe, O_CLOEXEC) < 0 || fcntl(tunnel->sockets[i], F_SETFL, O_NONBLOCK) < 0)
+			return false;
+	return true;
+}
+
+void tunnel_close(struct tunnel *tunnel)
+{
+	for (struct flow *flow = tunnel->flows; flow < tunnel->flows + 2; flow++) {
+		if (flow->pipe[0] >= 0) {
+			close(flow->pipe[0]);
+			close(flow->pipe[1]);
+		}
+	}
+}
+
+void tunnel_want(const struct tunnel *tunnel, struct pollfd *fds)
+{
+	for (int i = 0; i < 2; i++) {
+		const struct flow *flow = &tunnel->flows[i];
+
+		if (flow->held)
+			fds[i] = (struct pollfd){ tunnel->sockets[!i], POLLOUT, 0 };
+		else
+			fds[i] = (struct pollfd){ flow->ended ? -1 : tunnel->sockets[i], POLLIN, 0 };
+	}
+}
+
+/* A source that fails is taken to have ended: what it sent before that may still be on its way back. */
+static void fill(struct flow *flow, int from, int to)
+{
+	ssize_t got = splice(from, NULL, flow->pipe[1], NULL, WIDE_PIPE, SPLICE_F_NONBLOCK);
+
+	if (got > 0) {
+		flow->held = got;
+	} else if (got == 0 || errno != EAGAIN) {
+		flow->ended = true;
+		shutdown(to, SHUT_WR);
+	}
+	/* Pipes count against an allowance of the user's, so only a large transfer gets a wide one. */
+	if (flow->held >= BULK && !flow->widened) {
+		flow->widened = true;
+		fcntl(flow->pipe[0], F_SETPIPE_SZ, WIDE_PIPE);
+	}
+}
+
+static void drain(struct flow *flow, int to)
+{
+	ssize_t sent = splice(flow->pipe[0], NULL, to, NULL, flow->held, SPLICE_F_NONBLOCK);
+
+	if (sent >= 0) {
+		flow->held -= sent;
+	} else if (errno != EAGAIN) {
+		flow->held = 0;
+		flow->ended = true;
+	}
+}
+
+bool tunnel_serve(struct tunnel *tunnel, const struct pollfd *fds)
+{
+	for (int i = 0; i < 2; i++) {
+		struct flow *flow = &tunnel->flows[i];
+
+		if (fds[i].revents && !flow->held)
+			fill(flow, tunnel->sockets[i], tunnel->sockets[!i]);
+		if (fds[i].revents && flow->held)
+			drain(flow, tunnel->sockets[!i]);
+	}
+	return !tunnel->flows[0].ended || !tunnel->flows[1].ended;
+}

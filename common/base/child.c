@@ -1,0 +1,127 @@
+#include "common/base/child.h"
+
+#include "common/base/file.h"
+#include "common/base/json.h"
+#include "common/base/program.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* Its streams are files in memory. Unlike pipes they never block, and nothing that it leaves running holds them up. */
+struct box_child {
+	char *program;
+	GPid pid;
+	int output;
+	size_t max_output;
+	box_child_finished *finished;
+	void *user;
+};
+
+static json_t *read_output(const struct box_child *child, int status, GError **error)
+{
+	g_autoptr(GString) text =
+		lseek(child->output, 0, SEEK_SET) == 0 ? box_read_all(child->output, child->max_output) : NULL;
+
+	if (!text && errno == EFBIG) {
+		box_fail(error, BOX_TOO_LARGE, NULL, "the answer is larger than %zu bytes", child->max_output);
+		return NULL;
+	}
+	json_auto_t *output = text ? json_loadb(text->str, text->len, JSON_ALLOW_NUL, NULL) : NULL;
+
+	if (json_is_object(output))
+		return g_steal_pointer(&output);
+	if (WIFSIGNALED(status))
+		box_fail(error, BOX_FAILED, NULL, "%s was ended by signal %d", child->program, WTERMSIG(status));
+	else
+		box_fail(error, BOX_FAILED, NULL, "%s exited with status %d and gave no answer", child->program,
+			 WEXITSTATUS(status));
+	return NULL;
+}
+
+static void on_exit_of_child(GPid pid G_GNUC_UNUSED, int status, void *user)
+{
+	struct box_child *child = user;
+	g_autoptr(GError) error = NULL;
+	json_auto_t *output = child->finished ? read_output(child, status, &error) : NULL;
+	box_child_finished *finished = child->finished;
+
+	user = child->user;
+	box_close_fd(&child->output);
+	g_free(child->program);
+	g_free(child);
+	if (finished)
+		finished(user, output, error);
+}
+
+static int input_file(const json_t *input)
+{
+	g_autofree char *text = box_json_dump(input);
+	BOX_AUTO_FD int fd = memfd_create("box-input", MFD_CLOEXEC);
+
+	return fd >= 0 && box_write_all(fd, text, strlen(text)) && lseek(fd, 0, SEEK_SET) == 0 ? g_steal_fd(&fd) : -1;
+}
+
+/* Runs in the child. A server that is killed cannot cancel its children, so the kernel does. */
+static void end_with_parent(void *parent)
+{
+	prctl(PR_SET_PDEATHSIG, SIGTERM);
+	if (getppid() != *(pid_t *)parent)
+		_exit(EXIT_FAILURE);
+}
+
+static bool spawn(const struct box_child_request *request, int input, int output, GPid *pid, GError **error)
+{
+	g_autofree char *path = box_program_path(request->program);
+	g_autoptr(GPtrArray) argv = g_ptr_array_new();
+	g_autoptr(GError) cause = NULL;
+	pid_t parent = getpid();
+
+	if (!path)
+		return box_fail(error, BOX_FAILED, "install box again", "the program %s is missing", request->program);
+	g_ptr_array_add(argv, path);
+	for (char *const *argument = request->arguments; *argument; argument++)
+		g_ptr_array_add(argv, *argument);
+	g_ptr_array_add(argv, NULL);
+	return g_spawn_async_with_pipes_and_fds(NULL, (const char *const *)argv->pdata,
+						(const char *const *)request->env, G_SPAWN_DO_NOT_REAP_CHILD,
+						end_with_parent, &parent, input, output, -1, request->descriptor,
+						request->descriptor ? &(const int){ 3 } : NULL,
+						request->descriptor != NULL, pid, NULL, NULL, NULL, &cause) ||
+	       box_fail(error, BOX_FAILED, NULL, "cannot run %s: %s", request->program, cause->message);
+}
+
+struct box_child *box_child_start(const struct box_child_request *request, box_child_finished *finished, void *user,
+				  GError **error)
+{
+	BOX_AUTO_FD int input = input_file(request->input);
+	BOX_AUTO_FD int output = input < 0 ? -1 : memfd_create("box-output", MFD_CLOEXEC);
+	GPid pid = 0;
+
+	if (output < 0) {
+		box_fail_errno(error, "cannot run %s", request->program);
+		return NULL;
+	}
+	if (!spawn(request, input, output, &pid, error))
+		return NULL;
+	struct box_child *child = g_new(struct box_child, 1);
+
+	*child = (struct box_child){ .program = g_strdup(request->program),
+				     .pid = pid,
+				     .output = g_steal_fd(&output),
+				     .max_output = request->max_output,
+				     .finished = finished,
+				     .user = user };
+	g_child_watch_add(pid, on_exit_of_child, child);
+	return child;
+}
+
+void box_child_cancel(struct box_child *child)
+{
+	/* The watch stays, to reap it. */
+	child->finished = NULL;
+	kill(child->pid, SIGTERM);
+}

@@ -1,0 +1,56 @@
+/* One request to a keeper, with the streams that go with it. docs/architecture.md lists the requests. */
+#pragma once
+
+#include "common/spec/launch.h"
+#include "common/spec/spec.h"
+
+struct box_job;
+
+struct box_request {
+	const char *op;
+	json_t *fields; /* may be NULL; stays the caller's */
+	/* With a spec, its sandbox is started unless it is running. Otherwise these name a running session. */
+	const struct box_spec *spec;
+	const char *tenant, *session;
+	const char *socket_name; /* or this does */
+	const struct box_launch *launch;
+	int (*keeper_main)(void); /* see box_keeper_start_single */
+};
+
+/* They are called from the default main loop, and may free the job. All but `finished` may be NULL. */
+struct box_job_handlers {
+	void (*accepted)(void *user);
+	void (*output)(void *user, int stream, const char *bytes, size_t length);
+	/* A line about a slow start, in place of the last. An empty one follows when the start is over. */
+	void (*notice)(void *user, const char *text);
+	/* The input that had to wait has been sent. */
+	void (*wants_input)(void *user);
+	/* With the keeper's reply, or else an error. Nothing is called after it. */
+	void (*finished)(void *user, json_t *reply, const GError *error);
+};
+
+struct box_job *box_job_start(const struct box_request *request, const struct box_job_handlers *handlers, void *user,
+			      GError **error);
+
+/* A command that is still running is killed; a named process is only detached from. */
+void box_job_free(struct box_job *job);
+
+/* Takes all the bytes. Returns false if some have to wait, and then wants_input follows. */
+bool box_job_write(struct box_job *job, const char *bytes, size_t length);
+/* Closes a command's stdin. From a named process it detaches, and the job finishes. */
+void box_job_end_input(struct box_job *job);
+
+void box_job_pause_output(struct box_job *job, bool paused);
+void box_job_resize(struct box_job *job, guint16 rows, guint16 columns);
+void box_job_signal(struct box_job *job, int number);
+/* Signals the command's whole tree, and kills what is left of it after 5 s. */
+void box_job_end(struct box_job *job, int number);
+
+/* A `notice` handler that writes to stderr, if that is a terminal. */
+void box_show_notice(void *user, const char *text);
+
+/* Makes a request that has no streams, and runs the main loop until the reply, or for `patience_ms` unless 0. */
+json_t *box_ask(const struct box_request *request, guint patience_ms, GError **error);
+
+/* The description of every running session. */
+json_t *box_list_sessions(GError **error);

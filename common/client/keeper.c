@@ -1,0 +1,245 @@
+#include "common/client/keeper.h"
+
+#include "common/base/file.h"
+#include "common/base/program.h"
+#include "common/settings/config.h"
+#include "common/settings/layout.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#define SUFFIX ".sock"
+
+/* Keepers watch the reading end. The writing end stays open until this process is gone. */
+static int owner_pipe[2] = { -1, -1 };
+
+bool box_keeper_own_sessions(GError **error)
+{
+	return pipe2(owner_pipe, O_CLOEXEC) == 0 || box_fail_errno(error, "cannot make a pipe");
+}
+
+void box_keeper_set_owner(int reading_end)
+{
+	owner_pipe[0] = reading_end;
+}
+
+char *box_keeper_socket_name(const char *tenant, const char *session)
+{
+	g_autofree char *key = g_strdup_printf("%s/%s", tenant ? tenant : "", session);
+	g_autofree char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, key, -1);
+
+	return g_strdup_printf("%.32s" SUFFIX, digest);
+}
+
+/* An address holds 107 bytes. Going through the descriptor makes the directory's own path irrelevant. */
+static int open_socket(int directory, const char *name, int flags, bool listening)
+{
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	const struct sockaddr *generic = (const struct sockaddr *)&address;
+	BOX_AUTO_FD int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | flags, 0);
+
+	g_snprintf(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d/%s", directory, name);
+	if (fd < 0)
+		return -1;
+	if (listening ? bind(fd, generic, sizeof(address)) < 0 || listen(fd, SOMAXCONN) < 0
+		      : TEMP_FAILURE_RETRY(connect(fd, generic, sizeof(address))) < 0)
+		return -1;
+	return g_steal_fd(&fd);
+}
+
+GPtrArray *box_keeper_list_sockets(GError **error)
+{
+	BOX_AUTO_FD int directory = box_open_runtime_directory(error);
+	GPtrArray *names = directory < 0 ? NULL : box_list_runtime_directory(directory, SUFFIX);
+
+	if (directory >= 0 && !names)
+		box_fail_errno(error, "cannot list the runtime directory");
+	return names;
+}
+
+/* The directory must be locked, or a socket that is bound and not yet listening would pass for dead. */
+static guint remove_dead(int directory, const GPtrArray *names)
+{
+	guint alive = 0;
+
+	for (guint i = 0; names && i < names->len; i++) {
+		BOX_AUTO_FD int fd = open_socket(directory, names->pdata[i], SOCK_NONBLOCK, false);
+
+		if (fd < 0 && (errno == ECONNREFUSED || errno == ENOENT))
+			unlinkat(directory, names->pdata[i], 0);
+		else
+			alive++;
+	}
+	return alive;
+}
+
+void box_keeper_remove_dead_sockets(void)
+{
+	BOX_AUTO_FD int directory = box_open_runtime_directory(NULL);
+
+	if (directory < 0 || flock(directory, LOCK_EX) < 0)
+		return;
+	g_autoptr(GPtrArray) names = box_list_runtime_directory(directory, SUFFIX);
+
+	remove_dead(directory, names);
+}
+
+static int connect_at(int directory, const char *name, GError **error)
+{
+	int fd = open_socket(directory, name, 0, false);
+
+	if (fd < 0 && (errno == ENOENT || errno == ECONNREFUSED))
+		box_fail(error, BOX_SESSION_NOT_FOUND, "`box session list` shows those that are",
+			 "the session is not running");
+	else if (fd < 0)
+		box_fail_errno(error, "cannot reach the session");
+	return fd;
+}
+
+int box_keeper_connect(const char *socket_name, GError **error)
+{
+	BOX_AUTO_FD int directory = box_open_runtime_directory(error);
+
+	return directory < 0 ? -1 : connect_at(directory, socket_name, error);
+}
+
+static bool open_pair(int *ours, int *theirs, GError **error)
+{
+	int ends[2];
+
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+		return box_fail_errno(error, "cannot make a socket for the keeper");
+	*ours = ends[0];
+	*theirs = ends[1];
+	return true;
+}
+
+/* GLib forks twice, so that nobody has to wait for the program, and closes every descriptor that is not listed. */
+static int spawn_detached(const char *const *argv, int listener, int directory, int owner, GError **error)
+{
+	static const int targets[] = { BOX_KEEPER_FIRST_CLIENT, BOX_KEEPER_LISTENER, BOX_KEEPER_RUNTIME_DIRECTORY,
+				       BOX_KEEPER_OWNER };
+	BOX_AUTO_FD int ours = -1, theirs = -1;
+
+	if (!open_pair(&ours, &theirs, error))
+		return -1;
+	int sources[] = { theirs, listener, directory, owner };
+	size_t count = listener < 0 ? 1 : owner < 0 ? 3 : 4;
+
+	if (!g_spawn_async_with_pipes_and_fds(NULL, argv, NULL, G_SPAWN_STDOUT_TO_DEV_NULL | G_SPAWN_STDERR_TO_DEV_NULL,
+					      NULL, NULL, -1, -1, -1, sources, targets, count, NULL, NULL, NULL, NULL,
+					      error)) {
+		g_prefix_error(error, "cannot start %s: ", argv[0]);
+		return -1;
+	}
+	return g_steal_fd(&ours);
+}
+
+static int spawn_keeper(int listener, int directory, GError **error)
+{
+	g_autofree char *program = box_program_path("box-exec");
+
+	if (program)
+		return spawn_detached((const char *[]){ program, "--keeper", NULL }, listener, directory, owner_pipe[0],
+				      error);
+	box_fail(error, BOX_NOT_FOUND, "install box again", "the program box-exec is missing");
+	return -1;
+}
+
+static bool check_capacity(int directory, GError **error)
+{
+	g_autoptr(GPtrArray) names = box_list_runtime_directory(directory, SUFFIX);
+	gint64 limit = box_config_int("limits.max_sessions");
+
+	if (!names)
+		return box_fail_errno(error, "cannot list the runtime directory");
+	if (names->len < limit || remove_dead(directory, names) < limit)
+		return true;
+	return box_fail(error, BOX_CAPACITY, "stop one with `box session stop`, or raise box.limits.max_sessions",
+			"the limit of %" G_GINT64_FORMAT " sessions (box.limits.max_sessions) has been reached", limit);
+}
+
+static bool connect_if_running(int directory, const char *name, int *fd, GError **error)
+{
+	g_autoptr(GError) failure = NULL;
+
+	*fd = connect_at(directory, name, &failure);
+	if (box_error_is(failure, BOX_SESSION_NOT_FOUND))
+		return false;
+	if (failure)
+		g_propagate_error(error, g_steal_pointer(&failure));
+	return true;
+}
+
+/* Sets *listener if this client is the one to start the session, and else *fd. The directory is locked. */
+static void claim_name(int directory, const char *name, int *listener, int *fd, GError **error)
+{
+	if (connect_if_running(directory, name, fd, error))
+		return;
+	unlinkat(directory, name, 0);
+	if (g_str_has_suffix(name, SUFFIX) && !check_capacity(directory, error))
+		return;
+	*listener = open_socket(directory, name, SOCK_NONBLOCK, true);
+	if (*listener < 0)
+		box_fail_errno(error, "cannot make a socket in the runtime directory");
+}
+
+/* The socket listens before its keeper exists, so clients that race with this one simply queue on it. */
+int box_connect_or_spawn(const char *socket_name, const char *const *argv, GError **error)
+{
+	BOX_AUTO_FD int directory = box_open_runtime_directory(error), listener = -1;
+	int fd = -1;
+
+	if (directory < 0 || connect_if_running(directory, socket_name, &fd, error))
+		return fd;
+	if (TEMP_FAILURE_RETRY(flock(directory, LOCK_EX)) < 0) {
+		box_fail_errno(error, "cannot lock the runtime directory");
+		return -1;
+	}
+	claim_name(directory, socket_name, &listener, &fd, error);
+	flock(directory, LOCK_UN);
+	if (listener < 0)
+		return fd;
+	fd = argv ? spawn_detached(argv, listener, directory, -1, error) : spawn_keeper(listener, directory, error);
+	if (fd < 0)
+		unlinkat(directory, socket_name, 0);
+	return fd;
+}
+
+int box_keeper_connect_or_start(const char *socket_name, GError **error)
+{
+	return box_connect_or_spawn(socket_name, NULL, error);
+}
+
+static bool keep_only(int client)
+{
+	if (dup2(client, BOX_KEEPER_FIRST_CLIENT) < 0 || close_range(BOX_KEEPER_FIRST_CLIENT + 1, ~0U, 0) < 0)
+		return false;
+	BOX_AUTO_FD int null = open("/dev/null", O_RDWR);
+
+	return dup2(null, STDIN_FILENO) >= 0 && dup2(null, STDOUT_FILENO) >= 0 && dup2(null, STDERR_FILENO) >= 0;
+}
+
+int box_keeper_start_single(int (*keeper_main)(void), GError **error)
+{
+	BOX_AUTO_FD int ours = -1, theirs = -1;
+
+	if (!keeper_main)
+		return spawn_keeper(-1, -1, error);
+	if (!open_pair(&ours, &theirs, error))
+		return -1;
+	pid_t pid = fork();
+
+	if (pid == 0)
+		_exit(keep_only(theirs) ? keeper_main() : EXIT_FAILURE);
+	if (pid < 0) {
+		box_fail_errno(error, "cannot start the keeper");
+		return -1;
+	}
+	return g_steal_fd(&ours);
+}

@@ -1,0 +1,138 @@
+/* The flags that commands share, and their values. Declared in common/settings/cli.h. */
+#include "common/settings/cli.h"
+
+#include "common/base/text.h"
+#include "common/settings/setting.h"
+#include "common/skills/store.h"
+#include "common/spec/spec.h"
+
+enum {
+	MAX_TIMEOUT_SEC = 365 * 86400
+};
+
+struct box_flags box_flags;
+
+const GOptionEntry box_session_options[] = {
+	BOX_VALUE("session", 's', &box_flags.session, "NAME",
+		  "use this session, starting it if need be ($BOX_SESSION)"),
+	G_OPTION_ENTRY_NULL,
+};
+
+const GOptionEntry box_workspace_options[] = {
+	BOX_VALUE("workspace", 'w', &box_flags.workspace, "DIR", "the directory seen as /workspace ($BOX_WORKSPACE)"),
+	G_OPTION_ENTRY_NULL,
+};
+
+const GOptionEntry box_profile_options[] = {
+	BOX_VALUE("backend", 0, &box_flags.backend, "NAME",
+		  "local (the default), native, docker, nsjail, e2b, or host (no isolation)"),
+	BOX_VALUE("profile", 0, &box_flags.profile, "NAME",
+		  "default, offline_readonly, network_basic or network_extended"),
+	G_OPTION_ENTRY_NULL,
+};
+
+const GOptionEntry box_sandbox_options[] = {
+	BOX_VALUE("image", 0, &box_flags.image, "REF", "the container image, or for e2b the template"),
+	BOX_VALUE("memory", 0, &box_flags.memory, "MIB", "the most memory that the sandbox may use"),
+	BOX_VALUE("cpus", 0, &box_flags.cpus, "N", "the most CPUs, such as 0.5 or 2"),
+	BOX_VALUE("pids", 0, &box_flags.pids, "N", "the most processes and threads"),
+	BOX_DISK_OPTION,
+	BOX_VALUE("network", 0, &box_flags.network, "on|off", "share the host's network, or have none"),
+	BOX_ALLOW_HOST_OPTION,
+	BOX_VALUES("mount", 0, &box_flags.mounts, "SOURCE[:TARGET[:ro|rw]]",
+		   "share a path; by default read-only and at the same path"),
+	G_OPTION_ENTRY_NULL,
+};
+
+const GOptionEntry box_run_options[] = {
+	BOX_VALUE("timeout", 0, &box_flags.timeout, "SECONDS", "end the command after this long"),
+	BOX_VALUE("workdir", 0, &box_flags.workdir, "PATH", "start in this directory, which is made if it is missing"),
+	BOX_VALUES("env", 'e', &box_flags.env, "KEY[=VALUE]", "set a variable, or pass on the caller's"),
+	G_OPTION_ENTRY_NULL,
+};
+
+const GOptionEntry box_binding_options[] = {
+	BOX_VALUES("only", 0, &box_flags.only, "A,B", "act as if there were no skills but these"),
+	BOX_FLAG("edit-skills", 0, &box_flags.edit_skills, "let a model change any skill that it has activated"),
+	G_OPTION_ENTRY_NULL,
+};
+
+char **box_bound_skills(void)
+{
+	g_auto(GStrv) given = box_store_split_names(box_flags.only);
+
+	if (!given)
+		return NULL;
+	GPtrArray *names = g_ptr_array_new();
+
+	for (char **name = given; *name; name++)
+		if (!g_ptr_array_find_with_equal_func(names, *name, g_str_equal, NULL))
+			g_ptr_array_add(names, g_strdup(*name));
+	g_ptr_array_sort(names, box_compare_strings);
+	g_ptr_array_add(names, NULL);
+	return (char **)g_ptr_array_free(names, FALSE);
+}
+
+bool box_parse_int(const char *flag, const char *text, gint64 min, gint64 max, gint64 *value, GError **error)
+{
+	return g_ascii_string_to_signed(text, 10, min, max, value, NULL) ||
+	       box_fail(error, BOX_USAGE, NULL,
+			"%s must be a whole number from %" G_GINT64_FORMAT " to %" G_GINT64_FORMAT ", not \"%s\"", flag,
+			min, max, text);
+}
+
+bool box_parse_real(const char *flag, const char *text, double min, double max, double *value, GError **error)
+{
+	double number;
+
+	if (!box_text_to_number(text, &number) || number < min || number > max)
+		return box_fail(error, BOX_USAGE, NULL, "%s must be a number from %.15g to %.15g, not \"%s\"", flag,
+				min, max, text);
+	*value = number;
+	return true;
+}
+
+/* Dots and dashes are no use to a shell, but programs such as Java read them. */
+static bool is_variable_name(const char *key)
+{
+	return (g_ascii_isalpha(*key) || *key == '_') &&
+	       !key[strspn(key, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_.-")];
+}
+
+static char **env_from_flags(GError **error)
+{
+	g_auto(GStrv) env = g_new0(char *, 1);
+
+	for (char **text = box_flags.env; text && *text; text++) {
+		const char *equals = strchrnul(*text, '=');
+		g_autofree char *key = g_strndup(*text, equals - *text);
+
+		if (!is_variable_name(key)) {
+			box_fail(error, BOX_USAGE, "write KEY=VALUE or KEY, with letters, digits and _ in the key",
+				 "--env: \"%s\" is not a variable's name", key);
+			return NULL;
+		}
+		const char *value = *equals ? equals + 1 : g_getenv(key);
+
+		if (value)
+			env = g_environ_setenv(env, key, value, TRUE);
+	}
+	return g_steal_pointer(&env);
+}
+
+bool box_run_flags(double *timeout_sec, char **workdir, char ***env, GError **error)
+{
+	*timeout_sec = 0;
+	if (box_flags.timeout &&
+	    !box_parse_real("--timeout", box_flags.timeout, 0, MAX_TIMEOUT_SEC, timeout_sec, error))
+		return false;
+	if (box_flags.workdir && !*box_flags.workdir)
+		return box_fail(error, BOX_USAGE, NULL, "--workdir needs a value");
+	char **variables = env_from_flags(error);
+
+	if (!variables)
+		return false;
+	*env = variables;
+	*workdir = box_flags.workdir ? box_absolute_path(box_flags.workdir, BOX_WORKSPACE) : NULL;
+	return true;
+}

@@ -1,0 +1,203 @@
+#include "common/options/session-recall.h"
+
+#include "common/base/directory-id.h"
+#include "common/base/file.h"
+#include "common/base/json.h"
+#include "common/client/session-record.h"
+#include "common/settings/cli.h"
+#include "common/spec/mount.h"
+
+static bool is_given(const struct box_spec *spec, const char *field)
+{
+	return box_json_contains(spec->given, field);
+}
+
+static void copy_text(char **field, const char *text)
+{
+	g_free(*field);
+	*field = g_strdup(text);
+}
+
+/* The rules for mounts may have been tightened since. */
+static bool inherit_workspace(struct box_spec *spec, const struct box_spec *was, const json_t *record, GError **error)
+{
+	g_autofree char *id = box_directory_id(was->workspace);
+
+	if (!is_given(was, "workspace") && g_strcmp0(was->workspace, spec->workspace) == 0)
+		return true;
+	g_clear_error(&spec->unusable_workspace);
+	copy_text(&spec->workspace, was->workspace);
+	json_object_del(spec->directories, spec->workspace_target);
+	box_spec_identify(spec);
+	if (!id || !box_record_has_workspace(record, spec))
+		return box_fail(error, BOX_SESSION_CONFLICT,
+				"give its workspace with -w, or forget the session with `box session stop`",
+				"the workspace of the session \"%s\", %s, has been moved, removed or replaced",
+				spec->session, was->workspace);
+	g_autofree char *allowed = box_mount_check_workspace(was->workspace, error);
+
+	return allowed != NULL;
+}
+
+/* Files and skills are replaced as a matter of course, so those go by their paths, which must have no new symlink. */
+static bool is_still_there(const struct box_mount *mount, const char *id)
+{
+	g_autofree char *resolved = box_resolve_existing(mount->source), *now = box_directory_id(mount->source);
+
+	if (!g_str_equal(resolved, mount->source))
+		return false;
+	return id ? box_same_directory(id, mount->source, now, mount->source)
+		  : g_file_test(mount->source, G_FILE_TEST_EXISTS);
+}
+
+/* Without a read-only mount in the workspace, what it covered would be writable. */
+static bool do_without(const struct box_spec *spec, const struct box_mount *mount, GError **error)
+{
+	if (!mount->writable && box_path_beneath(mount->target, spec->workspace_target) &&
+	    g_file_test(mount->source, G_FILE_TEST_EXISTS))
+		return box_fail(error, BOX_SESSION_CONFLICT,
+				"give that --mount again, or forget the session with `box session stop`",
+				"%s, which the session \"%s\" has read-only at %s, has been replaced", mount->source,
+				spec->session, mount->target);
+	box_warn("the session \"%s\" no longer has a mount at %s: %s has been moved, removed or replaced",
+		 spec->session, mount->target, mount->source);
+	return true;
+}
+
+static bool inherit_mount(struct box_spec *spec, const struct box_mount *mount, const json_t *record, GError **error)
+{
+	const char *skill = box_spec_skill_path(spec, mount->target);
+
+	if (skill) {
+		g_autofree char *name = g_strndup(skill, strcspn(skill, "/"));
+
+		if (box_spec_binds(spec, name) && is_still_there(mount, NULL))
+			box_spec_set_mount(spec, mount);
+		return true;
+	}
+	if (!is_still_there(mount, box_json_string(json_object_get(record, "directories"), mount->target)))
+		return do_without(spec, mount, error);
+	struct box_mount *allowed = box_mount_check(spec, mount->source, mount->target, mount->writable, error);
+
+	if (!allowed)
+		return box_refine(error, BOX_BAD_MOUNT, "the session was made with it: use `box session stop`");
+	g_ptr_array_add(spec->mounts, allowed);
+	return true;
+}
+
+static bool inherit_mounts(struct box_spec *spec, const struct box_spec *was, const json_t *record, GError **error)
+{
+	for (guint i = 0; i < was->mounts->len; i++) {
+		const struct box_mount *mount = was->mounts->pdata[i];
+
+		if (!box_spec_find_mount(spec, mount->target) && !inherit_mount(spec, mount, record, error))
+			return false;
+	}
+	box_spec_sort_mounts(spec);
+	return true;
+}
+
+/* A profile that the config locks insists on its rights, and so counts as given. */
+static bool has_new_profile(const struct box_spec *spec, const struct box_spec *was)
+{
+	return (is_given(spec, "profile") || is_given(spec, "workspace_writable")) &&
+	       g_strcmp0(spec->profile, was->profile) != 0;
+}
+
+static void inherit_rights(struct box_spec *spec, const struct box_spec *was)
+{
+	copy_text(&spec->profile, was->profile);
+	spec->workspace_writable = was->workspace_writable;
+	spec->read_only_root = was->read_only_root;
+	/* Both --network and --allow-host insist on this one. */
+	if (is_given(spec, "allow_hosts"))
+		return;
+	g_strfreev(spec->allow_hosts);
+	spec->allow_hosts = g_strdupv(was->allow_hosts);
+	spec->network = was->network;
+	box_spec_narrow_network(spec);
+	if (is_given(was, "allow_hosts"))
+		box_spec_insist(spec, "allow_hosts");
+}
+
+/* Whether to take a field from the record. What a flag once gave is always taken, and stays given. */
+static bool inherits(struct box_spec *spec, const struct box_spec *was, const char *field, bool otherwise)
+{
+	if (is_given(spec, field))
+		return false;
+	if (is_given(was, field))
+		box_spec_insist(spec, field);
+	return otherwise || is_given(was, field);
+}
+
+static void inherit_settings(struct box_spec *spec, const struct box_spec *was)
+{
+	bool same_profile = !has_new_profile(spec, was);
+
+	if (same_profile)
+		inherit_rights(spec, was);
+	if (inherits(spec, was, "memory_mb", same_profile))
+		spec->memory_mb = was->memory_mb;
+	if (inherits(spec, was, "cpus", same_profile))
+		spec->cpus = was->cpus;
+	if (inherits(spec, was, "pids", same_profile))
+		spec->pids = was->pids;
+	if (inherits(spec, was, "disk_mb", was->disk_mb > 0))
+		spec->disk_mb = was->disk_mb;
+	if (inherits(spec, was, "backend", false))
+		copy_text(&spec->backend, was->backend);
+	if (inherits(spec, was, "image", false))
+		copy_text(&spec->image, was->image);
+	if (is_given(was, "workspace"))
+		box_spec_insist(spec, "workspace");
+}
+
+static void start_anew(struct box_spec *spec, const struct box_spec *was)
+{
+	if (g_strcmp0(spec->workspace, was->workspace) == 0)
+		box_warn("%s is not the directory that the session \"%s\" was made on, so this is a new session",
+			 spec->workspace, spec->session);
+	for (guint i = spec->mounts->len; i-- > 0;) {
+		const char *skill = box_spec_skill_path(spec, ((struct box_mount *)spec->mounts->pdata[i])->target);
+
+		if (skill && box_json_contains(spec->activated, skill))
+			g_ptr_array_remove_index(spec->mounts, i);
+	}
+	json_array_clear(spec->activated);
+}
+
+bool box_session_recall(struct box_spec *spec, bool *restarted, GError **error)
+{
+	json_auto_t *record = NULL;
+
+	*restarted = false;
+	if (!box_record_load(spec, &record, error))
+		return false;
+	box_spec_identify(spec);
+	if (!record || spec->automatic) {
+		*restarted = box_json_bool(record, "started");
+		return box_spec_check_startable(spec, error);
+	}
+	g_autoptr(BoxSpec) was = box_spec_from_json(record);
+
+	if (is_given(spec, "workspace") && !box_record_has_workspace(record, spec)) {
+		start_anew(spec, was);
+		return true;
+	}
+	/* The mounts are checked under the caller's profile, as they were when they were given. */
+	if ((!is_given(spec, "workspace") && !inherit_workspace(spec, was, record, error)) ||
+	    !inherit_mounts(spec, was, record, error))
+		return false;
+	inherit_settings(spec, was);
+	box_spec_identify(spec);
+	*restarted = box_json_bool(record, "started");
+	return true;
+}
+
+void box_session_report_restart(const char *session)
+{
+	if (box_flags.json)
+		box_json_flag_result("restarted");
+	else
+		box_warn("the session \"%s\" was restarted: its processes, /tmp and $HOME are gone", session);
+}

@@ -1,0 +1,35 @@
+#include "common/settings/profile.h"
+
+#include "common/settings/config.h"
+
+static const struct box_profile profiles[] = {
+	/* name, network, workspace_writable, read_only_root, locked, cpus, memory_mb, pids, max_timeout_sec */
+	{ "default", false, true, true, false, 1.0, 512, 128, 120 },
+	{ "offline_readonly", false, false, true, true, 0.5, 256, 64, 60 },
+	{ "network_basic", true, true, true, false, 1.0, 512, 128, 120 },
+	{ "network_extended", true, true, false, false, 2.0, 1024, 256, 300 },
+	/* Later versions of LangBot give "default" a network, and these values this name. */
+	{ "offline", false, true, true, false, 1.0, 512, 128, 120 },
+};
+
+const struct box_profile *box_profile_find(const char *name)
+{
+	for (size_t i = 0; i < G_N_ELEMENTS(profiles); i++)
+		if (g_strcmp0(profiles[i].name, name) == 0)
+			return &profiles[i];
+	return NULL;
+}
+
+const struct box_profile *box_profile_current(void)
+{
+	return box_profile_find(box_config_string("local.profile"));
+}
+
+char *box_profile_names(void)
+{
+	GString *names = g_string_new(NULL);
+
+	for (size_t i = 0; i < G_N_ELEMENTS(profiles); i++)
+		g_string_append_printf(names, "%s%s", i ? ", " : "", profiles[i].name);
+	return g_string_free(names, FALSE);
+}

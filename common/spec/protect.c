@@ -1,0 +1,327 @@
+#include "common/spec/protect.h"
+
+#include "common/base/file.h"
+#include "common/base/path-route.h"
+#include "common/base/program.h"
+#include "common/settings/config.h"
+#include "common/settings/history.h"
+#include "common/settings/layout.h"
+#include "common/spec/mount.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
+
+/* The list maps each path, escaped since it need not be UTF-8, to [how, what]. */
+void box_protect(struct box_spec *spec, const char *path, enum box_protection how, const char *what)
+{
+	g_autofree char *key = g_uri_escape_string(path, "/", TRUE);
+
+	if (!json_object_get(spec->protected, key))
+		json_object_set_new(spec->protected, key, json_pack("[is]", how, what));
+}
+
+static void protect_config(struct box_spec *spec)
+{
+	g_auto(GStrv) directories = box_config_directories(), files = box_config_files();
+
+	for (char **directory = directories; *directory; directory++)
+		box_protect(spec, *directory, BOX_PROTECT_DIRECTORY, "box's config");
+	for (char **file = files; *file; file++)
+		box_protect(spec, *file, BOX_PROTECT_FILE, "box's config");
+}
+
+void box_protect_own(struct box_spec *spec)
+{
+	g_autofree char *runtime = box_runtime_path();
+
+	protect_config(spec);
+	box_protect(spec, box_config_string("local.skills_root"), BOX_PROTECT_STORE, "box's skill store");
+	box_protect(spec, box_config_string("local.default_workspace"), BOX_PROTECT_ROUTE, "box's default workspace");
+	/* A hosted server has its home there. */
+	box_protect(spec, spec->private_path, BOX_PROTECT_STORE, "box's private data");
+	box_protect(spec, runtime, BOX_PROTECT_DIRECTORY, "box's runtime directory");
+	for (int i = 0; i < BOX_PROGRAM_DIRECTORIES; i++) {
+		g_autofree char *directory = box_program_directory(i);
+
+		if (directory && g_file_test(directory, G_FILE_TEST_IS_DIR))
+			box_protect(spec, directory, BOX_PROTECT_DIRECTORY, "box's programs");
+	}
+}
+
+typedef struct plan {
+	const struct box_spec *spec;
+	bool make;
+	GPtrArray *roots;  /* the writable mounts and the workspace */
+	GPtrArray *guards; /* both are of struct box_mount */
+} Plan;
+
+static void clear_plan(struct plan *plan)
+{
+	g_clear_pointer(&plan->roots, g_ptr_array_unref);
+	g_clear_pointer(&plan->guards, g_ptr_array_unref);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Plan, clear_plan)
+
+static GPtrArray *new_mounts(void)
+{
+	return g_ptr_array_new_with_free_func((GDestroyNotify)box_mount_free);
+}
+
+static GPtrArray *list_writable(const struct box_spec *spec)
+{
+	GPtrArray *roots = new_mounts();
+
+	if (spec->workspace && spec->workspace_writable)
+		g_ptr_array_add(roots, box_mount_new(spec->workspace, spec->workspace_target, true));
+	for (guint i = 0; i < spec->mounts->len; i++) {
+		const struct box_mount *mount = spec->mounts->pdata[i];
+
+		if (mount->writable && !box_spec_skill_path(spec, mount->target))
+			g_ptr_array_add(roots, box_mount_new(mount->source, mount->target, true));
+	}
+	return roots;
+}
+
+/* Whether, at `target`, the sandbox sees another mount in place of the root's own file. */
+static bool is_covered(const struct plan *plan, const struct box_mount *root, const char *target)
+{
+	const struct box_spec *spec = plan->spec;
+
+	for (guint i = 0; i <= spec->mounts->len; i++) {
+		const struct box_mount *mount = i < spec->mounts->len ? spec->mounts->pdata[i] : NULL;
+		const char *other = mount ? mount->target : spec->workspace_target;
+
+		if (strlen(other) > strlen(root->target) && box_path_beneath(target, other))
+			return true;
+	}
+	return false;
+}
+
+/* Where a root shows a host path that is strictly beneath it, or NULL. */
+static char *find_target(const struct plan *plan, const struct box_mount *root, const char *path)
+{
+	const char *rest = box_path_beneath(path, root->source);
+	g_autofree char *target = rest && *rest ? g_build_filename(root->target, rest, NULL) : NULL;
+
+	return target && !is_covered(plan, root, target) ? g_steal_pointer(&target) : NULL;
+}
+
+static bool is_read_only(const struct plan *plan, const char *path)
+{
+	for (guint i = 0; i < plan->guards->len; i++) {
+		const struct box_mount *guard = plan->guards->pdata[i];
+
+		if (!guard->writable && box_path_beneath(path, guard->source))
+			return true;
+	}
+	return false;
+}
+
+/* The source of a root in which a command could replace what is at `path`, or NULL. */
+static const char *find_exposure(const struct plan *plan, const char *path)
+{
+	for (guint i = 0; i < plan->roots->len; i++) {
+		g_autofree char *target = find_target(plan, plan->roots->pdata[i], path);
+
+		if (target && !is_read_only(plan, path))
+			return ((const struct box_mount *)plan->roots->pdata[i])->source;
+	}
+	return NULL;
+}
+
+static void add_guard(struct plan *plan, const char *path, const char *target, bool writable)
+{
+	for (guint i = 0; i < plan->guards->len; i++) {
+		struct box_mount *guard = plan->guards->pdata[i];
+
+		if (g_str_equal(guard->target, target)) {
+			guard->writable &= writable;
+			return;
+		}
+	}
+	g_ptr_array_add(plan->guards, box_mount_new(path, target, writable));
+}
+
+static void guard_everywhere(struct plan *plan, const char *path, bool writable)
+{
+	if (is_read_only(plan, path))
+		return;
+	for (guint i = 0; i < plan->roots->len; i++) {
+		g_autofree char *target = find_target(plan, plan->roots->pdata[i], path);
+
+		if (target)
+			add_guard(plan, path, target, writable);
+	}
+}
+
+struct entry {
+	const char *path, *what;
+	enum box_protection how;
+};
+
+static bool refuse(const struct entry *entry, const char *root, const char *cause, const char *remedy, GError **error)
+{
+	g_autofree char *hint = g_strconcat(remedy, ", or share that directory read-only", NULL);
+
+	return box_fail(error, BOX_BAD_MOUNT, hint, "cannot make %s writable: a command could change %s, %s, %s", root,
+			entry->what, entry->path, cause);
+}
+
+/* Most paths have no symlink in them and lie apart from every root, which one system call shows. */
+static bool is_surely_apart(const struct plan *plan, const char *path)
+{
+	for (guint i = 0; i < plan->roots->len; i++) {
+		const struct box_mount *root = plan->roots->pdata[i];
+
+		if (box_path_beneath(path, root->source) || box_path_beneath(root->source, path))
+			return false;
+	}
+	BOX_AUTO_FD int fd = box_openat2(AT_FDCWD, path, O_PATH, 0, RESOLVE_NO_SYMLINKS);
+
+	return fd >= 0 || errno != ELOOP;
+}
+
+static bool check_roots_outside(const struct plan *plan, const struct entry *entry, const char *resolved,
+				GError **error)
+{
+	for (guint i = 0; entry->how != BOX_PROTECT_ROUTE && i < plan->roots->len; i++) {
+		const struct box_mount *root = plan->roots->pdata[i];
+		const char *rest = box_path_beneath(root->source, resolved);
+
+		if (rest && (!*rest || entry->how != BOX_PROTECT_STORE))
+			return refuse(entry, root->source, "since it would be working there", "give another directory",
+				      error);
+	}
+	return true;
+}
+
+static bool supply_missing(const struct plan *plan, const struct entry *entry, const struct box_route *route,
+			   GError **error)
+{
+	const char *root = route->failure ? find_exposure(plan, route->resolved) : NULL;
+
+	if (!root)
+		return true;
+	if (route->failure != ENOENT || entry->how == BOX_PROTECT_FILE)
+		return refuse(entry, root, "which is missing or cannot be examined", "create it first", error);
+	BOX_AUTO_FD int made = plan->make ? box_make_like_parent(route->resolved) : -1;
+
+	return !plan->make || made >= 0 || refuse(entry, root, "which box cannot create", "create it first", error);
+}
+
+static bool plan_entry(struct plan *plan, const struct entry *entry, GError **error)
+{
+	if (is_surely_apart(plan, entry->path))
+		return true;
+	g_auto(BoxRoute) route = box_route_trace(entry->path);
+
+	for (guint i = 0; i < route.links->len; i++) {
+		const char *root = find_exposure(plan, route.links->pdata[i]);
+
+		if (root)
+			return refuse(entry, root, "which is reached through a symlink there",
+				      "give box the path that the link leads to", error);
+	}
+	if (!check_roots_outside(plan, entry, route.resolved, error) || !supply_missing(plan, entry, &route, error))
+		return false;
+	for (guint i = 0; i < route.steps->len; i++)
+		guard_everywhere(plan, route.steps->pdata[i], true);
+	guard_everywhere(plan, route.resolved, entry->how == BOX_PROTECT_ROUTE);
+	return true;
+}
+
+/* Otherwise a command could move a mount aside with its parent, and put files of its own at that path. */
+static void hold_parents(struct plan *plan, const struct box_mount *root, const char *target)
+{
+	const char *rest = box_path_beneath(target, root->target);
+
+	for (const char *slash = rest; slash && (slash = strchr(slash, '/')); slash++) {
+		g_autofree char *part = g_strndup(rest, slash - rest);
+		g_autofree char *path = g_build_filename(root->source, part, NULL);
+		g_autofree char *place = find_target(plan, root, path);
+		BOX_AUTO_FD int fd = box_openat2(AT_FDCWD, path, O_PATH | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS);
+
+		if (place && fd >= 0 && !is_read_only(plan, path))
+			add_guard(plan, path, place, true);
+	}
+}
+
+static int compare_deepest_first(const void *a, const void *b)
+{
+	return strcmp((*(struct box_mount *const *)b)->target, (*(struct box_mount *const *)a)->target);
+}
+
+GPtrArray *box_protect_plan(const struct box_spec *spec, bool make, GError **error)
+{
+	g_auto(Plan) plan = { spec, make, list_writable(spec), new_mounts() };
+	const char *key;
+	json_t *value;
+
+	json_object_foreach (plan.roots->len ? spec->protected : NULL, key, value) {
+		g_autofree char *path = g_uri_unescape_string(key, NULL);
+		struct entry entry = { path, json_string_value(json_array_get(value, 1)),
+				       (enum box_protection)json_integer_value(json_array_get(value, 0)) };
+
+		if (path && path[0] == '/' && entry.what && !plan_entry(&plan, &entry, error))
+			return NULL;
+	}
+	for (guint i = 0; i < spec->mounts->len; i++) {
+		const struct box_mount *mount = spec->mounts->pdata[i];
+
+		for (guint j = 0; !mount->writable && !box_spec_skill_path(spec, mount->target) && j < plan.roots->len;
+		     j++)
+			hold_parents(&plan, plan.roots->pdata[j], mount->target);
+	}
+	g_ptr_array_sort(plan.guards, compare_deepest_first);
+	return g_steal_pointer(&plan.guards);
+}
+
+bool box_protect_admit(const struct box_spec *spec, GError **error)
+{
+	g_autoptr(GPtrArray) guards = box_protect_plan(spec, false, error);
+	g_autoptr(GPtrArray) roots = list_writable(spec);
+	g_autoptr(GError) failure = NULL;
+
+	if (!guards)
+		return false;
+	bool noted = !spec->tenant || box_history_note_tenant(spec->tenant, &failure);
+
+	for (guint i = 0; noted && i < roots->len; i++)
+		noted = box_note_writable(((const struct box_mount *)roots->pdata[i])->source, &failure);
+	/* On a full disk, a command is what makes room. */
+	if (!noted)
+		box_warn("%s", failure->message);
+	return true;
+}
+
+bool box_protect_require_apart(const struct box_spec *spec, GError **error)
+{
+	g_autoptr(GPtrArray) guards = box_protect_plan(spec, false, error);
+
+	for (guint i = 0; guards && i < guards->len; i++) {
+		const struct box_mount *guard = guards->pdata[i];
+
+		if (!guard->writable)
+			return box_fail(error, BOX_BAD_MOUNT, "move it out of the workspace, or choose another backend",
+					"the %s backend cannot keep commands from changing %s", spec->backend,
+					guard->source);
+	}
+	return guards != NULL;
+}
+
+bool box_protect_check_write(const struct box_spec *spec, const char *target, GError **error)
+{
+	g_autoptr(GPtrArray) guards = box_protect_plan(spec, false, error);
+	g_autofree char *seen = g_build_filename(spec->workspace_target, box_path_beneath(target, BOX_WORKSPACE), NULL);
+
+	for (guint i = 0; guards && i < guards->len; i++) {
+		const struct box_mount *guard = guards->pdata[i];
+		const char *rest = box_path_beneath(seen, guard->target);
+
+		if (rest && (!*rest || !guard->writable))
+			return box_fail(error, BOX_READ_ONLY, "only the operator can change it, outside the sandbox",
+					"cannot write %s: %s is protected", target, guard->target);
+	}
+	return guards != NULL;
+}

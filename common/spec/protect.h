@@ -1,0 +1,36 @@
+/*
+ * Protected paths: host paths that no command and no file tool may change, wherever a writable mount shows them.
+ * A spec lists them. A backend holds them with guards, which are mounts of a path upon itself: a read-only one on the
+ * path, and a writable one on each directory on the way to it, since a mount point cannot be renamed or removed.
+ */
+#pragma once
+
+#include "common/spec/spec.h"
+
+enum box_protection {
+	BOX_PROTECT_FILE,      /* read-only; if it is missing where a command could make it, that is an error */
+	BOX_PROTECT_DIRECTORY, /* read-only; if it is missing there, it is made */
+	BOX_PROTECT_ROUTE,     /* a directory that stays where it is, and whose contents may change */
+	BOX_PROTECT_STORE,     /* as a directory, but a part of it may be mounted writable by name */
+};
+
+/* Adds an absolute path, whose symlinks are not resolved. `what` is for messages, as in "box's config". */
+void box_protect(struct box_spec *spec, const char *path, enum box_protection how, const char *what);
+
+/* Adds box's config, data, skill store, runtime directory and programs. */
+void box_protect_own(struct box_spec *spec);
+
+/*
+ * The guards that the spec needs now, as struct box_mount, deepest target first; usually none. NULL, with
+ * BOX_BAD_MOUNT, if a path cannot be held. With `make`, missing directories are made.
+ */
+GPtrArray *box_protect_plan(const struct box_spec *spec, bool make, GError **error);
+
+/* For a spec that is whole: fails if it has a path that cannot be held, and puts what it makes writable on record. */
+bool box_protect_admit(const struct box_spec *spec, GError **error);
+
+/* For a backend that has no guards, and copies changes back: fails if a protected path is in reach. */
+bool box_protect_require_apart(const struct box_spec *spec, GError **error);
+
+/* Fails if a path in the sandbox, which has no symlink in it, is protected. */
+bool box_protect_check_write(const struct box_spec *spec, const char *target, GError **error);

@@ -1,0 +1,118 @@
+/* What a sandbox is to be. A client builds it; the keeper receives it as JSON and needs no config of its own. */
+#pragma once
+
+#include "common/base/error.h"
+
+#define BOX_WORKSPACE "/workspace"
+#define BOX_SKILLS_DIRECTORY ".skills" /* in the workspace */
+#define BOX_HOME "/home/box"
+#define BOX_DEFAULT_IMAGE "rockchin/langbot-sandbox:latest" /* LangBot's */
+
+struct box_mount {
+	char *source; /* on the host, with symlinks resolved */
+	char *target;
+	bool writable;
+};
+
+typedef struct box_spec {
+	char *session; /* NULL: the sandbox lasts for one command */
+	char *tenant;
+	char *backend, *profile;
+	char *image;     /* NULL unless one other than BOX_DEFAULT_IMAGE was asked for */
+	char *workspace; /* on the host; NULL: an empty one that goes with the sandbox */
+	char *workspace_target;
+	char *private_path;
+	bool workspace_writable, network, read_only_root, persistent;
+	bool log;           /* see common/audit/audit.h */
+	char **allow_hosts; /* unless NULL, the only hosts in reach (common/settings/hosts.h); `network` is then false
+			     */
+	double cpus;
+	gint64 memory_mb, pids, ttl_sec;
+	gint64 disk_mb, disk_entries; /* with a disk_mb of 0, neither is capped */
+	gint64 disk_reserve_mb;       /* of free space that the sandbox must leave; may be 0 */
+	GPtrArray *mounts;            /* of struct box_mount */
+	json_t *given; /* names of the fields that were asked for, which a running session must agree with */
+
+	/* These are only in the private JSON. */
+	json_t *settings;  /* the docker.* and e2b.* settings by key, as in "e2b.api_key" */
+	json_t *protected; /* see common/spec/protect.h */
+	bool trial;        /* a trial, for which nothing may be downloaded or paid for */
+	bool recorded;     /* the session outlasts its keeper (common/client/session-record.h); a server's do not */
+	bool automatic;    /* box named the session, after all of its settings */
+	char **bound;      /* the only skills that exist for the caller, sorted; NULL: all */
+	json_t *activated; /* names; see common/skills/activation.h */
+
+	/* These are not in the JSON. */
+	GError *unusable_workspace; /* see box_spec_check_startable */
+	json_t *directories;        /* see box_spec_identify */
+} BoxSpec;
+
+/* From the config and its profile alone, with no workspace and no session. */
+struct box_spec *box_spec_new(const char *tenant);
+
+/* The same, with box_flags applied. The workspace is the tenant's unless one was given. */
+struct box_spec *box_spec_from_flags(GError **error);
+
+/*
+ * Call this before starting a session. A command that joins a running one has no use for the default workspace, so
+ * with a session box_spec_from_flags keeps back any error about it until here.
+ */
+bool box_spec_check_startable(const struct box_spec *spec, GError **error);
+
+/* A session's name is any UTF-8 text of 1 to 4096 bytes. */
+bool box_check_session_name(const char *name, GError **error);
+
+void box_spec_free(struct box_spec *spec);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(BoxSpec, box_spec_free)
+
+/* Notes that a field, named as in the JSON, was asked for. */
+void box_spec_insist(struct box_spec *spec, const char *field);
+
+/* Where box.allow_hosts is set, a network that is on becomes that list. */
+void box_spec_narrow_network(struct box_spec *spec);
+
+/* An empty name, or BOX_DEFAULT_IMAGE, changes nothing. */
+void box_spec_set_image(struct box_spec *spec, const char *image);
+
+json_t *box_spec_to_json(const struct box_spec *spec);
+/* With secrets: only for the socket of a keeper or of its helper. */
+json_t *box_spec_to_private_json(const struct box_spec *spec);
+struct box_spec *box_spec_from_json(const json_t *json);
+
+/*
+ * Fails, naming the field, if `wanted` insists on something that the running session is not. Skill mounts never
+ * disagree: a skill can move in the store, so the newer mount replaces the older.
+ */
+bool box_spec_check_agreement(const struct box_spec *running, const struct box_spec *wanted, GError **error);
+
+/* The spec's mount at `target`, or NULL. */
+const struct box_mount *box_spec_find_mount(const struct box_spec *spec, const char *target);
+
+/* Adds a copy of a mount, in place of any at its target. */
+void box_spec_set_mount(struct box_spec *spec, const struct box_mount *mount);
+
+/* Parents first, so that none hides a mount beneath it. */
+void box_spec_sort_mounts(struct box_spec *spec);
+
+/*
+ * Notes in spec->directories, by target, which directory (common/base/directory-id.h) the workspace and each mount is,
+ * but for those already noted. Files and skills are left out.
+ */
+void box_spec_identify(struct box_spec *spec);
+
+bool box_spec_binds(const struct box_spec *spec, const char *skill);
+
+/* For a target beneath the workspace's .skills, which makes a mount a skill mount, the part after that; else NULL. */
+const char *box_spec_skill_path(const struct box_spec *spec, const char *target);
+
+/* The skill mounts, sorted by target. They stay the spec's. */
+GPtrArray *box_spec_skill_mounts(const struct box_spec *spec);
+
+/* Where text, such as a command, first has .skills/NAME; or -1. */
+gssize box_find_skill_mention(const char *text, const char *name);
+
+/* Unchecked: common/spec/mount.h has the rules. */
+struct box_mount *box_mount_new(const char *source, const char *target, bool writable);
+void box_mount_free(struct box_mount *mount);
+bool box_mount_equal(const struct box_mount *a, const struct box_mount *b);
+json_t *box_mount_to_json(const struct box_mount *mount);

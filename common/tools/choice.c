@@ -1,0 +1,58 @@
+#include "common/tools/choice.h"
+
+#include "common/base/json.h"
+#include "common/skills/store.h"
+#include "common/tools/table.h"
+
+static char **flag;
+
+const GOptionEntry box_tool_choice_options[] = {
+	BOX_TOOLS_OPTION(&flag),
+	G_OPTION_ENTRY_NULL,
+};
+
+bool box_tool_check_name(const char *name, GError **error)
+{
+	g_autoptr(GString) hint = g_string_new(NULL);
+
+	for (const struct box_tool *tool = box_tools; tool->name; tool++) {
+		if (g_str_equal(tool->name, name))
+			return true;
+		g_string_append_printf(hint, "%s%s", hint->len ? ", " : "box's tools are ", tool->name);
+	}
+	return box_fail(error, BOX_USAGE, hint->str, "--tools: there is no tool \"%s\"", name);
+}
+
+static bool check_names(char *const *names, GError **error)
+{
+	for (; names && *names; names++)
+		if (!box_tool_check_name(*names, error))
+			return false;
+	return true;
+}
+
+bool box_tool_keep_chosen(json_t *schemas, GError **error)
+{
+	g_auto(GStrv) names = box_store_split_names(flag);
+
+	if (!check_names(names, error))
+		return false;
+	for (size_t i = json_array_size(schemas); names && i-- > 0;)
+		if (!g_strv_contains((const char *const *)names, box_json_string(json_array_get(schemas, i), "name")))
+			json_array_remove(schemas, i);
+	return true;
+}
+
+bool box_tool_check_chosen(const char *tool, GError **error)
+{
+	g_auto(GStrv) names = box_store_split_names(flag);
+
+	if (!check_names(names, error))
+		return false;
+	if (!names || g_strv_contains((const char *const *)names, tool))
+		return true;
+	g_autofree char *list = g_strjoinv(", ", names);
+	g_autofree char *hint = *list ? g_strconcat("the tools on offer are ", list, NULL) : NULL;
+
+	return box_fail(error, BOX_PERMISSION_DENIED, hint, "the tool %s is not on offer (--tools)", tool);
+}

@@ -1,0 +1,174 @@
+/* A model reads these descriptions, and little else, when it chooses a tool and fills in its arguments. */
+#include "common/tools/table.h"
+
+#include "common/spec/spec.h"
+
+#define PATH_FORM "Relative to /workspace, or starting with /workspace."
+#define SKIPPED ".git, node_modules, __pycache__, .venv, venv, .tox, dist and build"
+#define FILE_NAMES "file_path file filename target_file absolute_path relative_path"
+#define DIRECTORY_NAMES "dir directory dir_path cwd root folder target_directory search_path file_path paths"
+#define CHARSET(text) \
+	{ \
+		"charset", BOX_PARAMETER_TEXT, \
+			text " if it is not UTF-8, such as gb18030, shift_jis or windows-1252.", \
+			.mistaken_for = "encoding codec file_encoding" \
+	}
+
+static const struct box_parameter exec_parameters[] = {
+	{ "command", BOX_PARAMETER_TEXT, "The text for /bin/sh. It may have many lines, pipes and here-documents.",
+	  .required = true, .mistaken_for = "cmd script code commands command_line shell_command args argv" },
+	{ "workdir", BOX_PARAMETER_PATH,
+	  "The directory to start in, normally /workspace; it is made if missing. " PATH_FORM,
+	  .mistaken_for = "cwd working_directory working_dir directory dir dir_path path" },
+	{ "timeout_sec", BOX_PARAMETER_INTEGER,
+	  "Seconds until the command is killed. More than the sandbox allows, normally 120, is lowered to that.",
+	  .default_number = BOX_TOOL_TIMEOUT_SEC, .min = 1,
+	  .mistaken_for = "timeout timeout_ms timeout_seconds time_limit", .usage = "in seconds" },
+	{ "env", BOX_PARAMETER_VARIABLES, "Environment variables for this command alone.",
+	  .mistaken_for = "environment env_vars envs variables" },
+	{ "description", BOX_PARAMETER_TEXT, "A few words on what the command is for. It changes nothing.",
+	  .mistaken_for = "explanation justification reason" },
+	{ 0 },
+};
+
+static const struct box_parameter read_parameters[] = {
+	{ "path", BOX_PARAMETER_PATH, "The file or directory. " PATH_FORM, .required = true,
+	  .mistaken_for = FILE_NAMES " dir directory dir_path" },
+	{ "offset", BOX_PARAMETER_INTEGER, "The first line to return, counted from 1. To go on, pass next_offset.",
+	  .default_number = 1, .min = 1,
+	  .mistaken_for = "start_line start line line_number line_start from_line view_range next_offset",
+	  .usage = "the first line, with \"limit\" for how many" },
+	{ "limit", BOX_PARAMETER_INTEGER, "The most lines to return.", .default_number = 2000, .min = 1, .max = 10000,
+	  .mistaken_for = "end_line end line_end lines max_lines num_lines n_lines count length head",
+	  .usage = "a number of lines" },
+	{ "max_bytes", BOX_PARAMETER_INTEGER, "The most bytes of the file to return.", .default_number = 51200,
+	  .min = 1, .max = 51200, .mistaken_for = "bytes size max_chars" },
+	{ "encoding", BOX_PARAMETER_CHOICE, "text returns lines; base64 returns exact bytes, for a binary file.",
+	  .choices = { "text", "base64" }, .mistaken_for = "base64 binary format" },
+	{ "byte_offset", BOX_PARAMETER_INTEGER,
+	  "With base64, the first byte to return, counted from 0. To go on, pass next_byte_offset.",
+	  .mistaken_for = "next_byte_offset" },
+	CHARSET("The file's character set,"),
+	{ 0 },
+};
+
+static const struct box_parameter write_parameters[] = {
+	{ "path", BOX_PARAMETER_PATH, "The file. " PATH_FORM, .required = true, .mistaken_for = FILE_NAMES },
+	{ "content", BOX_PARAMETER_CONTENT, "What to write, exactly: no newline is added.", .required = true,
+	  .mistaken_for = "text data body file_text file_content" },
+	{ "encoding", BOX_PARAMETER_CHOICE, "text is for text; base64 is decoded first, for a binary file.",
+	  .choices = { "text", "base64" }, .mistaken_for = "base64 binary format" },
+	{ "mode", BOX_PARAMETER_CHOICE, "overwrite replaces the whole file; append adds to its end.",
+	  .choices = { "overwrite", "append" }, .mistaken_for = "append overwrite write_mode" },
+	CHARSET("The character set to write text in,"),
+	{ 0 },
+};
+
+static const struct box_parameter edit_parameters[] = {
+	{ "path", BOX_PARAMETER_PATH, "The file, which must exist. " PATH_FORM, .required = true,
+	  .mistaken_for = FILE_NAMES },
+	{ "old_string", BOX_PARAMETER_CONTENT,
+	  "The text to replace, copied exactly, indentation included, with enough around it to match only once.",
+	  .required = true, .mistaken_for = "old old_str old_text old_content search find edits" },
+	{ "new_string", BOX_PARAMETER_CONTENT, "The text to put in its place. Empty deletes it.", .required = true,
+	  .mistaken_for = "new new_str new_text new_content replace replacement" },
+	{ "replace_all", BOX_PARAMETER_BOOLEAN, "Replace every match, as when renaming something.",
+	  .mistaken_for = "all global allow_multiple expected_replacements count" },
+	CHARSET("The file's character set,"),
+	{ 0 },
+};
+
+static const struct box_parameter glob_parameters[] = {
+	{ "pattern", BOX_PARAMETER_TEXT,
+	  "Such as *.py or src/**/*.{ts,tsx}. *, ? and [a-z] stay within one name, **/ crosses directories, and "
+	  "{a,b} gives alternatives. It is matched against the end of a path, so *.py finds files at any depth.",
+	  .required = true, .mistaken_for = "glob glob_pattern file_pattern query name include" },
+	{ "path", BOX_PARAMETER_PATH, "The directory to search. " PATH_FORM, .default_text = BOX_WORKSPACE,
+	  .mistaken_for = DIRECTORY_NAMES },
+	{ 0 },
+};
+
+static const struct box_parameter grep_parameters[] = {
+	{ "pattern", BOX_PARAMETER_TEXT,
+	  "A Perl-style regular expression of at most 1024 characters, matched within one line.", .required = true,
+	  .mistaken_for = "query regex regexp search text -e" },
+	{ "path", BOX_PARAMETER_PATH, "The file or directory to search. " PATH_FORM, .default_text = BOX_WORKSPACE,
+	  .mistaken_for = DIRECTORY_NAMES " file" },
+	{ "include", BOX_PARAMETER_TEXT, "Search only the files that match this glob, such as *.py or *.{c,h}.",
+	  .mistaken_for = "glob type file_pattern include_pattern file_type -g", .usage = "a glob such as *.py" },
+	{ "ignore_case", BOX_PARAMETER_BOOLEAN, "Match capital and small letters alike.",
+	  .mistaken_for = "-i case_insensitive case_sensitive insensitive" },
+	{ "fixed_string", BOX_PARAMETER_BOOLEAN, "Take the pattern as plain text, so that ( [ . * need no escaping.",
+	  .mistaken_for = "-F literal fixed" },
+	{ "context", BOX_PARAMETER_INTEGER, "How many lines to return before and after each match.", .max = 100,
+	  .mistaken_for = "-A -B -C context_lines before after before_context after_context" },
+	CHARSET("The files' character set,"),
+	{ 0 },
+};
+
+static const struct box_parameter activate_parameters[] = {
+	{ "skill_name", BOX_PARAMETER_PATH, "The skill's name, as the list of available skills gives it.",
+	  .required = true, .mistaken_for = "name skill command" },
+	{ 0 },
+};
+
+static const struct box_parameter register_skill_parameters[] = {
+	{ "path", BOX_PARAMETER_PATH, "The folder, which holds a SKILL.md. " PATH_FORM, .required = true,
+	  .mistaken_for = DIRECTORY_NAMES },
+	{ "name", BOX_PARAMETER_TEXT,
+	  "Lower-case letters, digits and hyphens. By default the name in SKILL.md, or else the folder's.",
+	  .mistaken_for = "skill_name skill" },
+	{ "display_name", BOX_PARAMETER_TEXT, "A title for people, in place of the one in SKILL.md.",
+	  .mistaken_for = "title" },
+	{ "description", BOX_PARAMETER_TEXT, "What the skill does and when to use it, in place of that in SKILL.md.",
+	  .required = false },
+	{ "instructions", BOX_PARAMETER_TEXT, "Markdown, in place of the body of SKILL.md.",
+	  .mistaken_for = "body content" },
+	{ 0 },
+};
+
+const struct box_tool box_tools[] = {
+	{ "exec", "Run a command",
+	  "Run a shell command in a Linux sandbox, and get its exit code and output. Use it to run programs, scripts "
+	  "and tests; to look at or change files, prefer read, write, edit, glob and grep. Files in /workspace are "
+	  "kept. /tmp and background jobs last between calls until the sandbox has been idle for a while, but cd and "
+	  "exported variables do not. The command's stdin is empty, and the network may be off. Of stdout and stderr, "
+	  "4000 characters each come back, from the start and the end: send longer output to a file and read that.",
+	  .open_world = true, .parameters = exec_parameters },
+	{ "read", "Read a file",
+	  "Read a file in the workspace, or list a directory. Text comes back as whole lines without line numbers, up "
+	  "to 2000 lines or 50 KiB a call; if truncated is true, call again with offset set to next_offset. To find "
+	  "something in a large file, use grep first and read from the line that it gives.",
+	  .read_only = true, .parameters = read_parameters },
+	{ "write", "Write a file",
+	  "Create a file in the workspace, replace all of one, or append to one. Missing parent directories are made. "
+	  "To change part of a file, use edit, which keeps the rest.",
+	  .parameters = write_parameters },
+	{ "edit", "Edit a file",
+	  "Replace a piece of text in a file in the workspace, and leave the rest as it is. Read the file first: "
+	  "old_string must match exactly, and only once unless replace_all is true. Otherwise nothing changes, and the "
+	  "error gives the lines that matched or the nearest passage, so that you can try again.",
+	  .parameters = edit_parameters },
+	{ "glob", "Find files by name",
+	  "Find files and directories in the workspace by name. Returns up to 100 paths, the most recently changed "
+	  "first, and the total; if truncated is true, narrow the pattern or the path. It passes over " SKIPPED
+	  ". To search what files contain, use grep.",
+	  .read_only = true, .parameters = glob_parameters },
+	{ "grep", "Search in files",
+	  "Search the contents of files in the workspace. Returns up to 200 matching lines, each with its file and "
+	  "line number; if truncated is true, narrow the pattern, path or include. It passes over " SKIPPED
+	  ". To find files by name, use glob.",
+	  .read_only = true, .parameters = grep_parameters },
+	{ "activate", "Activate a skill",
+	  "Open one of the available skills when a task matches its description, before you start on the task. "
+	  "Returns its instructions, which you should follow, and a list of its files. From then on commands find "
+	  "those at /workspace/.skills/NAME, read-only. write and edit can change a skill that was registered from "
+	  "this workspace.",
+	  .parameters = activate_parameters },
+	{ "register_skill", "Make a skill of a folder",
+	  "Copy a folder of the workspace into the skill store, so that it can be activated now and in later "
+	  "conversations. Write its SKILL.md first: YAML front matter with name and description, then the "
+	  "instructions. It never replaces a skill: to change one that you registered, activate it and use edit.",
+	  .parameters = register_skill_parameters },
+	{ 0 },
+};

@@ -1,0 +1,72 @@
+#include "common/workspace/quota.h"
+
+#include "common/base/json.h"
+#include "common/client/job.h"
+#include "common/settings/layout.h"
+#include "common/workspace/usage.h"
+
+enum {
+	BLOCK = 4096,
+	PATIENCE_MS = 60000, /* the session may be starting */
+};
+
+static char **session_trees(const struct box_spec *spec, gint64 *deleted_bytes)
+{
+	struct box_request show = { .op = "show", .tenant = spec->tenant, .session = spec->session };
+	g_autoptr(GError) not_running = NULL;
+	json_auto_t *reply = spec->session ? box_ask(&show, PATIENCE_MS, &not_running) : NULL;
+	const json_t *session = json_object_get(reply, "session");
+	const char *id = box_json_string(session, "sandbox_id");
+	g_autofree char *scratch = id ? g_build_filename(spec->private_path, "sandboxes", id, NULL) : NULL;
+
+	*deleted_bytes = box_json_int(json_object_get(session, "disk_usage"), "deleted_bytes");
+	return box_capped_trees(spec, scratch);
+}
+
+static char **store_trees(const struct box_spec *spec)
+{
+	g_autofree char *store = box_skills_path(spec->tenant);
+	char **trees = g_new0(char *, 2);
+
+	/* The store itself may be a symlink. */
+	trees[0] = g_build_filename(store, ".", NULL);
+	return trees;
+}
+
+bool box_quota_measure(struct box_quota *quota, const struct box_spec *spec, bool in_store, GError **error)
+{
+	gint64 deleted_bytes = 0;
+	g_auto(GStrv) trees = in_store ? store_trees(spec) : session_trees(spec, &deleted_bytes);
+	struct box_usage_scan scan;
+	struct box_usage usage;
+
+	if (!box_usage_scan_start(&scan, trees, NULL, NULL) || !box_usage_scan_finish(&scan, &usage))
+		return box_fail_errno(error, "cannot measure the use of the disk");
+	*quota = (struct box_quota){ spec, in_store, (spec->disk_mb << 20) - usage.bytes - deleted_bytes,
+				     spec->disk_entries - usage.entries };
+	return true;
+}
+
+bool box_quota_check(const struct box_quota *quota, gint64 bytes, gint64 entries, const char *shown, GError **error)
+{
+	const char *place = quota->in_store ? "the skill store" : "the workspace, /tmp and $HOME";
+	const char *hint = quota->in_store ? "the operator can remove skills, or raise --disk"
+					   : "delete files that are no longer needed, or the operator can raise --disk";
+
+	if ((bytes > 0 || entries > 0) && bytes > quota->bytes)
+		return box_fail(error, BOX_NO_SPACE, hint,
+				"cannot write %s: %s would be over the disk limit of %" G_GINT64_FORMAT " MiB", shown,
+				place, quota->spec->disk_mb);
+	if (entries > 0 && entries > quota->entries)
+		return box_fail(error, BOX_NO_SPACE,
+				"delete files, or the operator can raise box.limits.max_workspace_entries",
+				"cannot write %s: %s would be over the disk limit of %" G_GINT64_FORMAT
+				" files and directories",
+				shown, place, quota->spec->disk_entries);
+	return true;
+}
+
+gint64 box_quota_size_on_disk(gint64 length)
+{
+	return (length + BLOCK - 1) / BLOCK * BLOCK;
+}

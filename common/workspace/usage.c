@@ -1,0 +1,281 @@
+#include "common/workspace/usage.h"
+
+#include "common/base/file.h"
+#include "common/base/rights.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+	HELD_LEVELS = 128, /* deeper directories are closed on the way down, and found again through ".." */
+	ANSWER = 3,
+};
+
+struct identity {
+	dev_t device;
+	ino_t inode;
+};
+
+struct box_usage_sum {
+	struct box_usage usage;
+	GHashTable *seen; /* of every file, since one that is moved during the walk is met twice too */
+	GArray *devices;
+	bool has_tried_namespace;
+	int failure; /* an errno */
+};
+
+struct level {
+	int fd;
+	struct identity identity;
+	GPtrArray *pending; /* names of subdirectories */
+};
+
+struct answer {
+	struct box_usage usage;
+	gint64 failure;
+};
+
+static guint hash_identity(const void *identity)
+{
+	return (guint)((const struct identity *)identity)->inode;
+}
+
+static gboolean same_identity(const void *a, const void *b)
+{
+	const struct identity *one = a, *other = b;
+
+	return one->device == other->device && one->inode == other->inode;
+}
+
+static bool count_once(struct box_usage_sum *sum, const struct stat *st)
+{
+	struct identity identity = { st->st_dev, st->st_ino };
+	bool first = g_hash_table_add(sum->seen, g_memdup2(&identity, sizeof(identity)));
+
+	if (first)
+		sum->usage.bytes += st->st_blocks * S_BLKSIZE;
+	return first;
+}
+
+void box_usage_sum_deleted(struct box_usage_sum *sum, const struct stat *st)
+{
+	for (guint i = 0; i < sum->devices->len; i++) {
+		if (g_array_index(sum->devices, dev_t, i) == st->st_dev && count_once(sum, st)) {
+			sum->usage.deleted_bytes += st->st_blocks * S_BLKSIZE;
+			sum->usage.entries++;
+		}
+	}
+}
+
+/* In a user namespace of its own, a process may read all of its user's files, whatever their modes. */
+static void enter_namespace(void)
+{
+	g_autofree char *uid_map = g_strdup_printf("0 %u 1", geteuid());
+	g_autofree char *gid_map = g_strdup_printf("0 %u 1", getegid());
+
+	if (geteuid() != 0 && unshare(CLONE_NEWUSER) == 0 && box_write_at(AT_FDCWD, "/proc/self/uid_map", uid_map) &&
+	    box_write_at(AT_FDCWD, "/proc/self/setgroups", "deny"))
+		box_write_at(AT_FDCWD, "/proc/self/gid_map", gid_map);
+}
+
+/* The path goes through the directory, so that it takes the right to search as well as to read. */
+static int open_searchable(int found)
+{
+	return openat(found, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+}
+
+/* A directory that has gone is passed over, and so is another user's that cannot be read. */
+static int open_directory(struct box_usage_sum *sum, int parent, const char *name)
+{
+	BOX_AUTO_FD int found = openat(parent, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	int fd = found < 0 ? -1 : open_searchable(found);
+	struct stat st;
+
+	if (fd < 0 && found >= 0 && errno == EACCES && !sum->has_tried_namespace) {
+		sum->has_tried_namespace = true;
+		enter_namespace();
+		fd = open_searchable(found);
+	}
+	if (fd < 0 && found >= 0 && errno == EACCES && fstat(found, &st) == 0) {
+		g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", found);
+
+		return chmod(path, (st.st_mode & ALLPERMS) | S_IRUSR | S_IXUSR) == 0 ? open_searchable(found) : -1;
+	}
+	if (fd < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM))
+		sum->failure = errno;
+	return fd;
+}
+
+static void count_entry(struct box_usage_sum *sum, struct level *level, const char *name)
+{
+	struct stat st;
+
+	if (g_str_equal(name, ".") || g_str_equal(name, "..") ||
+	    fstatat(level->fd, name, &st, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT) < 0)
+		return;
+	bool first = count_once(sum, &st);
+
+	sum->usage.entries += first || (!S_ISDIR(st.st_mode) && st.st_nlink > 1);
+	if (first && S_ISDIR(st.st_mode))
+		g_ptr_array_add(level->pending, g_strdup(name));
+}
+
+static struct identity identify(int fd)
+{
+	struct stat st = { 0 };
+
+	fstat(fd, &st);
+	return (struct identity){ st.st_dev, st.st_ino };
+}
+
+static struct level *deepest(GArray *levels)
+{
+	return &g_array_index(levels, struct level, levels->len - 1);
+}
+
+static void descend(struct box_usage_sum *sum, GArray *levels, int parent, const char *name)
+{
+	static _Alignas(struct dirent64) char buffer[64 << 10];
+	struct level level = { .fd = open_directory(sum, parent, name) };
+
+	if (level.fd < 0)
+		return;
+	level.identity = identify(level.fd);
+	level.pending = g_ptr_array_new();
+	for (ssize_t length; (length = getdents64(level.fd, buffer, sizeof(buffer))) > 0;)
+		for (char *at = buffer; at < buffer + length; at += ((struct dirent64 *)at)->d_reclen)
+			count_entry(sum, &level, ((struct dirent64 *)at)->d_name);
+	if (levels->len > HELD_LEVELS)
+		box_close_fd(&deepest(levels)->fd);
+	g_array_append_val(levels, level);
+}
+
+static void ascend(struct box_usage_sum *sum, GArray *levels)
+{
+	BOX_AUTO_FD int left = deepest(levels)->fd;
+
+	g_ptr_array_unref(deepest(levels)->pending);
+	g_array_set_size(levels, levels->len - 1);
+	if (levels->len == 0 || deepest(levels)->fd >= 0)
+		return;
+	BOX_AUTO_FD int parent = open_directory(sum, left, "..");
+	struct identity identity = identify(parent);
+
+	/* If the directory was moved meanwhile, its parent is another one, and may be outside the tree. */
+	if (same_identity(&identity, &deepest(levels)->identity))
+		deepest(levels)->fd = g_steal_fd(&parent);
+}
+
+static void walk(struct box_usage_sum *sum, const char *tree)
+{
+	g_autoptr(GArray) levels = g_array_new(FALSE, FALSE, sizeof(struct level));
+
+	descend(sum, levels, AT_FDCWD, tree);
+	while (levels->len > 0) {
+		const struct level *level = deepest(levels);
+		GPtrArray *pending = level->pending;
+		g_autofree char *name = pending->len ? g_ptr_array_steal_index(pending, pending->len - 1) : NULL;
+
+		if (name)
+			descend(sum, levels, level->fd, name);
+		else
+			ascend(sum, levels);
+	}
+}
+
+char **box_capped_trees(const struct box_spec *spec, const char *scratch)
+{
+	static const char *const own[] = { "tmp", "home", "workspace" };
+	const struct box_mount *home = box_spec_find_mount(spec, BOX_HOME);
+	GPtrArray *trees = g_ptr_array_new();
+
+	/* No command could make room in one that is read-only. */
+	if (spec->workspace && spec->workspace_writable)
+		g_ptr_array_add(trees, g_strdup(spec->workspace));
+	if (home && home->writable)
+		g_ptr_array_add(trees, g_strdup(home->source));
+	for (size_t i = 0; scratch && i < G_N_ELEMENTS(own); i++)
+		g_ptr_array_add(trees, g_build_filename(scratch, own[i], NULL));
+	g_ptr_array_add(trees, NULL);
+	return (char **)g_ptr_array_free(trees, FALSE);
+}
+
+static struct answer measure(char *const *trees, void (*find_deleted)(struct box_usage_sum *sum, void *user),
+			     void *user)
+{
+	g_autoptr(GHashTable) seen = g_hash_table_new_full(hash_identity, same_identity, g_free, NULL);
+	g_autoptr(GArray) devices = g_array_new(FALSE, FALSE, sizeof(dev_t));
+	struct box_usage_sum sum = { .seen = seen, .devices = devices };
+	struct stat st;
+
+	for (char *const *tree = trees; *tree; tree++)
+		if (stat(*tree, &st) == 0)
+			g_array_append_val(devices, st.st_dev);
+	if (find_deleted)
+		find_deleted(&sum, user);
+	for (char *const *tree = trees; *tree; tree++)
+		walk(&sum, *tree);
+	return (struct answer){ sum.usage, sum.failure };
+}
+
+bool box_usage_scan_start(struct box_usage_scan *scan, char *const *trees,
+			  void (*find_deleted)(struct box_usage_sum *sum, void *user), void *user)
+{
+	int ends[2];
+
+	if (pipe2(ends, O_CLOEXEC) < 0)
+		return false;
+	BOX_AUTO_FD int ours = ends[0];
+	BOX_AUTO_FD int theirs = ends[1];
+	pid_t child = fork();
+
+	if (child == 0) {
+		g_auto(BoxRights) rights = { 0 };
+
+		/* Root may be acting as a workspace's owner, who cannot read everything. */
+		box_act_as_self(&rights);
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+		/* The parent's sockets and locks must close when it closes them. */
+		dup2(theirs, ANSWER);
+		syscall(SYS_close_range, ANSWER + 1, ~0U, 0);
+		struct answer answer = measure(trees, find_deleted, user);
+
+		_exit(!box_write_all(ANSWER, &answer, sizeof(answer)));
+	}
+	if (child > 0)
+		*scan = (struct box_usage_scan){ .child = child, .answer = g_steal_fd(&ours) };
+	return child > 0;
+}
+
+bool box_usage_scan_finish(struct box_usage_scan *scan, struct box_usage *usage)
+{
+	struct answer answer;
+	struct rusage cost = { 0 };
+	bool whole = TEMP_FAILURE_RETRY(read(scan->answer, &answer, sizeof(answer))) == sizeof(answer);
+
+	TEMP_FAILURE_RETRY(wait4(scan->child, NULL, 0, &cost));
+	box_close_fd(&scan->answer);
+	scan->child = 0;
+	scan->cpu_microseconds = (cost.ru_utime.tv_sec + cost.ru_stime.tv_sec) * G_USEC_PER_SEC +
+				 cost.ru_utime.tv_usec + cost.ru_stime.tv_usec;
+	errno = whole ? (int)answer.failure : EINTR;
+	if (errno == 0)
+		*usage = answer.usage;
+	return errno == 0;
+}
+
+void box_usage_scan_cancel(struct box_usage_scan *scan)
+{
+	if (scan->child > 0) {
+		kill(scan->child, SIGKILL);
+		box_usage_scan_finish(scan, &(struct box_usage){ 0 });
+	}
+}

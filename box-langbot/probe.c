@@ -4,6 +4,7 @@
 #include "common/base/json.h"
 #include "common/client/job.h"
 #include "common/settings/config.h"
+#include "common/spec/abilities.h"
 
 enum {
 	PATIENCE_SEC = 10,
@@ -43,12 +44,10 @@ static void on_finished(void *user G_GNUC_UNUSED, json_t *reply, const GError *e
 	const json_t *result = json_object_get(reply, "result");
 
 	if (error && box_error_is(error, BOX_NOT_TRIED)) {
-		/* All that is free works. Of the local backends, only docker has anything to download. */
-		const char *name = box_config_string("backend");
+		/* All that is free works. Only a backend that uses an image has anything to download or pay for. */
+		const char *name = box_backend_candidate(box_config_string("backend"), true, 0)->name;
 
-		conclude(json_pack("{ss sb s[]}", "name", g_str_equal(name, "local") ? "docker" : name, "available",
-				   true, "unenforced"),
-			 G_MAXINT64);
+		conclude(json_pack("{ss sb s[]}", "name", name, "available", true, "unenforced"), G_MAXINT64);
 	} else if (error) {
 		conclude_failure(error->message, box_error_hint(error));
 	} else if (!box_json_bool(result, "ok")) {

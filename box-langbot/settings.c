@@ -5,6 +5,7 @@
 #include "common/settings/config.h"
 #include "common/settings/layout.h"
 #include "common/settings/setting.h"
+#include "common/spec/abilities.h"
 #include "common/spec/mount.h"
 
 #define SOURCE "LangBot's config"
@@ -61,6 +62,13 @@ static bool take_plain_keys(const json_t *block, GError **error)
 	return take(block, "session_ttl_sec", error);
 }
 
+static bool isolates_nothing(const char *name)
+{
+	const struct box_abilities *backend = box_backend_find(name);
+
+	return backend && !backend->isolates;
+}
+
 static bool take_backend(const json_t *block, bool may_choose_host, GError **error)
 {
 	g_autofree char *own = box_config_is_set("backend") ? g_strdup(box_config_string("backend")) : NULL;
@@ -70,15 +78,15 @@ static bool take_backend(const json_t *block, bool may_choose_host, GError **err
 		checked = box_setting_check(box_setting_find("backend"), look_up(block, "backend"), NULL, NULL);
 	const char *asked = json_string_value(checked);
 
-	if (g_strcmp0(asked, "local") == 0 || json_is_null(checked) || (own && g_strcmp0(asked, own) == 0))
+	if (box_backend_is_choice(asked) || json_is_null(checked) || (own && g_strcmp0(asked, own) == 0))
 		return true;
-	if (g_strcmp0(asked, "host") == 0 && own)
+	if (isolates_nothing(asked) && own)
 		return box_fail(error, BOX_BAD_CONFIG, "change box.backend in box's own settings too",
-				"the host backend isolates nothing, and box was started with the backend %s", own);
-	if (g_strcmp0(asked, "host") == 0 && !may_choose_host)
+				"the %s backend isolates nothing, and box was started with the backend %s", asked, own);
+	if (isolates_nothing(asked) && !may_choose_host)
 		return box_fail(error, BOX_BAD_CONFIG, "set LANGBOT_BOX_CONTROL_TOKEN for both box and LangBot",
-				"the host backend isolates nothing, so over WebSocket it needs a control token");
-	if (!asked || !own || g_str_equal(own, "local") || g_str_equal(own, "host"))
+				"the %s backend isolates nothing, so over WebSocket it needs a control token", asked);
+	if (!asked || !own || box_backend_is_choice(own) || isolates_nothing(own))
 		return take(block, "backend", error);
 	box_warn("LangBot asks for the backend %s, but box was started with %s, and keeps to that", asked, own);
 	return true;

@@ -10,6 +10,7 @@
 #include "common/settings/setting.h"
 #include "common/skills/activation.h"
 #include "common/skills/store.h"
+#include "common/spec/abilities.h"
 #include "common/spec/mount.h"
 
 #include <errno.h>
@@ -259,7 +260,7 @@ static char *cache_name(const char *name, const json_t *server)
 /* In a shared session the agent could write to them, and a locked profile lets nothing be written to the host. */
 static bool may_keep_files(const struct box_spec *spec)
 {
-	return !spec->session && !g_str_equal(spec->backend, "e2b") &&
+	return !spec->session && box_backend_candidate(spec->backend, spec->image, 0)->live_mounts &&
 	       !(box_profile_current()->locked && !spec->workspace_writable);
 }
 

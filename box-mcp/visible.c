@@ -2,6 +2,7 @@
 
 #include "common/base/file.h"
 #include "common/settings/setting.h"
+#include "common/spec/abilities.h"
 #include "common/spec/mount.h"
 #include "common/spec/system-paths.h"
 
@@ -11,14 +12,12 @@ enum {
 
 bool visible_everything(const struct box_spec *spec)
 {
-	return g_str_equal(spec->backend, "host");
+	return !box_backend_candidate(spec->backend, spec->image, 0)->isolates;
 }
 
 bool visible_system(const struct box_spec *spec)
 {
-	if (g_str_equal(spec->backend, "local"))
-		return !spec->image;
-	return !g_str_equal(spec->backend, "docker") && !g_str_equal(spec->backend, "e2b");
+	return !box_backend_candidate(spec->backend, spec->image, 0)->uses_image;
 }
 
 const struct box_mount *visible_mount(const struct box_spec *spec, const char *inside)

@@ -5,12 +5,14 @@
 #pragma once
 
 #include "box-exec/limits/limits.h"
+#include "common/spec/abilities.h"
 #include "common/spec/launch.h"
 #include "common/spec/spec.h"
 
 struct sandbox {
 	/* Set before start. */
 	const struct backend *backend;
+	const struct box_abilities *abilities;
 	struct box_spec *spec;
 	char *id;           /* letters and digits, never used again */
 	char *scratch_path; /* an empty, private directory on disk, which is removed after stop */
@@ -28,10 +30,8 @@ struct sandbox {
 };
 
 struct backend {
-	const char *name;
+	const char *name;   /* that of its row in box_backends */
 	const char *helper; /* see provider.h */
-	bool uses_image;
-	bool filters_hosts; /* it enforces an allow-list itself, with no proxy */
 	/* Starts box-init, with the spec's mounts. On failure, the error's hint is the fix; stop is called even then.
 	 */
 	bool (*start)(struct sandbox *sandbox, GError **error);
@@ -41,8 +41,8 @@ struct backend {
 	 */
 	bool (*add_mount)(struct sandbox *sandbox, const struct box_mount *mount, GError **error);
 	/*
-	 * Called after start, with an allow-list: returns the listener that the sandbox's PROXY_PORT leads to, or -1. A
-	 * backend with neither this nor `filters_hosts` refuses such a list.
+	 * Called after start, with an allow-list: returns the listener that the sandbox's PROXY_PORT leads to, or -1.
+	 * NULL if the backend enforces a list itself, or accepts none.
 	 */
 	int (*listen_for_proxy)(const struct sandbox *sandbox, GError **error);
 	/* May be NULL. Adapts a command, or refuses it, just before it starts. */

@@ -12,42 +12,27 @@ enum {
 	READY_PATIENCE_MS = 60000
 };
 
-const struct backend *const backends[] = { &native_backend, &docker_backend, &nsjail_backend,
-					   &e2b_backend,    &host_backend,   NULL };
-
-static const struct backend *find_backend(const char *name)
+/* There is one for each row of box_backends. */
+static const struct backend *find_backend(const struct box_abilities *abilities)
 {
-	const struct backend *const *backend = backends;
+	static const struct backend *const backends[] = { &native_backend, &docker_backend, &nsjail_backend,
+							  &e2b_backend, &host_backend };
 
-	while (*backend && !g_str_equal((*backend)->name, name))
-		backend++;
-	return *backend;
+	for (size_t i = 0; i < G_N_ELEMENTS(backends); i++)
+		if (g_str_equal(backends[i]->name, abilities->name))
+			return backends[i];
+	g_error("the backend %s is not built in", abilities->name);
 }
 
 bool backend_check_name(const char *name, GError **error)
 {
-	if (g_str_equal(name, "local") || find_backend(name))
+	if (box_backend_is_choice(name) || box_backend_find(name))
 		return true;
 	g_autoptr(GString) hint = g_string_new("set --backend or box.backend to one of: local");
 
-	for (const struct backend *const *backend = backends; *backend; backend++)
-		g_string_append_printf(hint, ", %s", (*backend)->name);
+	for (const struct box_abilities *backend = box_backends; backend->name; backend++)
+		g_string_append_printf(hint, ", %s", backend->name);
 	return box_fail(error, BOX_BACKEND_UNAVAILABLE, hint->str, "there is no backend named \"%s\"", name);
-}
-
-GPtrArray *backend_candidates(const struct box_spec *spec)
-{
-	/* Never the host, which isolates nothing, nor e2b, which uploads the workspace. */
-	const char *const local[] = { spec->image ? "docker" : "native", spec->image ? "native" : "docker", "nsjail" };
-	const struct backend *named = find_backend(spec->backend);
-	GPtrArray *candidates = g_ptr_array_new();
-
-	if (named)
-		g_ptr_array_add(candidates, (void *)named);
-	for (size_t i = 0; !named && i < G_N_ELEMENTS(local); i++)
-		if (find_backend(local[i]))
-			g_ptr_array_add(candidates, (void *)find_backend(local[i]));
-	return candidates;
 }
 
 /* No command has run yet, so box-init can still be trusted to finish a frame. */
@@ -81,13 +66,14 @@ void sandbox_stop(struct sandbox *sandbox)
 	sandbox->state = NULL;
 }
 
-static bool try_backend(struct sandbox *sandbox, const struct backend *backend, GError **error)
+static bool try_backend(struct sandbox *sandbox, const struct box_abilities *backend, GError **error)
 {
-	if (sandbox->spec->allow_hosts && !backend->listen_for_proxy && !backend->filters_hosts)
+	if (sandbox->spec->allow_hosts && !(backend->networks & 1 << BOX_NETWORK_LIST))
 		return box_fail(error, BOX_BACKEND_UNAVAILABLE, "use another backend",
 				"the %s backend cannot enforce --allow-host (box.allow_hosts)", backend->name);
-	sandbox->backend = backend;
-	if (!backend->start(sandbox, error) || !await_ready(sandbox->stream, error)) {
+	sandbox->abilities = backend;
+	sandbox->backend = find_backend(backend);
+	if (!sandbox->backend->start(sandbox, error) || !await_ready(sandbox->stream, error)) {
 		sandbox_stop(sandbox);
 		return false;
 	}
@@ -96,7 +82,7 @@ static bool try_backend(struct sandbox *sandbox, const struct backend *backend, 
 	return true;
 }
 
-static void pass_over(struct sandbox *sandbox, const struct backend *backend, const GError *failure)
+static void pass_over(struct sandbox *sandbox, const struct box_abilities *backend, const GError *failure)
 {
 	g_autoptr(GPtrArray) litter = box_list_directory(sandbox->scratch);
 
@@ -111,12 +97,12 @@ static void pass_over(struct sandbox *sandbox, const struct backend *backend, co
 
 static bool try_local_backends(struct sandbox *sandbox, GError **error)
 {
-	g_autoptr(GPtrArray) candidates = backend_candidates(sandbox->spec);
+	const struct box_spec *spec = sandbox->spec;
+	const struct box_abilities *backend;
 	g_autoptr(GString) causes = g_string_new(NULL);
 	g_autofree char *first_hint = NULL;
 
-	for (guint i = 0; i < candidates->len; i++) {
-		const struct backend *backend = candidates->pdata[i];
+	for (int turn = 0; (backend = box_backend_candidate(spec->backend, spec->image, turn)); turn++) {
 		g_autoptr(GError) failure = NULL;
 
 		if (try_backend(sandbox, backend, &failure))
@@ -138,7 +124,7 @@ bool sandbox_start(struct sandbox *sandbox, GError **error)
 {
 	if (!backend_check_name(sandbox->spec->backend, error))
 		return false;
-	const struct backend *named = find_backend(sandbox->spec->backend);
+	const struct box_abilities *named = box_backend_find(sandbox->spec->backend);
 
 	return named ? try_backend(sandbox, named, error) : try_local_backends(sandbox, error);
 }

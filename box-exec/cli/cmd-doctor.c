@@ -84,24 +84,24 @@ static void print_finding(json_t *finding, const char *chosen)
 static const char *examine_all(json_t *findings, const char *workspace, GError **error)
 {
 	g_autoptr(BoxSpec) spec = box_spec_new(NULL);
-	g_autoptr(GPtrArray) candidates = backend_candidates(spec);
+	const struct box_abilities *backend;
 	json_auto_t *tried = json_object();
 	bool valid = backend_check_name(spec->backend, error) && box_config_require_enabled("running commands", error);
 	bool goes_on = valid;
 	const char *chosen = NULL;
 
-	for (guint i = 0; goes_on && i < candidates->len; i++) {
-		const char *name = ((const struct backend *)candidates->pdata[i])->name;
+	for (int turn = 0; goes_on && (backend = box_backend_candidate(spec->backend, spec->image, turn)); turn++) {
+		const char *name = backend->name;
 		json_t *finding = examine(name, workspace, false);
 
 		json_object_set_new(tried, name, finding);
 		chosen = box_json_bool(finding, "usable") ? name : NULL;
 		goes_on = g_strcmp0(box_json_string(finding, "code"), "backend_unavailable") == 0;
 	}
-	for (const struct backend *const *backend = backends; *backend; backend++) {
-		json_t *finding = json_incref(json_object_get(tried, (*backend)->name));
+	for (backend = box_backends; backend->name; backend++) {
+		json_t *finding = json_incref(json_object_get(tried, backend->name));
 
-		json_array_append_new(findings, finding ? finding : examine((*backend)->name, workspace, true));
+		json_array_append_new(findings, finding ? finding : examine(backend->name, workspace, true));
 	}
 	if (valid && !chosen)
 		box_fail(error, BOX_BACKEND_UNAVAILABLE, NULL, "the backend \"%s\" is not usable here", spec->backend);

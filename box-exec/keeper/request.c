@@ -6,11 +6,16 @@
 
 static json_t *describe_enforcement(void)
 {
+	static const char *const limits[] = { "memory", "cpus", "pids" };
 	const struct sandbox *sandbox = &keeper.sandbox;
 	json_t *description = json_pack("{s[] s[] s{} s[]}", "unenforced", "stand_ins", "limits", "warnings");
 
 	sandbox->backend->describe(sandbox, description);
-	if (sandbox->spec->image && !sandbox->backend->uses_image)
+	for (size_t i = 0; !sandbox->abilities->has_limits && i < G_N_ELEMENTS(limits); i++) {
+		json_array_append_new(json_object_get(description, "unenforced"), json_string(limits[i]));
+		json_object_set_new(json_object_get(description, "limits"), limits[i], json_string("none"));
+	}
+	if (sandbox->spec->image && !sandbox->abilities->uses_image)
 		json_array_append_new(json_object_get(description, "unenforced"), json_string("image"));
 	if (keeper.disk)
 		disk_watch_describe(keeper.disk, description);

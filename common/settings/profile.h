@@ -12,6 +12,13 @@ enum {
 	BOX_MAX_PIDS = 4 * 1024 * 1024,
 };
 
+/* From the narrowest to the widest. */
+enum box_network {
+	BOX_NETWORK_OFF,
+	BOX_NETWORK_LIST, /* only the hosts of an allow-list */
+	BOX_NETWORK_ON,   /* this machine's own */
+};
+
 struct box_profile {
 	const char *name;
 	bool network, workspace_writable, read_only_root;

@@ -141,7 +141,6 @@ static bool prepare(struct sandbox *sandbox, struct box_launch *launch, GError *
 
 static void describe(const struct sandbox *sandbox, json_t *description)
 {
-	static const char *const limits[] = { "memory", "cpus", "pids" };
 	const struct box_spec *spec = sandbox->spec;
 	json_t *unenforced = json_object_get(description, "unenforced");
 	bool read_only = !spec->workspace_writable;
@@ -154,10 +153,6 @@ static void describe(const struct sandbox *sandbox, json_t *description)
 		read_only |= !((const struct box_mount *)spec->mounts->pdata[i])->writable;
 	if (read_only)
 		json_array_append_new(unenforced, json_string("read_only"));
-	for (size_t i = 0; i < G_N_ELEMENTS(limits); i++) {
-		json_array_append_new(unenforced, json_string(limits[i]));
-		json_object_set_new(json_object_get(description, "limits"), limits[i], json_string("none"));
-	}
 	json_array_append_new(json_object_get(description, "warnings"),
 			      json_pack("{ss ss}", "problem", "it isolates nothing: commands have all your rights",
 					"fix", "use it only for work that you trust"));

@@ -17,6 +17,5 @@ void provider_explain_loss(struct sandbox *sandbox, GError **error);
 void provider_stop(struct sandbox *sandbox);
 
 #define PROVIDER_BACKEND(program) \
-	.helper = (program), .uses_image = true, .start = provider_start, .add_mount = provider_add_mount, \
-	.prepare = provider_prepare, .describe = provider_describe, .explain_loss = provider_explain_loss, \
-	.stop = provider_stop
+	.helper = (program), .start = provider_start, .add_mount = provider_add_mount, .prepare = provider_prepare, \
+	.describe = provider_describe, .explain_loss = provider_explain_loss, .stop = provider_stop

@@ -1,0 +1,55 @@
+#include "common/spec/abilities.h"
+
+#include <glib.h>
+
+enum {
+	OFF_OR_ON = 1 << BOX_NETWORK_OFF | 1 << BOX_NETWORK_ON,
+	EVERY_NETWORK = OFF_OR_ON | 1 << BOX_NETWORK_LIST,
+};
+
+/* Nobody is given the host, which isolates nothing, or e2b, which uploads the workspace, without naming it. */
+/* clang-format off */
+const struct box_abilities box_backends[] = {
+	/* name     automatic isolates live_mounts uses_image has_limits networks */
+	{ "native", true,     true,    true,       false,     true,      EVERY_NETWORK },
+	{ "docker", true,     true,    true,       true,      true,      EVERY_NETWORK },
+	{ "nsjail", true,     true,    true,       false,     true,      EVERY_NETWORK },
+	{ "e2b",    false,    true,    false,      true,      true,      EVERY_NETWORK },
+	{ "host",   false,    false,   true,       false,     false,     OFF_OR_ON },
+	{ 0 },
+};
+/* clang-format on */
+
+const struct box_abilities *box_backend_find(const char *name)
+{
+	for (const struct box_abilities *row = box_backends; row->name; row++)
+		if (g_strcmp0(row->name, name) == 0)
+			return row;
+	return NULL;
+}
+
+bool box_backend_is_choice(const char *name)
+{
+	return g_strcmp0(name, "local") == 0;
+}
+
+bool box_backend_stands_for(const char *name, const char *running)
+{
+	const struct box_abilities *row = box_backend_find(running);
+
+	return g_strcmp0(name, running) == 0 || (box_backend_is_choice(name) && row && row->automatic);
+}
+
+const struct box_abilities *box_backend_candidate(const char *name, bool has_image, int turn)
+{
+	const struct box_abilities *named = box_backend_find(name);
+
+	if (named)
+		return turn == 0 ? named : NULL;
+	/* In the table's order, but that those which can use the image go first. */
+	for (int pass = 0; pass < 2; pass++)
+		for (const struct box_abilities *row = box_backends; row->name; row++)
+			if (row->automatic && (has_image && row->uses_image) == (pass == 0) && turn-- == 0)
+				return row;
+	return NULL;
+}

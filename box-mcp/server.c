@@ -5,6 +5,7 @@
 #include "box-mcp/visible.h"
 #include "common/base/file.h"
 #include "common/base/json.h"
+#include "common/options/spec-flags.h"
 #include "common/settings/config.h"
 #include "common/settings/profile.h"
 #include "common/settings/setting.h"
@@ -208,7 +209,7 @@ static struct box_spec *own_sandbox(GError **error)
 {
 	/* With a session named, a default workspace that cannot be used is no error. It is dropped below. */
 	box_flags.session = "mcp";
-	struct box_spec *spec = box_spec_from_flags(error);
+	struct box_spec *spec = box_spec_from_flags(&box_flags, error);
 
 	if (!spec)
 		return NULL;
@@ -233,7 +234,7 @@ static struct box_spec *describe(const json_t *server, struct box_launch *launch
 	     !box_parse_real("--start-timeout", start_timeout, 0.001, MAX_START_TIMEOUT_SEC, &seconds, error)) ||
 	    !box_run_flags(&seconds, &launch->workdir, &launch->env, error))
 		return NULL;
-	g_autoptr(BoxSpec) spec = session ? box_spec_from_flags(error) : own_sandbox(error);
+	g_autoptr(BoxSpec) spec = session ? box_spec_from_flags(&box_flags, error) : own_sandbox(error);
 	const char *directory = box_json_string(server, "directory");
 
 	if (!spec || !box_skills_add_mounts(spec, skills, NULL, error) ||

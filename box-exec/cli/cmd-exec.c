@@ -7,6 +7,7 @@
 #include "common/base/file.h"
 #include "common/base/json.h"
 #include "common/client/relay.h"
+#include "common/options/spec-flags.h"
 #include "common/settings/config.h"
 #include "common/skills/activation.h"
 #include "common/skills/store.h"
@@ -167,7 +168,7 @@ static int run_launch(struct box_launch *launch, GError **error)
 	    !backend_check_name(box_config_string("backend"), error) ||
 	    !box_run_flags(&timeout_sec, &launch->workdir, &launch->env, error))
 		return log_refusal(NULL, launch, *error);
-	g_autoptr(BoxSpec) spec = box_spec_from_flags(error);
+	g_autoptr(BoxSpec) spec = box_spec_from_flags(&box_flags, error);
 	json_auto_t *fields = json_pack("{sf s[]}", "timeout_sec", timeout_sec, "python_skills");
 	struct box_request request = {
 		.op = "run", .fields = fields, .spec = spec, .launch = launch, .keeper_main = keeper_main

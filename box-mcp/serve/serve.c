@@ -5,6 +5,7 @@
 #include "box-mcp/serve/tools.h"
 #include "common/audit/audit.h"
 #include "common/base/memory.h"
+#include "common/options/spec-flags.h"
 #include "common/skills/store.h"
 #include "common/spec/spec.h"
 #include "common/tools/tool.h"
@@ -109,7 +110,7 @@ static gboolean on_signal(G_GNUC_UNUSED gpointer user)
 bool serve_start(GError **error)
 {
 	g_autoptr(BoxSpec) spec =
-		box_flags.session ? box_tool_spec_for(BOX_TOOL_LOOKS, error) : box_spec_from_flags(error);
+		box_flags.session ? box_tool_spec_for(BOX_TOOL_LOOKS, error) : box_spec_from_flags(&box_flags, error);
 	g_autofree char *workdir = NULL;
 	g_auto(GStrv) env = NULL;
 	double timeout_sec;

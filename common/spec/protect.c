@@ -2,7 +2,6 @@
 
 #include "common/base/file.h"
 #include "common/base/path-route.h"
-#include "common/base/program.h"
 #include "common/settings/config.h"
 #include "common/settings/history.h"
 #include "common/settings/layout.h"
@@ -11,43 +10,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/openat2.h>
-
-/* The list maps each path, escaped since it need not be UTF-8, to [how, what]. */
-void box_protect(struct box_spec *spec, const char *path, enum box_protection how, const char *what)
-{
-	g_autofree char *key = g_uri_escape_string(path, "/", TRUE);
-
-	if (!json_object_get(spec->protected, key))
-		json_object_set_new(spec->protected, key, json_pack("[is]", how, what));
-}
-
-static void protect_config(struct box_spec *spec)
-{
-	g_auto(GStrv) directories = box_config_directories(), files = box_config_files();
-
-	for (char **directory = directories; *directory; directory++)
-		box_protect(spec, *directory, BOX_PROTECT_DIRECTORY, "box's config");
-	for (char **file = files; *file; file++)
-		box_protect(spec, *file, BOX_PROTECT_FILE, "box's config");
-}
-
-void box_protect_own(struct box_spec *spec)
-{
-	g_autofree char *runtime = box_runtime_path();
-
-	protect_config(spec);
-	box_protect(spec, box_config_string("local.skills_root"), BOX_PROTECT_STORE, "box's skill store");
-	box_protect(spec, box_config_string("local.default_workspace"), BOX_PROTECT_ROUTE, "box's default workspace");
-	/* A hosted server has its home there. */
-	box_protect(spec, spec->private_path, BOX_PROTECT_STORE, "box's private data");
-	box_protect(spec, runtime, BOX_PROTECT_DIRECTORY, "box's runtime directory");
-	for (int i = 0; i < BOX_PROGRAM_DIRECTORIES; i++) {
-		g_autofree char *directory = box_program_directory(i);
-
-		if (directory && g_file_test(directory, G_FILE_TEST_IS_DIR))
-			box_protect(spec, directory, BOX_PROTECT_DIRECTORY, "box's programs");
-	}
-}
 
 typedef struct plan {
 	const struct box_spec *spec;

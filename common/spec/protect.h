@@ -7,19 +7,6 @@
 
 #include "common/spec/spec.h"
 
-enum box_protection {
-	BOX_PROTECT_FILE,      /* read-only; if it is missing where a command could make it, that is an error */
-	BOX_PROTECT_DIRECTORY, /* read-only; if it is missing there, it is made */
-	BOX_PROTECT_ROUTE,     /* a directory that stays where it is, and whose contents may change */
-	BOX_PROTECT_STORE,     /* as a directory, but a part of it may be mounted writable by name */
-};
-
-/* Adds an absolute path, whose symlinks are not resolved. `what` is for messages, as in "box's config". */
-void box_protect(struct box_spec *spec, const char *path, enum box_protection how, const char *what);
-
-/* Adds box's config, data, skill store, runtime directory and programs. */
-void box_protect_own(struct box_spec *spec);
-
 /*
  * The guards that the spec needs now, as struct box_mount, deepest target first; usually none. NULL, with
  * BOX_BAD_MOUNT, if a path cannot be held. With `make`, missing directories are made.

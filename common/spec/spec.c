@@ -3,18 +3,14 @@
 #include "common/base/directory-id.h"
 #include "common/base/file.h"
 #include "common/base/json.h"
-#include "common/settings/cli.h"
+#include "common/base/program.h"
 #include "common/settings/config.h"
-#include "common/settings/hosts.h"
 #include "common/settings/layout.h"
 #include "common/settings/profile.h"
 #include "common/settings/setting.h"
-#include "common/spec/mount.h"
-#include "common/spec/protect.h"
 
 enum {
-	MAX_SESSION_NAME = 4096,
-	MAX_MOUNTS = 256
+	MAX_SESSION_NAME = 4096
 };
 
 struct box_mount *box_mount_new(const char *source, const char *target, bool writable)
@@ -84,6 +80,43 @@ void box_spec_set_image(struct box_spec *spec, const char *image)
 	spec->image = g_strdup(image);
 }
 
+/* The list maps each path, escaped since it need not be UTF-8, to [how, what]. */
+void box_protect(struct box_spec *spec, const char *path, enum box_protection how, const char *what)
+{
+	g_autofree char *key = g_uri_escape_string(path, "/", TRUE);
+
+	if (!json_object_get(spec->protected, key))
+		json_object_set_new(spec->protected, key, json_pack("[is]", how, what));
+}
+
+static void protect_config(struct box_spec *spec)
+{
+	g_auto(GStrv) directories = box_config_directories(), files = box_config_files();
+
+	for (char **directory = directories; *directory; directory++)
+		box_protect(spec, *directory, BOX_PROTECT_DIRECTORY, "box's config");
+	for (char **file = files; *file; file++)
+		box_protect(spec, *file, BOX_PROTECT_FILE, "box's config");
+}
+
+static void protect_own(struct box_spec *spec)
+{
+	g_autofree char *runtime = box_runtime_path();
+
+	protect_config(spec);
+	box_protect(spec, box_config_string("local.skills_root"), BOX_PROTECT_STORE, "box's skill store");
+	box_protect(spec, box_config_string("local.default_workspace"), BOX_PROTECT_ROUTE, "box's default workspace");
+	/* A hosted server has its home there. */
+	box_protect(spec, spec->private_path, BOX_PROTECT_STORE, "box's private data");
+	box_protect(spec, runtime, BOX_PROTECT_DIRECTORY, "box's runtime directory");
+	for (int i = 0; i < BOX_PROGRAM_DIRECTORIES; i++) {
+		g_autofree char *directory = box_program_directory(i);
+
+		if (directory && g_file_test(directory, G_FILE_TEST_IS_DIR))
+			box_protect(spec, directory, BOX_PROTECT_DIRECTORY, "box's programs");
+	}
+}
+
 static json_t *backend_settings(void)
 {
 	json_t *settings = json_object();
@@ -125,7 +158,7 @@ struct box_spec *box_spec_new(const char *tenant)
 	spec->ttl_sec = box_config_int("session_ttl_sec");
 	spec->log = box_config_bool("log.enabled");
 	spec->settings = backend_settings();
-	box_protect_own(spec);
+	protect_own(spec);
 	box_spec_set_image(spec, box_config_string("local.image"));
 	if (profile->locked) {
 		box_spec_insist(spec, "network");
@@ -170,66 +203,12 @@ bool box_check_session_name(const char *name, GError **error)
 	       box_fail(error, BOX_USAGE, NULL, "the session's name \"%s\" is not UTF-8", name);
 }
 
-static bool apply_limit_flags(struct box_spec *spec, GError **error)
-{
-	const struct box_flags *flags = &box_flags;
-
-	return (!flags->memory || box_parse_int("--memory", flags->memory, BOX_MIN_MEMORY_MB, BOX_MAX_MEMORY_MB,
-						&spec->memory_mb, error)) &&
-	       (!flags->cpus ||
-		box_parse_real("--cpus", flags->cpus, BOX_MIN_CPUS, BOX_MAX_CPUS, &spec->cpus, error)) &&
-	       (!flags->disk || box_parse_int("--disk", flags->disk, 0, G_MAXINT, &spec->disk_mb, error)) &&
-	       (!flags->pids || box_parse_int("--pids", flags->pids, 1, BOX_MAX_PIDS, &spec->pids, error));
-}
-
-static bool apply_network_flag(struct box_spec *spec, GError **error)
-{
-	bool network = spec->network;
-
-	if (box_flags.network && !box_text_to_bool(box_flags.network, &network))
-		return box_fail(error, BOX_USAGE, NULL, "--network must be on or off, not \"%s\"", box_flags.network);
-	if (network != spec->network && box_profile_current()->locked)
-		box_warn("--network %s is ignored: the profile %s locks the network %s", box_flags.network,
-			 spec->profile, spec->network ? "on" : "off");
-	else
-		spec->network = network;
-	return true;
-}
-
 void box_spec_narrow_network(struct box_spec *spec)
 {
 	if (!spec->network || !box_config_is_set("allow_hosts"))
 		return;
 	spec->network = false;
 	spec->allow_hosts = g_strdupv((char **)box_config_list("allow_hosts"));
-}
-
-/* A list is the whole of the network, whatever the profile's, unless a lock or --network has turned that off. */
-static bool apply_allow_list(struct box_spec *spec, GError **error)
-{
-	bool locked = box_profile_current()->locked, off = !spec->network && (locked || box_flags.network);
-
-	if (box_flags.network || box_flags.allow_hosts)
-		box_spec_insist(spec, "allow_hosts");
-	if (!box_flags.allow_hosts) {
-		spec->network |= !off && box_config_is_set("allow_hosts");
-		box_spec_narrow_network(spec);
-		return true;
-	}
-	g_auto(GStrv) rules = box_host_rules_normalise(box_flags.allow_hosts, error);
-
-	if (!rules) {
-		g_prefix_error(error, "--allow-host: ");
-		return false;
-	}
-	if (off && !locked)
-		return box_fail(error, BOX_USAGE, "leave one of them out", "--allow-host contradicts --network off");
-	if (off)
-		box_warn("--allow-host is ignored: the profile %s locks the network off", spec->profile);
-	else
-		spec->allow_hosts = g_steal_pointer(&rules);
-	spec->network = false;
-	return true;
 }
 
 static int compare_targets(const void *a, const void *b)
@@ -301,84 +280,11 @@ gssize box_find_skill_mention(const char *text, const char *name)
 	return -1;
 }
 
-static bool apply_mount_flags(struct box_spec *spec, GError **error)
-{
-	if (box_flags.mounts && g_strv_length(box_flags.mounts) > MAX_MOUNTS)
-		return box_fail(error, BOX_USAGE, "mount a directory that holds them",
-				"--mount is given more than %d times", MAX_MOUNTS);
-	for (char **text = box_flags.mounts; text && *text; text++) {
-		struct box_mount *mount = box_mount_parse(spec, *text, error);
-
-		if (!mount)
-			return false;
-		const struct box_mount *earlier = box_spec_find_mount(spec, mount->target);
-
-		g_ptr_array_add(spec->mounts, mount);
-		if (earlier && !box_mount_equal(earlier, mount))
-			return box_fail(error, BOX_BAD_MOUNT, "give each its own target",
-					"two different mounts have the target %s", mount->target);
-		if (earlier)
-			g_ptr_array_set_size(spec->mounts, (int)spec->mounts->len - 1);
-	}
-	box_spec_sort_mounts(spec);
-	return true;
-}
-
-static bool apply_workspace_flag(struct box_spec *spec, GError **error)
-{
-	if (box_flags.workspace) {
-		spec->workspace = box_mount_check_workspace(box_flags.workspace, error);
-		return spec->workspace != NULL;
-	}
-	spec->workspace = box_mount_default_workspace(spec->tenant, &spec->unusable_workspace);
-	return spec->session || box_spec_check_startable(spec, error);
-}
-
 bool box_spec_check_startable(const struct box_spec *spec, GError **error)
 {
 	if (spec->unusable_workspace)
 		g_propagate_error(error, g_error_copy(spec->unusable_workspace));
 	return !spec->unusable_workspace;
-}
-
-static void insist_on_flags(struct box_spec *spec)
-{
-	const char *const fields[][2] = {
-		{ "backend", box_flags.backend },     { "profile", box_flags.profile },
-		{ "workspace", box_flags.workspace }, { "network", box_flags.network },
-		{ "memory_mb", box_flags.memory },    { "cpus", box_flags.cpus },
-		{ "pids", box_flags.pids },           { "image", box_flags.image },
-		{ "disk_mb", box_flags.disk },
-	};
-
-	for (size_t i = 0; i < G_N_ELEMENTS(fields); i++)
-		if (fields[i][1])
-			box_spec_insist(spec, fields[i][0]);
-}
-
-struct box_spec *box_spec_from_flags(GError **error)
-{
-	g_autofree char *tenant = NULL;
-
-	if ((box_flags.session && !box_check_session_name(box_flags.session, error)) ||
-	    !box_choose_tenant(box_flags.tenant, &tenant, error))
-		return NULL;
-	g_autoptr(BoxSpec) spec = box_spec_new(tenant);
-
-	if (!g_utf8_validate(spec->private_path, -1, NULL)) {
-		box_fail(error, BOX_BAD_CONFIG, "set that key to another directory",
-			 "box.local.host_root is not UTF-8: %s", box_config_string("local.host_root"));
-		return NULL;
-	}
-	spec->session = g_strdup(box_flags.session);
-	spec->recorded = true;
-	spec->bound = box_bound_skills();
-	insist_on_flags(spec);
-	/* The workspace is late, because it may be created. Mounts are checked against it. */
-	if (!apply_limit_flags(spec, error) || !apply_network_flag(spec, error) || !apply_allow_list(spec, error) ||
-	    !apply_workspace_flag(spec, error) || !apply_mount_flags(spec, error) || !box_protect_admit(spec, error))
-		return NULL;
-	return g_steal_pointer(&spec);
 }
 
 json_t *box_mount_to_json(const struct box_mount *mount)

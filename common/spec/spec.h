@@ -50,9 +50,6 @@ typedef struct box_spec {
 /* From the config and its profile alone, with no workspace and no session. */
 struct box_spec *box_spec_new(const char *tenant);
 
-/* The same, with box_flags applied. The workspace is the tenant's unless one was given. */
-struct box_spec *box_spec_from_flags(GError **error);
-
 /*
  * Call this before starting a session. A command that joins a running one has no use for the default workspace, so
  * with a session box_spec_from_flags keeps back any error about it until here.
@@ -64,6 +61,16 @@ bool box_check_session_name(const char *name, GError **error);
 
 void box_spec_free(struct box_spec *spec);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(BoxSpec, box_spec_free)
+
+enum box_protection {
+	BOX_PROTECT_FILE,      /* read-only; if it is missing where a command could make it, that is an error */
+	BOX_PROTECT_DIRECTORY, /* read-only; if it is missing there, it is made */
+	BOX_PROTECT_ROUTE,     /* a directory that stays where it is, and whose contents may change */
+	BOX_PROTECT_STORE,     /* as a directory, but a part of it may be mounted writable by name */
+};
+
+/* Protects (common/spec/protect.h) an absolute path, whose symlinks are not resolved. `what` is for messages. */
+void box_protect(struct box_spec *spec, const char *path, enum box_protection how, const char *what);
 
 /* Notes that a field, named as in the JSON, was asked for. */
 void box_spec_insist(struct box_spec *spec, const char *field);

@@ -7,6 +7,7 @@
 #include "common/client/keeper.h"
 #include "common/client/session-record.h"
 #include "common/options/session-recall.h"
+#include "common/options/spec-flags.h"
 #include "common/skills/activation.h"
 #include "common/tools/tool.h"
 
@@ -132,7 +133,7 @@ static struct box_spec *find_named_session(struct box_spec *wanted, enum box_too
 
 static struct box_spec *find_spec(enum box_tool_use use, GError **error)
 {
-	g_autoptr(BoxSpec) spec = box_spec_from_flags(error);
+	g_autoptr(BoxSpec) spec = box_spec_from_flags(&box_flags, error);
 
 	if (!spec || (!spec->session && !name_own_session(spec, error)) || !box_activation_load(spec, error))
 		return NULL;

@@ -1,0 +1,137 @@
+#include "common/options/spec-flags.h"
+
+#include "common/settings/config.h"
+#include "common/settings/hosts.h"
+#include "common/settings/layout.h"
+#include "common/settings/profile.h"
+#include "common/settings/setting.h"
+#include "common/spec/mount.h"
+#include "common/spec/protect.h"
+
+enum {
+	MAX_MOUNTS = 256
+};
+
+static bool apply_limit_flags(struct box_spec *spec, const struct box_flags *flags, GError **error)
+{
+	return (!flags->memory || box_parse_int("--memory", flags->memory, BOX_MIN_MEMORY_MB, BOX_MAX_MEMORY_MB,
+						&spec->memory_mb, error)) &&
+	       (!flags->cpus ||
+		box_parse_real("--cpus", flags->cpus, BOX_MIN_CPUS, BOX_MAX_CPUS, &spec->cpus, error)) &&
+	       (!flags->disk || box_parse_int("--disk", flags->disk, 0, G_MAXINT, &spec->disk_mb, error)) &&
+	       (!flags->pids || box_parse_int("--pids", flags->pids, 1, BOX_MAX_PIDS, &spec->pids, error));
+}
+
+static bool apply_network_flag(struct box_spec *spec, const struct box_flags *flags, GError **error)
+{
+	bool network = spec->network;
+
+	if (flags->network && !box_text_to_bool(flags->network, &network))
+		return box_fail(error, BOX_USAGE, NULL, "--network must be on or off, not \"%s\"", flags->network);
+	if (network != spec->network && box_profile_current()->locked)
+		box_warn("--network %s is ignored: the profile %s locks the network %s", flags->network, spec->profile,
+			 spec->network ? "on" : "off");
+	else
+		spec->network = network;
+	return true;
+}
+
+/* A list is the whole of the network, whatever the profile's, unless a lock or --network has turned that off. */
+static bool apply_allow_list(struct box_spec *spec, const struct box_flags *flags, GError **error)
+{
+	bool locked = box_profile_current()->locked, off = !spec->network && (locked || flags->network);
+
+	if (flags->network || flags->allow_hosts)
+		box_spec_insist(spec, "allow_hosts");
+	if (!flags->allow_hosts) {
+		spec->network |= !off && box_config_is_set("allow_hosts");
+		box_spec_narrow_network(spec);
+		return true;
+	}
+	g_auto(GStrv) rules = box_host_rules_normalise(flags->allow_hosts, error);
+
+	if (!rules) {
+		g_prefix_error(error, "--allow-host: ");
+		return false;
+	}
+	if (off && !locked)
+		return box_fail(error, BOX_USAGE, "leave one of them out", "--allow-host contradicts --network off");
+	if (off)
+		box_warn("--allow-host is ignored: the profile %s locks the network off", spec->profile);
+	else
+		spec->allow_hosts = g_steal_pointer(&rules);
+	spec->network = false;
+	return true;
+}
+
+static bool apply_mount_flags(struct box_spec *spec, const struct box_flags *flags, GError **error)
+{
+	if (flags->mounts && g_strv_length(flags->mounts) > MAX_MOUNTS)
+		return box_fail(error, BOX_USAGE, "mount a directory that holds them",
+				"--mount is given more than %d times", MAX_MOUNTS);
+	for (char **text = flags->mounts; text && *text; text++) {
+		struct box_mount *mount = box_mount_parse(spec, *text, error);
+
+		if (!mount)
+			return false;
+		const struct box_mount *earlier = box_spec_find_mount(spec, mount->target);
+
+		g_ptr_array_add(spec->mounts, mount);
+		if (earlier && !box_mount_equal(earlier, mount))
+			return box_fail(error, BOX_BAD_MOUNT, "give each its own target",
+					"two different mounts have the target %s", mount->target);
+		if (earlier)
+			g_ptr_array_set_size(spec->mounts, (int)spec->mounts->len - 1);
+	}
+	box_spec_sort_mounts(spec);
+	return true;
+}
+
+static bool apply_workspace_flag(struct box_spec *spec, const struct box_flags *flags, GError **error)
+{
+	if (flags->workspace) {
+		spec->workspace = box_mount_check_workspace(flags->workspace, error);
+		return spec->workspace != NULL;
+	}
+	spec->workspace = box_mount_default_workspace(spec->tenant, &spec->unusable_workspace);
+	return spec->session || box_spec_check_startable(spec, error);
+}
+
+static void insist_on_flags(struct box_spec *spec, const struct box_flags *flags)
+{
+	const char *const fields[][2] = {
+		{ "backend", flags->backend }, { "profile", flags->profile },  { "workspace", flags->workspace },
+		{ "network", flags->network }, { "memory_mb", flags->memory }, { "cpus", flags->cpus },
+		{ "pids", flags->pids },       { "image", flags->image },      { "disk_mb", flags->disk },
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(fields); i++)
+		if (fields[i][1])
+			box_spec_insist(spec, fields[i][0]);
+}
+
+struct box_spec *box_spec_from_flags(const struct box_flags *flags, GError **error)
+{
+	g_autofree char *tenant = NULL;
+
+	if ((flags->session && !box_check_session_name(flags->session, error)) ||
+	    !box_choose_tenant(flags->tenant, &tenant, error))
+		return NULL;
+	g_autoptr(BoxSpec) spec = box_spec_new(tenant);
+
+	if (!g_utf8_validate(spec->private_path, -1, NULL)) {
+		box_fail(error, BOX_BAD_CONFIG, "set that key to another directory",
+			 "box.local.host_root is not UTF-8: %s", box_config_string("local.host_root"));
+		return NULL;
+	}
+	spec->session = g_strdup(flags->session);
+	spec->recorded = true;
+	spec->bound = box_bound_skills();
+	insist_on_flags(spec, flags);
+	/* The workspace is late, because it may be created. Mounts are checked against it. */
+	if (!apply_limit_flags(spec, flags, error) || !apply_network_flag(spec, flags, error) ||
+	    !apply_allow_list(spec, flags, error) || !apply_workspace_flag(spec, flags, error) ||
+	    !apply_mount_flags(spec, flags, error) || !box_protect_admit(spec, error))
+		return NULL;
+	return g_steal_pointer(&spec);
+}

@@ -365,13 +365,13 @@ static void refuse_unparsed(struct connection *connection, const char *bytes, si
 
 void connection_receive(struct connection *connection, const char *bytes, size_t length)
 {
-	struct outline outline = { 0 };
+	struct box_json_scanner scanner = { 0 };
 	json_error_t fault;
 
-	outline_feed(&outline, bytes, length);
-	if (connection->dropped || !outline_is_closed(&outline))
+	box_json_scan(&scanner, bytes, length);
+	if (connection->dropped || !box_json_is_closed(&scanner))
 		return;
-	if (outline.values > MAX_VALUES) {
+	if (scanner.values > MAX_VALUES) {
 		refuse_unparsed(connection, bytes, length, "it holds too many values");
 		return;
 	}
@@ -383,7 +383,7 @@ void connection_receive(struct connection *connection, const char *bytes, size_t
 				json_error_code(&fault) == json_error_null_character ? "its text holds a NUL character"
 										     : fault.text);
 	else if (name && json_is_integer(json_object_get(request, "seq_id")))
-		dispatch(call_new(connection, request, length + outline.values * VALUE_WEIGHT), name,
+		dispatch(call_new(connection, request, length + scanner.values * VALUE_WEIGHT), name,
 			 json_object_get(request, "context"));
 }
 

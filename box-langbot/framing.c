@@ -13,31 +13,6 @@ enum {
 	SPLIT_PIECE = 65536,
 };
 
-void outline_feed(struct outline *outline, const char *bytes, size_t length)
-{
-	for (const char *c = bytes; c < bytes + length; c++) {
-		if (outline->escaped) {
-			outline->escaped = false;
-		} else if (*c == '"') {
-			outline->in_string = !outline->in_string;
-		} else if (outline->in_string) {
-			outline->escaped = *c == '\\';
-		} else if (*c == '{' || *c == '[') {
-			outline->depth++;
-			outline->values++;
-		} else if (*c == '}' || *c == ']') {
-			outline->depth--;
-		} else if (*c == ',') {
-			outline->values++;
-		}
-	}
-}
-
-bool outline_is_closed(const struct outline *outline)
-{
-	return outline->depth <= 0 && !outline->in_string;
-}
-
 void framing_clear(struct framing *framing)
 {
 	if (framing->line)
@@ -151,14 +126,14 @@ bool framing_feed_split(struct framing *framing, const char *bytes, size_t lengt
 {
 	if (!framing->joined) {
 		framing->joined = g_string_new(NULL);
-		framing->outline = (struct outline){ 0 };
+		framing->scanner = (struct box_json_scanner){ 0 };
 	}
 	if (length > MAX_MESSAGE - framing->joined->len)
 		return refuse_size(error);
 	g_string_append_len(framing->joined, bytes, (gssize)length);
-	outline_feed(&framing->outline, bytes, length);
+	box_json_scan(&framing->scanner, bytes, length);
 	/* Only a full piece is continued, so that a malformed message does not swallow the next ones. */
-	if (length != SPLIT_PIECE || outline_is_closed(&framing->outline))
+	if (length != SPLIT_PIECE || box_json_is_closed(&framing->scanner))
 		deliver_joined(framing);
 	return true;
 }

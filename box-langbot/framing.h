@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/base/error.h"
+#include "common/base/json-skim.h"
 
 enum {
 	MAX_MESSAGE = 16 * 1024 * 1024,
@@ -9,24 +10,14 @@ enum {
 	MAX_VALUES = 100000,
 };
 
-/* What can be told of JSON text without parsing it. Start with zeros, and feed it in any pieces. */
-struct outline {
-	size_t values; /* roughly */
-	gssize depth;
-	bool in_string, escaped;
-};
-
-void outline_feed(struct outline *outline, const char *bytes, size_t length);
-bool outline_is_closed(const struct outline *outline);
-
 /* Start with zeros, but for `message` and `user`. */
 struct framing {
 	void (*message)(void *user, const char *bytes, size_t length);
 	void *user;
 
 	GString *line, *joined;
-	size_t promised, lines; /* of the chunked message in `joined` */
-	struct outline outline; /* of the split message in `joined` */
+	size_t promised, lines;          /* of the chunked message in `joined` */
+	struct box_json_scanner scanner; /* of the split message in `joined` */
 };
 
 void framing_clear(struct framing *framing);

@@ -1,7 +1,7 @@
 #include "box-mcp/jsonc.h"
 
 #include "common/base/file.h"
-#include "common/base/json-count.h"
+#include "common/base/json-skim.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -2,46 +2,69 @@
 
 #include <glib.h>
 
-static void keep(struct box_json_skim *skim, char byte)
+static void scan_byte(struct box_json_scanner *scanner, char byte)
 {
-	if (skim->length < sizeof(skim->text))
-		skim->text[skim->length++] = byte;
-	else
-		skim->overflowed = true;
+	if (scanner->escaped) {
+		scanner->escaped = false;
+	} else if (byte == '"') {
+		scanner->in_string = !scanner->in_string;
+	} else if (scanner->in_string) {
+		scanner->escaped = byte == '\\';
+	} else {
+		bool opens = byte == '{' || byte == '[';
+
+		scanner->depth += opens - (byte == '}' || byte == ']');
+		scanner->values += opens || byte == ',';
+	}
 }
 
-static void trace_byte(struct box_json_skim *skim, char byte)
+/* Nearly all of a long message is the inside of strings. This goes to the next quote, if it is in one. */
+static const char *skip_text(struct box_json_scanner *scanner, const char *at, const char *end)
 {
-	size_t depth_before = skim->depth;
+	if (!scanner->in_string || scanner->escaped)
+		return at;
+	const char *quote = memchr(at, '"', end - at), *stop = quote ? quote : end;
 
-	if (skim->escaped)
-		skim->escaped = false;
-	else if (byte == '"')
-		skim->in_string = !skim->in_string;
-	else if (skim->in_string)
-		skim->escaped = byte == '\\';
-	else if (byte == '{' || byte == '[')
-		skim->depth++;
-	else if ((byte == '}' || byte == ']') && skim->depth > 0)
-		skim->depth--;
-	if (MIN(depth_before, skim->depth) <= 1)
-		keep(skim, byte);
+	for (const char *back = stop; back > at && back[-1] == '\\'; back--)
+		scanner->escaped = !scanner->escaped;
+	return stop;
+}
+
+void box_json_scan(struct box_json_scanner *scanner, const char *bytes, size_t length)
+{
+	for (const char *at = bytes, *end = bytes + length; (at = skip_text(scanner, at, end)) < end; at++)
+		scan_byte(scanner, *at);
+}
+
+bool box_json_is_closed(const struct box_json_scanner *scanner)
+{
+	return scanner->depth <= 0 && !scanner->in_string;
+}
+
+size_t box_json_count_values(const char *text, size_t length)
+{
+	struct box_json_scanner scanner = { 0 };
+
+	box_json_scan(&scanner, text, length);
+	return scanner.values;
 }
 
 void box_json_skim_add(struct box_json_skim *skim, const char *bytes, size_t length)
 {
-	for (const char *at = bytes, *end = bytes + length; at < end;) {
-		/* Nearly all of a long message is the inside of nested strings. */
-		if (skim->in_string && !skim->escaped && skim->depth > 1) {
-			const char *quote = memchr(at, '"', end - at), *stop = quote ? quote : end;
+	struct box_json_scanner *scanner = &skim->scanner;
 
-			while (stop > at && stop[-1] == '\\')
-				stop--;
-			for (at = stop; at < end && *at == '\\'; at++)
-				skim->escaped = !skim->escaped;
-		}
-		if (at < end)
-			trace_byte(skim, *at++);
+	for (const char *at = bytes, *end = bytes + length; at < end; at++) {
+		ptrdiff_t depth_before = scanner->depth;
+
+		if (depth_before > 1 && (at = skip_text(scanner, at, end)) == end)
+			break;
+		scan_byte(scanner, *at);
+		if (MIN(depth_before, scanner->depth) > 1)
+			continue;
+		if (skim->length < sizeof(skim->text))
+			skim->text[skim->length++] = *at;
+		else
+			skim->overflowed = true;
 	}
 }
 

@@ -65,11 +65,11 @@ static void check_split(const uint8_t *data, size_t size)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	json_auto_t *value = json_loadb((const char *)data, size, 0, NULL);
-	struct skim skim = { 0 };
+	struct box_json_scanner scanner = { 0 };
 
 	check_any_split(parse, data, size);
-	outline_feed(&skim, (const char *)data, size);
-	g_assert_true(!value || outline_is_closed(&skim));
+	box_json_scan(&scanner, (const char *)data, size);
+	g_assert_true(!value || box_json_is_closed(&scanner));
 	/* These take a hundred times as long as the rest. */
 	if (size % 64 == 7) {
 		check_round_trip(data, size);

@@ -3,7 +3,7 @@ FUZZ ?= $(patsubst tests/fuzz/fuzz-%.c,%,$(wildcard tests/fuzz/fuzz-*.c))
 
 fuzz_frames := common/client/link.c common/spec/frame.c
 fuzz_keeper := box-exec/keeper/command.c common/spec/launch.c $(fuzz_frames)
-fuzz_langbot := box-langbot/framing.c
+fuzz_langbot := box-langbot/framing.c common/base/json-skim.c
 fuzz_yaml := common/base/yaml.c
 fuzz_front-matter := common/skills/front-matter.c common/base/yaml.c common/skills/skill.c common/base/file.c box-skill/document.c
 fuzz_glob := box-fs/search/glob.c
@@ -13,9 +13,9 @@ fuzz_e2b := box-exec/backends/e2b/connect.c
 fuzz_proxy := box-exec/network/message.c common/settings/hosts.c
 fuzz_hosts := common/settings/hosts.c
 fuzz_rpc-lines := common/serving/rpc-lines.c common/base/json-skim.c
-fuzz_rpc-text := box-mcp/rpc-text.c box-mcp/verbatim.c common/base/json-count.c
+fuzz_rpc-text := box-mcp/rpc-text.c box-mcp/verbatim.c common/base/json-skim.c
 fuzz_import := box-mcp/import.c box-mcp/import-entry.c box-mcp/import-keys.c box-mcp/env-file.c \
-	box-mcp/jsonc.c common/base/json-count.c box-mcp/registry.c common/base/file.c common/settings/setting.c
+	box-mcp/jsonc.c common/base/json-skim.c box-mcp/registry.c common/base/file.c common/settings/setting.c
 
 # Without start-stop-gc the coverage tables would keep every function, and so need all that those call.
 define fuzz_rules

@@ -8,16 +8,16 @@
 #include "common/base/file.h"
 #include "common/base/json.h"
 #include "common/base/program.h"
+#include "common/client/job.h"
 #include "common/client/keeper.h"
-#include "common/client/link.h"
 #include "common/settings/cli.h"
 #include "common/settings/config.h"
 #include "common/settings/layout.h"
+#include "common/spec/frame.h"
 
 #include <fcntl.h>
 
 enum {
-	MOST_ATTEMPTS = 20,
 	MOST_PAGES = 1000,
 	SHOW_PATIENCE_MS = 5000,
 	STOP_PATIENCE_MS = 30000,
@@ -29,15 +29,13 @@ struct hosted_call {
 	void *user;
 	char *name, *socket_name;
 	json_t *request;
-	struct box_link *link;
-	bool accepted;
-	int attempts;
+	struct box_job *job;
 
 	json_t *tools; /* of the pages so far; NULL unless it is a "tools/list" */
 	size_t pages, bytes;
 };
 
-static const struct box_link_handlers link_handlers;
+static const struct box_job_handlers job_handlers;
 
 /* The first digest is the registry's, which sets tenants and data directories apart. */
 static char *socket_name_of(const char *name, GError **error)
@@ -52,8 +50,9 @@ static char *socket_name_of(const char *name, GError **error)
 	return g_strdup_printf("%.*s%.*s" HOST_SOCKET_SUFFIX, DIGEST_LENGTH, first, DIGEST_LENGTH, second);
 }
 
-static int connect_or_start(const struct hosted_call *call, GError **error)
+static int connect_or_start(void *user, GError **error)
 {
+	const struct hosted_call *call = user;
 	int fd = box_keeper_connect(call->socket_name, NULL);
 
 	if (fd >= 0)
@@ -74,27 +73,24 @@ static bool send_request(struct hosted_call *call, GError **error)
 {
 	json_object_set_new(call->request, "log", json_boolean(box_config_bool("log.enabled")));
 	g_autofree char *text = rpc_dump(call->request);
+	struct box_request request = {
+		.socket_name = call->socket_name,
+		.text = text,
+		.connect = json_object_get(call->request, "server") ? connect_or_start : NULL,
+	};
 
-	g_clear_pointer(&call->link, box_link_free);
-	call->accepted = false;
-	call->attempts++;
+	g_clear_pointer(&call->job, box_job_free);
 	if (strlen(text) > RPC_MAX_MESSAGE)
 		return box_fail(error, BOX_TOO_LARGE, "pass less at a time",
 				"the request for the MCP server \"%s\" is over the limit of %d MiB", call->name,
 				RPC_MAX_MESSAGE >> 20);
-	int fd = json_object_get(call->request, "server") ? connect_or_start(call, error)
-							  : box_keeper_connect(call->socket_name, error);
-
-	if (fd < 0)
-		return false;
-	call->link = box_link_new(fd, BOX_FROM_KEEPER, &link_handlers, call);
-	box_link_send(call->link, BOX_FRAME_REQUEST, 0, text, strlen(text));
-	return true;
+	call->job = box_job_start(&request, &job_handlers, call, error);
+	return call->job != NULL;
 }
 
 void hosted_cancel(struct hosted_call *call)
 {
-	g_clear_pointer(&call->link, box_link_free);
+	g_clear_pointer(&call->job, box_job_free);
 	json_decref(call->request);
 	json_decref(call->tools);
 	g_free(call->socket_name);
@@ -145,19 +141,19 @@ static bool turn_page(struct hosted_call *call, json_t *result, GError **error)
 				"the MCP server \"%s\" lists more than %d pages or %d MiB of tools", call->name,
 				MOST_PAGES, RPC_MAX_MESSAGE >> 20);
 	json_object_set(json_object_get(call->request, "params"), "cursor", cursor);
-	call->attempts = 0;
 	return send_request(call, error);
 }
 
-static void take_reply(struct hosted_call *call, const struct box_frame *frame, const char *payload)
+static void on_reply(void *user, guint32 channel, const char *payload, size_t length)
 {
+	struct hosted_call *call = user;
 	g_autoptr(GError) fault = NULL;
-	json_auto_t *reply = rpc_parse(payload, frame->length, &fault);
+	json_auto_t *reply = rpc_parse(payload, length, &fault);
 	json_t *result = json_object_get(reply, "result");
 	g_autoptr(GError) error = NULL;
 
-	call->bytes += frame->length;
-	if (frame->channel == HOST_OWN_REPLY) {
+	call->bytes += length;
+	if (channel == HOST_OWN_REPLY) {
 		if (!box_json_bool(reply, "ok"))
 			box_error_from_json(reply, &error);
 	} else if (box_error_is(fault, BOX_TOO_LARGE)) {
@@ -176,8 +172,9 @@ static void take_reply(struct hosted_call *call, const struct box_frame *frame, 
 	finish(call, reply, error);
 }
 
-static void take_progress(const struct hosted_call *call, const char *payload, size_t length)
+static void on_progress(void *user, int stream G_GNUC_UNUSED, const char *payload, size_t length)
 {
+	const struct hosted_call *call = user;
 	json_t *token = mcp_meta(json_object_get(call->request, "params"), "progressToken");
 	json_auto_t *params = rpc_parse(payload, length, NULL);
 
@@ -185,36 +182,28 @@ static void take_progress(const struct hosted_call *call, const char *payload, s
 		call->handlers->progress(call->user, params);
 }
 
-static bool on_frame(void *user, const struct box_frame *frame, const char *payload)
+static void on_notice(void *user G_GNUC_UNUSED, const char *text)
 {
-	struct hosted_call *call = user;
-
-	if (frame->type == BOX_FRAME_ACCEPTED)
-		call->accepted = true;
-	else if (frame->type == BOX_FRAME_REPLY)
-		take_reply(call, frame, payload);
-	else if (frame->type == BOX_FRAME_NOTICE)
-		box_warn("%.*s", (int)frame->length, payload);
-	else
-		take_progress(call, payload, frame->length);
-	return true;
+	box_warn("%s", text);
 }
 
-static void on_closed(void *user, bool malformed)
+static void on_no_reply(void *user, json_t *reply G_GNUC_UNUSED, const GError *error)
 {
 	struct hosted_call *call = user;
-	g_autoptr(GError) error = NULL;
+	g_autoptr(GError) gone = NULL;
 
-	if (!call->accepted && !malformed && call->attempts < MOST_ATTEMPTS)
-		send_request(call, &error);
-	else
-		box_fail(&error, BOX_SERVER_FAILED, "the next call starts it again",
+	if (box_error_is(error, BOX_SESSION_LOST))
+		box_fail(&gone, BOX_SERVER_FAILED, "the next call starts it again",
 			 "the MCP server \"%s\" is gone: its supervisor was killed", call->name);
-	if (error)
-		finish(call, NULL, error);
+	finish(call, NULL, gone ? gone : error);
 }
 
-static const struct box_link_handlers link_handlers = { .frame = on_frame, .closed = on_closed };
+static const struct box_job_handlers job_handlers = {
+	.output = on_progress,
+	.notice = on_notice,
+	.finished = on_no_reply,
+	.replied = on_reply,
+};
 
 /* Takes over the request. */
 static struct hosted_call *open_call(const char *name, const char *socket_name, json_t *request,
@@ -256,52 +245,23 @@ struct hosted_call *hosted_request(const char *name, const char *method, json_t 
 	return open_call(name, NULL, request, handlers, user, error);
 }
 
-struct answer {
-	json_t *response;
-	GError *error;
-	guint timer;
-};
-
-static void on_answer(void *user, json_t *response, const GError *error)
+static json_t *await(struct hosted_call *call, struct box_answer *answer, guint patience_ms, GError **error)
 {
-	struct answer *answer = user;
-
-	answer->response = json_incref(response);
-	answer->error = error ? g_error_copy(error) : NULL;
-	g_clear_handle_id(&answer->timer, g_source_remove);
-}
-
-static gboolean on_no_answer(void *user)
-{
-	struct answer *answer = user;
-
-	answer->timer = 0;
-	return G_SOURCE_REMOVE;
-}
-
-static json_t *await(struct hosted_call *call, struct answer *answer, guint patience_ms, GError **error)
-{
-	if (!call)
-		return NULL;
-	if (patience_ms)
-		answer->timer = g_timeout_add_full(G_PRIORITY_LOW, patience_ms, on_no_answer, answer, NULL);
-	while (!answer->response && !answer->error && (answer->timer || !patience_ms))
-		g_main_context_iteration(NULL, TRUE);
-	if (answer->error) {
-		g_propagate_error(error, answer->error);
-	} else if (!answer->response) {
+	if (call && !box_answer_wait(answer, patience_ms)) {
 		box_fail(error, BOX_TIMED_OUT, NULL, "the supervisor of the MCP server \"%s\" does not answer",
 			 call->name);
 		hosted_cancel(call);
+	} else if (answer->error) {
+		g_propagate_error(error, answer->error);
 	}
-	return answer->response;
+	return answer->reply;
 }
 
 static json_t *ask_supervisor(const char *name, const char *socket_name, json_t *request, guint patience_ms,
 			      GError **error)
 {
-	static const struct hosted_handlers handlers = { .finished = on_answer };
-	struct answer answer = { 0 };
+	static const struct hosted_handlers handlers = { .finished = box_answer_take };
+	struct box_answer answer = { 0 };
 
 	return await(open_call(name, socket_name, request, &handlers, &answer, error), &answer, patience_ms, error);
 }
@@ -309,8 +269,8 @@ static json_t *ask_supervisor(const char *name, const char *socket_name, json_t 
 json_t *hosted_ask(const char *name, const char *method, json_t *params, double timeout_sec,
 		   void (*progress)(void *user, json_t *params), GError **error)
 {
-	const struct hosted_handlers handlers = { .progress = progress, .finished = on_answer };
-	struct answer answer = { 0 };
+	const struct hosted_handlers handlers = { .progress = progress, .finished = box_answer_take };
+	struct box_answer answer = { 0 };
 	json_auto_t *response =
 		await(hosted_request(name, method, params, timeout_sec, &handlers, &answer, error), &answer, 0, error);
 	const json_t *refusal = json_object_get(response, "error");

@@ -22,6 +22,7 @@ struct box_job {
 	void *user;
 	struct box_link *link; /* NULL once finished */
 	char *tenant, *session, *socket_name;
+	int (*connect)(void *user, GError **error);
 	bool logged, may_start, accepted, paused;
 	bool recorded, restarted;
 	GError *unusable_workspace; /* the spec's */
@@ -92,10 +93,17 @@ static int connect_or_restart(struct box_job *job, GError **error)
 	return start_session(job, error);
 }
 
+static int connect_to_peer(struct box_job *job, GError **error)
+{
+	if (job->connect)
+		return job->connect(job->user, error);
+	return job->may_start ? connect_or_restart(job, error) : box_keeper_connect(job->socket_name, error);
+}
+
 static bool reach_session(struct box_job *job, GError **error)
 {
 	g_autoptr(GError) failure = NULL;
-	int fd = job->may_start ? connect_or_restart(job, &failure) : box_keeper_connect(job->socket_name, &failure);
+	int fd = connect_to_peer(job, &failure);
 
 	job->attempts++;
 	if (fd >= 0)
@@ -169,7 +177,8 @@ struct box_job *box_job_start(const struct box_request *request, const struct bo
 		.may_start = spec != NULL,
 		.recorded = spec && spec->recorded,
 		.unusable_workspace = spec && spec->unusable_workspace ? g_error_copy(spec->unusable_workspace) : NULL,
-		.request = encode_request(request),
+		.connect = request->connect,
+		.request = request->text ? g_strdup(request->text) : encode_request(request),
 		.spawn = request->launch ? box_launch_encode(request->launch, 0) : NULL,
 		.input = g_string_new(NULL),
 	};
@@ -302,6 +311,8 @@ static bool on_frame(void *user, const struct box_frame *frame, const char *payl
 			job->handlers->accepted(job->user);
 	} else if (frame->type == BOX_FRAME_ACK) {
 		take_ack(job, payload);
+	} else if (frame->type == BOX_FRAME_REPLY && job->handlers->replied) {
+		job->handlers->replied(job->user, frame->channel, payload, frame->length);
 	} else if (frame->type == BOX_FRAME_REPLY) {
 		take_reply(job, payload, frame->length);
 	} else if (frame->type == BOX_FRAME_NOTICE) {
@@ -347,45 +358,42 @@ void box_show_notice(void *user G_GNUC_UNUSED, const char *text)
 	fprintf(stderr, "\r%.*s\033[K", size.ws_col ? size.ws_col - 1 : 79, line);
 }
 
-struct answer {
-	json_t *reply;
-	GError *error;
-	guint timer;
-};
-
-static void on_answer(void *user, json_t *reply, const GError *error)
+void box_answer_take(void *answer, json_t *reply, const GError *error)
 {
-	struct answer *answer = user;
-
-	answer->reply = json_incref(reply);
-	answer->error = error ? g_error_copy(error) : NULL;
-	g_clear_handle_id(&answer->timer, g_source_remove);
+	*(struct box_answer *)answer = (struct box_answer){ json_incref(reply), error ? g_error_copy(error) : NULL };
 }
 
-static gboolean on_no_answer(void *user)
+static gboolean on_no_answer(void *timer)
 {
-	struct answer *answer = user;
-
-	answer->timer = 0;
-	box_fail(&answer->error, BOX_FAILED, "it may still be starting", "a session's keeper does not answer");
+	*(guint *)timer = 0;
 	return G_SOURCE_REMOVE;
+}
+
+bool box_answer_wait(const struct box_answer *answer, guint patience_ms)
+{
+	guint timer = 0;
+
+	if (patience_ms)
+		timer = g_timeout_add_full(G_PRIORITY_LOW, patience_ms, on_no_answer, &timer, NULL);
+	while (!answer->reply && !answer->error && (timer || !patience_ms))
+		g_main_context_iteration(NULL, TRUE);
+	g_clear_handle_id(&timer, g_source_remove);
+	return answer->reply || answer->error;
 }
 
 json_t *box_ask(const struct box_request *request, guint patience_ms, GError **error)
 {
-	static const struct box_job_handlers handlers = { .notice = box_show_notice, .finished = on_answer };
-	struct answer answer = { 0 };
+	static const struct box_job_handlers handlers = { .notice = box_show_notice, .finished = box_answer_take };
+	struct box_answer answer = { 0 };
 	struct box_job *job = box_job_start(request, &handlers, &answer, error);
 
 	if (!job)
 		return NULL;
-	if (patience_ms)
-		answer.timer = g_timeout_add_full(G_PRIORITY_LOW, patience_ms, on_no_answer, &answer, NULL);
-	while (!answer.reply && !answer.error)
-		g_main_context_iteration(NULL, TRUE);
-	box_job_free(job);
-	if (answer.error)
+	if (!box_answer_wait(&answer, patience_ms))
+		box_fail(error, BOX_FAILED, "it may still be starting", "a session's keeper does not answer");
+	else if (answer.error)
 		g_propagate_error(error, answer.error);
+	box_job_free(job);
 	return answer.reply;
 }
 

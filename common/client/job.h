@@ -15,6 +15,11 @@ struct box_request {
 	const char *socket_name; /* or this does */
 	const struct box_launch *launch;
 	int (*keeper_main)(void); /* see box_keeper_start_single */
+
+	/* For another program that speaks a keeper's frames at `socket_name`: the whole request, in place of `op`. */
+	const char *text;
+	/* May be NULL. Starts that program unless it is running, and returns a connection. */
+	int (*connect)(void *user, GError **error);
 };
 
 /* They are called from the default main loop, and may free the job. All but `finished` may be NULL. */
@@ -27,6 +32,8 @@ struct box_job_handlers {
 	void (*wants_input)(void *user);
 	/* With the keeper's reply, or else an error. Nothing is called after it. */
 	void (*finished)(void *user, json_t *reply, const GError *error);
+	/* Takes the reply unparsed, and must free the job. `finished` is then called only if no reply comes. */
+	void (*replied)(void *user, guint32 channel, const char *text, size_t length);
 };
 
 struct box_job *box_job_start(const struct box_request *request, const struct box_job_handlers *handlers, void *user,
@@ -48,6 +55,16 @@ void box_job_end(struct box_job *job, int number);
 
 /* A `notice` handler that writes to stderr, if that is a terminal. */
 void box_show_notice(void *user, const char *text);
+
+/* For those who wait for a request's end: its `user`, which starts as zeros, and its `finished`. */
+struct box_answer {
+	json_t *reply;
+	GError *error;
+};
+
+void box_answer_take(void *answer, json_t *reply, const GError *error);
+/* Runs the main loop until one of the two is set. Returns false after `patience_ms`, unless that is 0. */
+bool box_answer_wait(const struct box_answer *answer, guint patience_ms);
 
 /* Makes a request that has no streams, and runs the main loop until the reply, or for `patience_ms` unless 0. */
 json_t *box_ask(const struct box_request *request, guint patience_ms, GError **error);

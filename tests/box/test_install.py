@@ -30,7 +30,8 @@ def prefix():
 def test_each_file_is_in_its_place(prefix):
     public = {path.name for path in (prefix / "bin").iterdir()}
     helpers = {path.name for path in (prefix / "libexec/box").iterdir()}
-    assert public == {path.name for path in PROJECT.glob("box*") if path.is_dir()}
+    assert public == {path.name for path in PROJECT.glob("box*") if path.is_dir()} - {"box-unpack"}
+    assert "box-unpack" in helpers
     assert helpers == {path.name for path in (BUILD / "bin").iterdir()} - public
     pages = {str(path.relative_to(prefix / "share/man")) for path in prefix.glob("share/man/*/*")}
     assert pages == {f"man{path.suffix[1:]}/{path.name}" for path in PROJECT.glob("man/*")}

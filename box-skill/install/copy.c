@@ -94,6 +94,8 @@ static bool copy_directory(struct copy *copy, int directory, const char *path, b
 
 	if (made < 0)
 		return false;
+	if (*path && !(trail->directory.st_mode & S_IXOTH) && fchmod(made, S_IRWXU) < 0)
+		return box_fail_errno(error, "cannot keep %s/%s private", copy->label, path);
 	box_close_fd(&made);
 	for (guint i = 0; i < names->len; i++) {
 		if (is_left_out(names->pdata[i]))

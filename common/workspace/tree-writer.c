@@ -78,7 +78,7 @@ int box_tree_directory(struct box_tree_writer *tree, const char *path, GError **
 	return adopt(tree, fd, 0755) || refuse(path, error) ? g_steal_fd(&fd) : -1;
 }
 
-int box_tree_file(struct box_tree_writer *tree, const char *path, bool executable, GError **error)
+static int make_file(struct box_tree_writer *tree, const char *path, mode_t mode, GError **error)
 {
 	const char *name;
 	BOX_AUTO_FD int parent = open_parent(tree, path, &name, error);
@@ -87,7 +87,12 @@ int box_tree_file(struct box_tree_writer *tree, const char *path, bool executabl
 		return -1;
 	BOX_AUTO_FD int fd = openat(parent, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 
-	return adopt(tree, fd, executable ? 0755 : 0644) || refuse(path, error) ? g_steal_fd(&fd) : -1;
+	return adopt(tree, fd, mode) || refuse(path, error) ? g_steal_fd(&fd) : -1;
+}
+
+int box_tree_file(struct box_tree_writer *tree, const char *path, bool executable, GError **error)
+{
+	return make_file(tree, path, executable ? 0755 : 0644, error);
 }
 
 bool box_tree_write(struct box_tree_writer *tree, int file, const char *path, const void *bytes, size_t length,
@@ -104,10 +109,13 @@ bool box_tree_copy(struct box_tree_writer *tree, const char *path, int from, boo
 	char block[65536];
 	ssize_t got;
 
+	if (fstat(from, &st) < 0)
+		return box_fail_errno(error, "cannot read %s", path);
 	/* The size only refuses early. What is read is counted too, since the file may grow. */
-	if (fstat(from, &st) == 0 && !box_tree_count(&rehearsal, path, 0, st.st_size, error))
+	if (!box_tree_count(&rehearsal, path, 0, st.st_size, error))
 		return false;
-	BOX_AUTO_FD int file = box_tree_file(tree, path, executable, error);
+	mode_t mode = executable ? 0755 : 0644;
+	BOX_AUTO_FD int file = make_file(tree, path, st.st_mode & S_IROTH ? mode : mode & S_IRWXU, error);
 
 	if (file < 0)
 		return false;

@@ -30,7 +30,7 @@ int box_tree_file(struct box_tree_writer *tree, const char *path, bool executabl
 bool box_tree_write(struct box_tree_writer *tree, int file, const char *path, const void *bytes, size_t length,
 		    GError **error);
 
-/* A new file with the content of the open file `from`. */
+/* A new file with the content of the open file `from`. If not everyone may read that, only the owner may read this. */
 bool box_tree_copy(struct box_tree_writer *tree, const char *path, int from, bool executable, GError **error);
 
 /* The target is not looked at. */

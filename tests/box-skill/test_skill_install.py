@@ -47,6 +47,16 @@ def test_a_directory_is_copied_with_plain_modes(box, store):
     assert not list(store.glob(".box/stages/*"))
 
 
+def test_what_others_could_not_read_stays_private(box, store):
+    package = source(box, ONE | {"one/.env": "a\n", "one/keys/key": "b\n"}) / "one"
+    for path, mode in {".env": 0o640, "scripts/run.sh": 0o700, "keys": 0o700}.items():
+        (package / path).chmod(mode)
+    install(box, package)
+    modes = [(store / "one" / path).stat().st_mode & 0o7777 for path in (".env", "scripts/run.sh", "keys")]
+    assert modes == [0o600, 0o700, 0o700]
+    assert box.sh("cd .skills/one; cat .env keys/key", "--skill", "one") == "a\nb\n"
+
+
 @pytest.mark.users("root")
 def test_what_root_installs_is_the_owners(box, store):
     owner = spare_uid()

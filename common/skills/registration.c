@@ -5,6 +5,7 @@
 #include "common/settings/cli.h"
 #include "common/settings/config.h"
 #include "common/settings/layout.h"
+#include "common/skills/langbot-store.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -89,6 +90,8 @@ bool box_registration_write(struct box_tree_writer *store, const char *name, con
 
 bool box_may_edit_skill(const struct box_spec *spec, const char *package)
 {
+	if (box_langbot_store_holds(package))
+		return false;
 	if (box_flags.edit_skills || box_config_bool("edit_skills"))
 		return true;
 	g_autofree char *store = box_skills_path(spec->tenant);

@@ -3,8 +3,10 @@
 #include "common/base/file.h"
 #include "common/base/json.h"
 #include "common/base/rights.h"
+#include "common/base/sync.h"
 #include "common/settings/config.h"
 #include "common/skills/activation.h"
+#include "common/skills/langbot-store.h"
 #include "common/skills/registration.h"
 #include "common/skills/store.h"
 #include "common/spec/protect.h"
@@ -365,7 +367,12 @@ static bool refuse_skill_change(const struct box_spec *spec, const char *real, c
 {
 	const char *rest = box_path_beneath(real, BOX_SKILLS_TARGET);
 	g_autofree char *skill = g_strndup(rest, strcspn(rest, "/"));
+	g_autofree char *target = g_build_filename(BOX_SKILLS_TARGET, skill, NULL);
+	const struct box_mount *mount = box_spec_find_mount(spec, target);
 
+	if (mount && box_langbot_store_holds(mount->source))
+		return box_fail(error, BOX_READ_ONLY, "change the skill in LangBot",
+				"cannot write %s: it is in a revision that LangBot keeps", name);
 	if (!box_json_contains(spec->activated, skill))
 		return box_fail(error, BOX_READ_ONLY, "activate the skill first",
 				"cannot write %s: the skill is not activated", name);
@@ -412,5 +419,9 @@ bool box_workspace_write(struct box_workspace *workspace, const char *name, cons
 		return false;
 	BOX_AUTO_FD int directory = box_make_directories(place.root, parent, 0777, CONFINED);
 
-	return directory < 0 ? fail_to_open(name, error) : box_change_file(directory, leaf, name, &capped, error);
+	if (directory < 0)
+		return fail_to_open(name, error);
+	return box_change_file(directory, leaf, name, &capped, error) &&
+	       (!is_skill_path(real) || box_sync_path_to(directory) ||
+		box_fail_errno(error, "cannot write %s to disk", name));
 }

@@ -97,3 +97,13 @@ def test_a_bad_entry_is_a_problem_and_hides_no_other(box, store):
     assert skills == {"good": "Fine."}
     for name, problem in zip(["alias", "climber", "lost", "torn"], problems, strict=True):
         assert name in problem["error"]
+
+
+def test_the_file_tools_change_no_revision(box, store):
+    package = publish(box, store, "pdf", "Theirs.")
+    box.out("skill", "activate", "-s", "chat", "pdf")
+    write = json.dumps({"path": ".skills/pdf/SKILL.md", "content": "x"})
+    for command in [("call", "write", "--edit-skills"), ("fs", "write", ".skills/pdf/SKILL.md")]:
+        result = box.json(*command, "-s", "chat", stdin=write)
+        assert result["code"] == "read_only" and "in LangBot" in result["hint"]
+    assert (package / "SKILL.md").read_text() == document("pdf", "Theirs.")

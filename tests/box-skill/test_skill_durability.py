@@ -105,3 +105,14 @@ def test_a_disk_that_fails_is_reported_and_keeps_the_old_skill(box):
     assert "to disk" in box.json("skill", "update", wrapper=failing, status=1)["skills"][0]["error"]
     assert installed(box) == ["one"] and not (box.data / "skills/one/more.txt").exists()
     box.out("skill", "verify")
+
+
+def test_a_model_s_change_to_a_skill(box):
+    write_source(box)
+    box.out("call", "register_skill", stdin='{"path": "one"}')
+    box.out("call", "activate", stdin='{"skill_name": "one"}')
+    package = box.data / "skills/one"
+    for tool, data in [("write", {"content": "x"}), ("edit", {"old_string": "x", "new_string": "y"})]:
+        events = trace(box, "call", tool, stdin=data | {"path": ".skills/one/a/b/c"})
+        arrival = last_move(events, str(package / "a/b/c"))
+        assert {str(package / path) for path in ("", "a", "a/b")} <= synced(events[arrival:])

@@ -155,6 +155,7 @@ struct relay *relay_new(const struct session *session, const char *process, void
 		.wants_input = on_wants_input,
 		.finished = on_finished,
 	};
+	g_autoptr(BoxSpec) spec = box_spec_from_json(session->keeper);
 	struct relay *relay = g_new(struct relay, 1);
 
 	*relay = (struct relay){
@@ -162,7 +163,7 @@ struct relay *relay_new(const struct session *session, const char *process, void
 		.user = user,
 		.lines = { .message = on_message, .noise = on_noise, .user = relay },
 		.noise = g_string_new(NULL),
-		.tap = box_mcp_tap_new(session->tenant, session->id, process),
+		.tap = box_mcp_tap_new(spec, process),
 	};
 	relay->job =
 		session_ask(session, "attach", json_pack("{ss}", "process", process), NULL, &handlers, relay, error);

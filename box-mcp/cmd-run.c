@@ -187,7 +187,7 @@ static int relay_server(const struct box_spec *spec, const struct box_launch *la
 
 	run.lines = (struct box_rpc_lines){ .message = on_message, .noise = on_noise, .refused = on_refused };
 	box_audit_set_scope(spec);
-	run.tap = box_mcp_tap_new(spec->tenant, spec->session, name);
+	run.tap = box_mcp_tap_new(spec, name);
 	json_auto_t *reply = box_relay_run(&request, &relay, error);
 
 	g_clear_pointer(&run.tap, box_mcp_tap_free);

@@ -54,6 +54,7 @@ static void log_call(struct client *client, const char *outcome, const char *cod
 
 	if (code)
 		json_object_set_new(fields, "code", json_string(code));
+	json_object_update_new(fields, life_rights());
 	box_audit(&spec, "mcp", fields);
 	g_autofree char *failure = box_audit_take_failure();
 

@@ -4,8 +4,10 @@
 #include "box-mcp/mask.h"
 #include "box-mcp/rpc.h"
 #include "box-mcp/server.h"
+#include "common/audit/audit.h"
 #include "common/base/json.h"
 #include "common/client/job.h"
+#include "common/client/session-record.h"
 
 #include <signal.h>
 #include <unistd.h>
@@ -23,6 +25,7 @@ enum {
 };
 
 static struct {
+	struct box_spec *spec;
 	struct box_job *job;
 	gint64 memory_mb;
 	char *hidden_paths; /* a likely cause of a failed start */
@@ -256,6 +259,8 @@ static bool launch_job(GError **error)
 	host.session = g_strdup(spec->session);
 	life.job = box_job_start(&(struct box_request){ .op = "run", .spec = spec, .launch = &launch }, &handlers, NULL,
 				 error);
+	box_spec_free(life.spec);
+	life.spec = g_steal_pointer(&spec);
 	return life.job != NULL;
 }
 
@@ -297,6 +302,19 @@ bool life_demand(GError **error)
 	return true;
 }
 
+/* A shared session has the rights of whoever started it, which its record holds. */
+json_t *life_rights(void)
+{
+	json_auto_t *record = NULL;
+
+	if (!host.session)
+		return life.spec ? box_audit_rights(life.spec) : NULL;
+	box_record_load(life.spec, &record, NULL);
+	g_autoptr(BoxSpec) shared = record ? box_spec_from_json(record) : NULL;
+
+	return shared ? box_audit_rights(shared) : NULL;
+}
+
 void life_note_success(void)
 {
 	life.failures = 0;
@@ -329,4 +347,5 @@ void life_clear(void)
 	g_clear_pointer(&life.verdict, g_free);
 	g_clear_pointer(&life.hidden_paths, g_free);
 	g_clear_error(&life.last_failure);
+	g_clear_pointer(&life.spec, box_spec_free);
 }

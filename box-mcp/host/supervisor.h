@@ -37,6 +37,8 @@ void life_stop(const char *reason);
 void life_handshake_done(const char *version);
 void life_handshake_failed(const char *reason);
 void life_note_success(void);
+/* Those of the sandbox that the server last ran in, for the audit log; NULL if they are not known. */
+json_t *life_rights(void);
 /* An error that reads "the MCP server NAME ...", with its last lines of stderr. */
 GError *life_error(enum box_error code, const char *hint, const char *format, ...) G_GNUC_PRINTF(3, 4);
 

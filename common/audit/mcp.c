@@ -27,6 +27,7 @@ struct call {
 
 struct box_mcp_tap {
 	char *tenant, *session, *server;
+	json_t *rights;
 	struct reader requests, responses;
 	GQueue waiting;
 };
@@ -185,11 +186,12 @@ static void finish(struct box_mcp_tap *tap, GList *link, const char *outcome)
 		return;
 	g_autofree struct call *call = link->data;
 	json_auto_t *request = call->request;
+	json_t *fields = box_mcp_call_fields(tap->server, box_json_string(request, "method"),
+					     box_json_string(request, "name"), call->started, outcome);
 
 	g_queue_delete_link(&tap->waiting, link);
-	box_audit_in(tap->tenant, tap->session, "mcp",
-		     box_mcp_call_fields(tap->server, box_json_string(request, "method"),
-					 box_json_string(request, "name"), call->started, outcome));
+	json_object_update(fields, tap->rights);
+	box_audit_in(tap->tenant, tap->session, "mcp", fields);
 }
 
 static int compare_id(const void *call, const void *id)
@@ -226,14 +228,15 @@ static void on_response(void *tap, json_t *message)
 		finish(tap, find_call(tap, json_object_get(message, "id")), outcome);
 }
 
-struct box_mcp_tap *box_mcp_tap_new(const char *tenant, const char *session, const char *server)
+struct box_mcp_tap *box_mcp_tap_new(const struct box_spec *spec, const char *server)
 {
 	if (!box_config_bool("log.enabled"))
 		return NULL;
 	struct box_mcp_tap *tap = g_new0(struct box_mcp_tap, 1);
 
-	tap->tenant = g_strdup(tenant);
-	tap->session = g_strdup(session);
+	tap->tenant = g_strdup(spec->tenant);
+	tap->session = g_strdup(spec->session);
+	tap->rights = box_audit_rights(spec);
 	tap->server = g_strdup(server);
 	tap->requests = (struct reader){ .found = on_request, .user = tap };
 	tap->responses = (struct reader){ .found = on_response, .user = tap };
@@ -263,5 +266,6 @@ void box_mcp_tap_free(struct box_mcp_tap *tap)
 	g_free(tap->tenant);
 	g_free(tap->session);
 	g_free(tap->server);
+	json_decref(tap->rights);
 	g_free(tap);
 }

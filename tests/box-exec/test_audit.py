@@ -7,6 +7,7 @@ import json
 import os
 import signal
 import stat
+from pathlib import Path
 
 import pytest
 
@@ -381,6 +382,19 @@ def test_hosted_and_served_calls_are_logged_once(box):
     assert paths(box, "--kind", "file") == ["a"] and SECRET not in log_file(box).read_text()
 
 
+def test_a_hosted_call_has_the_rights_of_its_server_s_sandbox(box):
+    project = box.mkdir(box.root / "project")
+    box.write(project / "mcp_server.py", Path(mcp_server.__file__).read_text())
+    box.sh("true", "-s", "agent", "-w", project, "--profile", "offline_readonly")
+    for name, flags in {"own": ("-w", project), "shares": ("-s", "agent")}.items():
+        box.out("mcp", "add", name, *flags, "--", "python3", "-S", "/workspace/mcp_server.py")
+        box.out("mcp", "call", name, "echo")
+    assert rows(box, "mcp", "server", "workspace", "writable", "network") == [
+        ("own", str(project), True, "on"),
+        ("shares", str(project), False, "off"),
+    ]
+
+
 @pytest.mark.parametrize("flags", [(), ("--no-log",)])
 def test_only_the_operator_turns_off_langbots_log(box, flags):
     server = Server(box, *flags)
@@ -398,7 +412,9 @@ def test_only_the_operator_turns_off_langbots_log(box, flags):
         relay.send(HELLO)
         relay.recv()
     seen = [(each["kind"], each["outcome"], each.get("name"), each["tenant"]) for each in records(box)]
+    rights = [(each["workspace"], each["writable"], each["network"]) for each in records(box) if "name" not in each]
     server.stop()
+    assert rights == ([] if flags else [(workspace, True, "off") for workspace in (None, "/etc", None, None)])
     expected = [("command", "ok", None), ("command", "refused", None), ("skill", "ok", "demo"), ("skill", "ok", "demo")]
     expected += [("command", "started", None), ("mcp", "ok", None)]
     assert seen == ([] if flags else [(*row, namespace()) for row in expected])

@@ -86,7 +86,7 @@ $(BIN)/box: $(call static_objects,box/*.c common/base/program.c) | $(BIN)
 	$(link_static)
 
 $(BIN)/box-exec: $(call objects,$(addprefix box-exec/,*.c cli/*.c keeper/*.c confine/*.c limits/*.c limits/disk/*.c \
-		backends/*.c backends/*/backend.c backends/nsjail/config.c backends/provider/message.c)) $(COMMON) | $(BIN)
+		backends/*.c backends/*/backend.c backends/native/*.c backends/nsjail/*.c backends/provider/message.c)) $(COMMON) | $(BIN)
 	$(link)
 
 # A provider's backend.c is its row in box-exec, and the rest of its folder is its helper program.

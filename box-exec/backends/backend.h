@@ -5,29 +5,8 @@
 #pragma once
 
 #include "box-exec/limits/limits.h"
-#include "common/spec/abilities.h"
+#include "box-exec/sandbox.h"
 #include "common/spec/launch.h"
-#include "common/spec/spec.h"
-
-struct sandbox {
-	/* Set before start. */
-	const struct backend *backend;
-	const struct box_abilities *abilities;
-	struct box_spec *spec;
-	char *id;           /* letters and digits, never used again */
-	char *scratch_path; /* an empty, private directory on disk, which is removed after stop */
-	int scratch;
-	/* May be NULL. Shows a line of progress, unless that is NULL. Returns false if nobody waits any more. */
-	bool (*report)(const char *notice);
-	json_t *passed_over; /* {"backend", "error", "hint"} for each that "local" tried in vain; may be NULL */
-
-	/* Set by start. */
-	int stream;               /* a stream socket */
-	pid_t pid;                /* the process on this machine that holds the other end; else 0 */
-	pid_t init_behind_helper; /* box-init, if `pid` is a helper that has found it on this machine; else 0 */
-	struct limits *limits;    /* NULL where the keeper imposes none */
-	void *state;              /* the backend's own */
-};
 
 struct backend {
 	const char *name;   /* that of its row in box_backends */

@@ -77,6 +77,8 @@ static bool try_backend(struct sandbox *sandbox, const struct box_abilities *bac
 		sandbox_stop(sandbox);
 		return false;
 	}
+	if (!sandbox->backend->helper)
+		sandbox->init = sandbox->pid;
 	g_free(sandbox->spec->backend);
 	sandbox->spec->backend = g_strdup(backend->name);
 	return true;

@@ -1,4 +1,5 @@
-/* Protected paths in a native or nsjail sandbox. Declared in box-exec/confine/namespaces.h. */
+#include "box-exec/confine/guards.h"
+
 #include "box-exec/confine/detached-mount.h"
 #include "box-exec/confine/namespaces.h"
 #include "common/base/file.h"
@@ -88,7 +89,7 @@ static bool attach(const struct sandbox *sandbox G_GNUC_UNUSED, int root, void *
 	return true;
 }
 
-bool namespaces_mend_guards(const struct sandbox *sandbox, GError **error)
+bool guards_refresh(const struct sandbox *sandbox, GError **error)
 {
 	static const struct visit visit = { examine_sources, attach };
 	g_autoptr(GPtrArray) guards = box_protect_plan(sandbox->spec, true, error);

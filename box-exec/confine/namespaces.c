@@ -1,8 +1,8 @@
 #include "box-exec/confine/namespaces.h"
 
 #include "box-exec/confine/child-error.h"
-#include "box-exec/confine/detached-mount.h"
-#include "box-exec/confine/enter.h"
+#include "box-exec/confine/landlock.h"
+#include "box-exec/limits/limits.h"
 #include "common/base/file.h"
 
 #include <errno.h>
@@ -60,7 +60,7 @@ static void pin_mount_namespace(pid_t init)
 bool namespaces_finish(struct sandbox *sandbox, GError **error)
 {
 	pin_mount_namespace(sandbox->pid);
-	return limits_watch(sandbox->limits, sandbox->pid, error) && namespaces_mend_skills(sandbox, error);
+	return limits_watch(sandbox->limits, sandbox->pid, error);
 }
 
 void namespaces_free(struct sandbox *sandbox)
@@ -128,45 +128,11 @@ bool namespaces_visit(const struct sandbox *sandbox, const struct visit *visit, 
 	return silent;
 }
 
-struct addition {
-	const struct box_mount *mount;
-	int tree;
-};
-
-static bool open_addition(const struct sandbox *sandbox, void *user, GError **error)
-{
-	struct addition *addition = user;
-
-	addition->tree = mount_tree_open_mount(addition->mount, namespaces_identity(sandbox), error);
-	return addition->tree >= 0;
-}
-
-static bool attach_addition(const struct sandbox *sandbox G_GNUC_UNUSED, int root, void *user, GError **error)
-{
-	const struct addition *addition = user;
-
-	return mount_tree_attach(addition->tree, root, addition->mount, error);
-}
-
-bool namespaces_add_mount(struct sandbox *sandbox, const struct box_mount *mount, GError **error)
-{
-	static const struct visit visit = { open_addition, attach_addition };
-
-	if (box_spec_skill_path(sandbox->spec, mount->target))
-		return namespaces_add_skill(sandbox, mount, error);
-	return namespaces_visit(sandbox, &visit, &(struct addition){ mount, -1 }, error);
-}
-
-bool namespaces_prepare(struct sandbox *sandbox, struct box_launch *launch G_GNUC_UNUSED, GError **error)
-{
-	return namespaces_mend_guards(sandbox, error) && namespaces_mend_skills(sandbox, error);
-}
-
 void namespaces_describe(const struct sandbox *sandbox, json_t *description)
 {
 	json_object_set_new(description, "isolated", json_true());
 	limits_describe(sandbox->limits, description);
-	if (sandbox->spec->network && !enter_can_scope_sockets())
+	if (sandbox->spec->network && !landlock_can_scope_sockets())
 		json_array_append_new(
 			json_object_get(description, "warnings"),
 			json_pack("{ss ss}", "problem",

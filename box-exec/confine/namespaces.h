@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "box-exec/backends/backend.h"
 #include "box-exec/confine/identity.h"
+#include "box-exec/sandbox.h"
 
 struct namespaces {
 	struct identity identity;
@@ -19,7 +19,7 @@ bool namespaces_begin(struct sandbox *sandbox, GError **error);
 /* Called once `pid` is known, before the first visit. */
 bool namespaces_hold(struct sandbox *sandbox, GError **error);
 
-/* Called once the file system is whole: starts watching the limits, and mounts the skills. */
+/* Called once the file system is whole: starts watching the limits. */
 bool namespaces_finish(struct sandbox *sandbox, GError **error);
 
 /* Frees `state` and `limits`. The sandbox's processes have ended. */
@@ -28,8 +28,6 @@ void namespaces_free(struct sandbox *sandbox);
 const struct identity *namespaces_identity(const struct sandbox *sandbox);
 
 /* For a backend's table. */
-bool namespaces_add_mount(struct sandbox *sandbox, const struct box_mount *mount, GError **error);
-bool namespaces_prepare(struct sandbox *sandbox, struct box_launch *launch, GError **error);
 void namespaces_describe(const struct sandbox *sandbox, json_t *description);
 
 /* A change to a running sandbox's mounts. Both steps run in one short-lived child of the keeper. */
@@ -41,15 +39,3 @@ struct visit {
 };
 
 bool namespaces_visit(const struct sandbox *sandbox, const struct visit *visit, void *user, GError **error);
-
-/*
- * Makes each of the spec's skill mounts show what is at its source now, and nothing if that has gone. When they all
- * do, it costs a few system calls for each.
- */
-bool namespaces_mend_skills(const struct sandbox *sandbox, GError **error);
-
-/* Mounts one skill, in place of whatever is at its target. */
-bool namespaces_add_skill(const struct sandbox *sandbox, const struct box_mount *mount, GError **error);
-
-/* Mounts each guard (common/spec/protect.h) that is missing: one that is new, or whose file the host has replaced. */
-bool namespaces_mend_guards(const struct sandbox *sandbox, GError **error);

@@ -71,7 +71,7 @@ static void plan_mounts(struct rootfs *rootfs, const struct sandbox *sandbox)
 	for (guint i = 0; i < spec->mounts->len; i++) {
 		const struct box_mount *mount = spec->mounts->pdata[i];
 
-		/* namespaces_mend_skills mounts these, once the sandbox is up. */
+		/* skill_mounts_refresh mounts these, once the sandbox is up. */
 		if (!box_spec_skill_path(spec, mount->target))
 			plan_mount(rootfs, mount->source, mount->target, mount->writable, false);
 	}

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "box-exec/backends/backend.h"
 #include "box-exec/confine/identity.h"
+#include "box-exec/sandbox.h"
 
 typedef struct rootfs Rootfs;
 

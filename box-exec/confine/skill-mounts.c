@@ -1,7 +1,5 @@
-/*
- * Skills in a namespace sandbox. Their mount points are on the shelf, a read-only tmpfs at .skills in the workspace, so
- * the host gets one empty directory however many there are. Removing that directory from outside detaches them all.
- */
+#include "box-exec/confine/skill-mounts.h"
+
 #include "box-exec/confine/detached-mount.h"
 #include "box-exec/confine/namespaces.h"
 #include "common/base/file.h"
@@ -170,7 +168,7 @@ static bool mount_batch(const struct sandbox *sandbox, struct batch *batch, GErr
 	return make_mount_point(sandbox, error) && namespaces_visit(sandbox, &visit, batch, error);
 }
 
-bool namespaces_add_skill(const struct sandbox *sandbox, const struct box_mount *mount, GError **error)
+bool skill_mounts_add(const struct sandbox *sandbox, const struct box_mount *mount, GError **error)
 {
 	return mount_batch(sandbox, &(struct batch){ .mounts = { mount }, .count = 1 }, error);
 }
@@ -186,7 +184,7 @@ static void collect_stale(const struct sandbox *sandbox, const GPtrArray *skills
 			batch->mounts[batch->count++] = skills->pdata[i];
 }
 
-bool namespaces_mend_skills(const struct sandbox *sandbox, GError **error)
+bool skill_mounts_refresh(const struct sandbox *sandbox, GError **error)
 {
 	g_autoptr(GPtrArray) skills = box_spec_skill_mounts(sandbox->spec);
 

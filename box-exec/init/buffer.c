@@ -1,5 +1,4 @@
-/* Memory that a large transfer needs for a while. */
-#include "box-exec/init/init.h"
+#include "box-exec/init/buffer.h"
 
 #include <stdlib.h>
 #include <unistd.h>

@@ -1,5 +1,9 @@
-/* The life of commands: what the keeper asks of them, and their ends. */
-#include "box-exec/init/init.h"
+#include "box-exec/init/command.h"
+
+#include "box-exec/init/hits.h"
+#include "box-exec/init/relay.h"
+#include "box-exec/init/spawn.h"
+#include "box-exec/init/stream.h"
 #include "box-exec/tag.h"
 
 #include <errno.h>

@@ -1,5 +1,5 @@
-/* In a container no listener can be handed to the proxy, so box-init joins the loopback to the proxy's Unix socket. */
-#include "box-exec/init/init.h"
+#include "box-exec/init/forward.h"
+
 #include "box-exec/network/contract.h"
 #include "box-exec/network/tunnel.h"
 

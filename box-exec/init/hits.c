@@ -1,5 +1,6 @@
-/* In a container only box-init can see the cgroup, so it counts the limits' hits in the keeper's place. */
-#include "box-exec/init/init.h"
+#include "box-exec/init/hits.h"
+
+#include "box-exec/init/stream.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

@@ -1,5 +1,10 @@
+/* box-init: the first process of a sandbox. It starts commands, relays their streams and reaps them. */
+#include "box-exec/init/command.h"
 #include "box-exec/init/confine.h"
-#include "box-exec/init/init.h"
+#include "box-exec/init/forward.h"
+#include "box-exec/init/hits.h"
+#include "box-exec/init/relay.h"
+#include "box-exec/init/stream.h"
 #include "box-exec/init/witness.h"
 #include "box-exec/tag.h"
 
@@ -48,7 +53,7 @@ static size_t count_commands(void)
 static void release_memory(void)
 {
 	stream_release_memory();
-	relay_release_memory();
+	relay_release_memory(commands);
 #ifdef __GLIBC__
 	malloc_trim(0);
 #endif

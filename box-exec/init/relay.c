@@ -1,5 +1,6 @@
-/* A command's three streams, each with flow control of its own. */
-#include "box-exec/init/init.h"
+#include "box-exec/init/relay.h"
+
+#include "box-exec/init/stream.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -99,7 +100,7 @@ static bool may_read(const struct command *command, const struct output *output)
 /* Whole pages, of any size. */
 static _Alignas(65536) char chunk[BOX_MAX_CHUNK];
 
-void relay_release_memory(void)
+void relay_release_memory(struct command *commands)
 {
 	madvise(chunk, sizeof(chunk), MADV_DONTNEED);
 	for (struct command *command = commands; command; command = command->next) {

@@ -1,5 +1,5 @@
-/* Starting one command, on pipes or a pty. */
-#include "box-exec/init/init.h"
+#include "box-exec/init/spawn.h"
+
 #include "box-exec/tag.h"
 
 #include <errno.h>

@@ -1,5 +1,6 @@
-/* Frames to and from the keeper, on descriptors 1 and 0. With no signal handler, no call is ever interrupted. */
-#include "box-exec/init/init.h"
+#include "box-exec/init/stream.h"
+
+#include "box-exec/init/buffer.h"
 
 #include <sys/uio.h>
 #include <unistd.h>

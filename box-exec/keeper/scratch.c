@@ -1,5 +1,6 @@
 #include "box-exec/keeper/scratch.h"
 
+#include "box-exec/limits/record.h"
 #include "common/base/file.h"
 
 #include <errno.h>
@@ -37,7 +38,7 @@ static bool remove_unlocked(int parent)
 	for (guint i = 0; names && i < names->len; i++) {
 		BOX_AUTO_FD int leftover = open_locked(parent, names->pdata[i]);
 
-		if (leftover >= 0 && limits_remove_leftovers(leftover))
+		if (leftover >= 0 && record_remove_cgroups(leftover))
 			box_remove_tree(parent, names->pdata[i]);
 		found |= leftover >= 0;
 	}

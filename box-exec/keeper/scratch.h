@@ -1,7 +1,7 @@
 /* Each sandbox's directory on disk. Its keeper holds a lock on it, so one that is not locked is a leftover. */
 #pragma once
 
-#include "box-exec/backends/backend.h"
+#include "box-exec/sandbox.h"
 
 /* Sets the sandbox's id, scratch and scratch_path. */
 bool scratch_create(struct sandbox *sandbox, GError **error);

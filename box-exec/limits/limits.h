@@ -4,19 +4,15 @@
  */
 #pragma once
 
+#include "box-exec/limits/hits.h"
 #include "common/spec/spec.h"
 
 #include <sys/types.h>
 
 struct limits;
 
-/* How often each limit has been hit since the sandbox started. */
-struct limit_hits {
-	guint64 memory, pids;
-};
-
 /*
- * Chooses the cgroups, named after `id`, notes them in the directory `record` for limits_remove_leftovers, and makes
+ * Chooses the cgroups, named after `id`, notes them in the directory `record` for record_remove_cgroups, and makes
  * the one of v2. Those of v1 can wait until there is a process. Having no writable cgroup is not an error.
  */
 struct limits *limits_new(const struct box_spec *spec, const char *id, int record, GError **error);
@@ -50,6 +46,3 @@ void limits_describe(const struct limits *limits, json_t *description);
 
 /* Removes the cgroups. The sandbox's processes have ended. */
 void limits_free(struct limits *limits);
-
-/* Removes the cgroups that a killed keeper noted in `record`. Returns false if one is still in use. */
-bool limits_remove_leftovers(int record);

@@ -1,7 +1,6 @@
 #include "box-exec/limits/record.h"
 
 #include "box-exec/limits/cgroup.h"
-#include "box-exec/limits/limits.h"
 #include "common/base/file.h"
 #include "common/base/json.h"
 
@@ -27,7 +26,7 @@ bool record_write(int record, json_t *paths, GError **error)
 	return true;
 }
 
-bool limits_remove_leftovers(int record)
+bool record_remove_cgroups(int record)
 {
 	g_autoptr(GString) text = box_read_at(record, RECORD_NAME, RECORD_LIMIT);
 

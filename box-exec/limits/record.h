@@ -1,7 +1,10 @@
-/* The note of a sandbox's cgroups, from which limits_remove_leftovers cleans up after a killed keeper. */
+/* The note of a sandbox's cgroups, from which record_remove_cgroups cleans up after a killed keeper. */
 #pragma once
 
 #include "common/base/error.h"
 
 /* `paths` is an array of strings. */
 bool record_write(int record, json_t *paths, GError **error);
+
+/* Removes the cgroups that a killed keeper noted in `record`. Returns false if one is still in use. */
+bool record_remove_cgroups(int record);

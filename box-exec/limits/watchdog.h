@@ -1,7 +1,10 @@
 /* What the keeper does in place of a memory or a pids cgroup: it samples the sandbox's own /proc. */
 #pragma once
 
-#include "box-exec/limits/limits.h"
+#include "box-exec/limits/hits.h"
+#include "common/base/error.h"
+
+#include <sys/types.h>
 
 struct watchdog;
 

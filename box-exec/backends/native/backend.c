@@ -1,10 +1,13 @@
 /* The native backend: the keeper's side of a sandbox made of Linux namespaces. */
+#include "box-exec/backends/backend.h"
+#include "box-exec/backends/native/enter.h"
 #include "box-exec/confine/child-error.h"
 #include "box-exec/confine/diagnose.h"
-#include "box-exec/confine/enter.h"
 #include "box-exec/confine/fd-passing.h"
+#include "box-exec/confine/live-mounts.h"
 #include "box-exec/confine/namespaces.h"
 #include "box-exec/confine/proxy-listener.h"
+#include "box-exec/confine/skill-mounts.h"
 #include "common/base/file.h"
 
 #include <errno.h>
@@ -94,7 +97,8 @@ static bool native_start(struct sandbox *sandbox, GError **error)
 
 	if (!rootfs || !launch(sandbox, rootfs, error))
 		return diagnose(error);
-	return namespaces_hold(sandbox, error) && namespaces_finish(sandbox, error);
+	return namespaces_hold(sandbox, error) && namespaces_finish(sandbox, error) &&
+	       skill_mounts_refresh(sandbox, error);
 }
 
 /* The end of PID 1 ends every process in its namespace, and it cannot be reaped before they are gone. */
@@ -111,9 +115,9 @@ static void native_stop(struct sandbox *sandbox)
 const struct backend native_backend = {
 	.name = "native",
 	.start = native_start,
-	.add_mount = namespaces_add_mount,
+	.add_mount = live_mounts_add,
 	.listen_for_proxy = listener_in_namespace,
-	.prepare = namespaces_prepare,
+	.prepare = live_mounts_refresh,
 	.describe = namespaces_describe,
 	.stop = native_stop,
 };

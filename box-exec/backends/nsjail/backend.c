@@ -2,12 +2,15 @@
  * The nsjail backend. nsjail makes the namespaces and the view of the host, and starts box-init. Before any command
  * runs, the keeper adds the limits and the rest of the file system with the code that native uses.
  */
+#include "box-exec/backends/backend.h"
 #include "box-exec/backends/nsjail/config.h"
 #include "box-exec/confine/detached-mount.h"
 #include "box-exec/confine/diagnose.h"
-#include "box-exec/confine/enter.h"
+#include "box-exec/confine/landlock.h"
+#include "box-exec/confine/live-mounts.h"
 #include "box-exec/confine/namespaces.h"
 #include "box-exec/confine/proxy-listener.h"
+#include "box-exec/confine/skill-mounts.h"
 #include "common/base/file.h"
 #include "common/spec/frame.h"
 
@@ -42,7 +45,7 @@ static void prepare_supervisor(void *user)
 	if (setsid() < 0 || sigprocmask(SIG_SETMASK, &none, NULL) < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||
 	    prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) < 0)
 		box_fail_errno(&failure, "cannot give nsjail a session of its own");
-	else if (!spec->network || enter_scope_sockets(&failure))
+	else if (!spec->network || landlock_scope_sockets(&failure))
 		return;
 	box_write_all(STDERR_FILENO, failure->message, strlen(failure->message));
 	_exit(EXIT_FAILURE);
@@ -188,7 +191,8 @@ static bool launch(struct sandbox *sandbox, const char *program, GError **error)
 	if (!sandbox->pid)
 		return true;
 	return namespaces_hold(sandbox, error) && namespaces_visit(sandbox, &visit, rootfs, error) &&
-	       limits_impose(sandbox->limits, sandbox->pid, error) && namespaces_finish(sandbox, error);
+	       limits_impose(sandbox->limits, sandbox->pid, error) && namespaces_finish(sandbox, error) &&
+	       skill_mounts_refresh(sandbox, error);
 }
 
 static bool nsjail_start(struct sandbox *sandbox, GError **error)
@@ -227,9 +231,9 @@ static void nsjail_stop(struct sandbox *sandbox)
 const struct backend nsjail_backend = {
 	.name = "nsjail",
 	.start = nsjail_start,
-	.add_mount = namespaces_add_mount,
+	.add_mount = live_mounts_add,
 	.listen_for_proxy = listener_in_namespace,
-	.prepare = namespaces_prepare,
+	.prepare = live_mounts_refresh,
 	.describe = namespaces_describe,
 	.stop = nsjail_stop,
 };

@@ -77,7 +77,7 @@ static bool ask(struct sandbox *sandbox, json_t *request, GError **error)
 		return box_error_from_json(reply, error);
 	json_decref(helper->description);
 	helper->description = json_incref(json_object_get(reply, "description"));
-	sandbox->init_behind_helper = (pid_t)box_json_int(reply, "init");
+	sandbox->init = (pid_t)box_json_int(reply, "init");
 	return true;
 }
 

@@ -23,7 +23,7 @@ struct provider {
 	char *scratch_path;    /* an empty, private directory, which the keeper removes after the helper's exit */
 	/* What backend.h's `describe` gives: its members are there, for start and add_mount to fill in. */
 	json_t *description;
-	pid_t init; /* start may set it: backend.h's `init_behind_helper` */
+	pid_t init; /* start may set it: sandbox.h's `init` */
 };
 
 /* Set before `start` is called. */

@@ -182,7 +182,7 @@ void disk_reserve_set_busy(struct disk_reserve *reserve, bool busy)
 
 struct disk_reserve *disk_reserve_new(const struct sandbox *sandbox, void (*stopped)(guint64 tag, const char *why))
 {
-	pid_t init = sandbox->backend->helper ? sandbox->init_behind_helper : sandbox->pid;
+	pid_t init = sandbox->init;
 
 	if (!init || !sandbox->spec->disk_reserve_mb)
 		return NULL;

@@ -360,7 +360,7 @@ json_t *disk_watch_usage(const struct disk_watch *watch)
 struct disk_watch *disk_watch_new(const struct sandbox *sandbox, const struct disk_handlers *handlers)
 {
 	struct disk_watch *watch = g_new0(struct disk_watch, 1);
-	pid_t init = sandbox->backend->helper ? sandbox->init_behind_helper : sandbox->pid;
+	pid_t init = sandbox->init;
 
 	watch->handlers = handlers;
 	watch->trees = box_capped_trees(sandbox->spec, sandbox->scratch_path);

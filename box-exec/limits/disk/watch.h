@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "box-exec/backends/backend.h"
+#include "box-exec/sandbox.h"
 
 struct disk_watch;
 

@@ -1,13 +1,14 @@
-#include "box-exec/confine/enter.h"
+#include "box-exec/backends/native/enter.h"
 
 #include "box-exec/confine/fd-passing.h"
+#include "box-exec/confine/landlock.h"
 #include "box-exec/confine/view.h"
+#include "box-exec/limits/limits.h"
 #include "common/base/file.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/close_range.h>
-#include <linux/landlock.h>
 #include <net/if.h>
 #include <sched.h>
 #include <signal.h>
@@ -16,33 +17,6 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-
-/* Landlock's scopes came with Linux 6.12, later than the headers that box must build with. */
-#define FIRST_ABI_WITH_SCOPES 6
-#define SCOPE_ABSTRACT_UNIX_SOCKET 1
-
-struct scoped_ruleset {
-	uint64_t handled_access_fs, handled_access_net, scoped;
-};
-
-bool enter_can_scope_sockets(void)
-{
-	return syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION) >= FIRST_ABI_WITH_SCOPES;
-}
-
-/* Abstract sockets, such as X11's, belong to the network namespace and not to the file system. */
-bool enter_scope_sockets(GError **error)
-{
-	struct scoped_ruleset rules = { .scoped = SCOPE_ABSTRACT_UNIX_SOCKET };
-
-	if (!enter_can_scope_sockets())
-		return true;
-	BOX_AUTO_FD int ruleset = (int)syscall(SYS_landlock_create_ruleset, &rules, sizeof(rules), 0);
-
-	if (ruleset < 0 || syscall(SYS_landlock_restrict_self, ruleset, 0) < 0)
-		return box_fail_errno(error, "cannot shut out the host's abstract sockets");
-	return true;
-}
 
 static bool leave_network(GError **error)
 {
@@ -114,7 +88,7 @@ bool enter_sandbox(const struct sandbox *sandbox, const struct identity *identit
 		return false;
 	int init = rootfs_enter(rootfs, stream, error);
 
-	if (init < 0 || (network && !enter_scope_sockets(error)) || !empty_bounding_set(error) ||
+	if (init < 0 || (network && !landlock_scope_sockets(error)) || !empty_bounding_set(error) ||
 	    !keep_only_stream(stream, error))
 		return false;
 	syscall(SYS_execveat, init, "", arguments, environment, AT_EMPTY_PATH);

@@ -9,9 +9,3 @@
  */
 bool enter_sandbox(const struct sandbox *sandbox, const struct identity *identity, struct rootfs *rootfs, int stream,
 		   GError **error);
-
-/* Whether this kernel can keep the host's abstract sockets from a sandbox that shares its network. */
-bool enter_can_scope_sockets(void);
-
-/* Does so for this process and its descendants, if the kernel can. It needs CAP_SYS_ADMIN or no_new_privs. */
-bool enter_scope_sockets(GError **error);

@@ -1,0 +1,40 @@
+#include "box-exec/confine/live-mounts.h"
+
+#include "box-exec/confine/detached-mount.h"
+#include "box-exec/confine/guards.h"
+#include "box-exec/confine/namespaces.h"
+#include "box-exec/confine/skill-mounts.h"
+
+struct addition {
+	const struct box_mount *mount;
+	int tree;
+};
+
+static bool open_addition(const struct sandbox *sandbox, void *user, GError **error)
+{
+	struct addition *addition = user;
+
+	addition->tree = mount_tree_open_mount(addition->mount, namespaces_identity(sandbox), error);
+	return addition->tree >= 0;
+}
+
+static bool attach_addition(const struct sandbox *sandbox G_GNUC_UNUSED, int root, void *user, GError **error)
+{
+	const struct addition *addition = user;
+
+	return mount_tree_attach(addition->tree, root, addition->mount, error);
+}
+
+bool live_mounts_add(struct sandbox *sandbox, const struct box_mount *mount, GError **error)
+{
+	static const struct visit visit = { open_addition, attach_addition };
+
+	if (box_spec_skill_path(sandbox->spec, mount->target))
+		return skill_mounts_add(sandbox, mount, error);
+	return namespaces_visit(sandbox, &visit, &(struct addition){ mount, -1 }, error);
+}
+
+bool live_mounts_refresh(struct sandbox *sandbox, struct box_launch *launch G_GNUC_UNUSED, GError **error)
+{
+	return guards_refresh(sandbox, error) && skill_mounts_refresh(sandbox, error);
+}

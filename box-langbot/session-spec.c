@@ -172,7 +172,7 @@ static bool read_limits(struct session_spec *wanted, const json_t *data, GError 
 	/* The operator's cap can only be tightened. */
 	if (quota && (!spec->disk_mb || quota < spec->disk_mb))
 		spec->disk_mb = quota;
-	spec->network = g_str_equal(network, "on");
+	box_spec_set_network(spec, g_str_equal(network, "on") ? BOX_NETWORK_ON : BOX_NETWORK_OFF, NULL);
 	box_spec_set_image(spec, image);
 	wanted->shape = json_pack("{ss ss sb sb sf sI sI sI}", "image", image, "network", network, "persistent",
 				  spec->persistent, "read_only_rootfs", spec->read_only_root, "cpus", spec->cpus,
@@ -205,7 +205,8 @@ static void apply_locks(struct box_spec *spec)
 
 	if (!profile->locked)
 		return;
-	spec->network = spec->network && profile->network;
+	if (profile->network_mode == BOX_NETWORK_OFF)
+		box_spec_set_network(spec, BOX_NETWORK_OFF, NULL);
 	spec->workspace_writable = spec->workspace_writable && profile->workspace_writable;
 	spec->read_only_root = spec->read_only_root || profile->read_only_root;
 }
@@ -222,7 +223,6 @@ bool session_spec_read(struct session_spec *wanted, const struct call *call, GEr
 	if (!read_limits(wanted, data, error) || !read_workspace(wanted, data, error))
 		return false;
 	apply_locks(spec);
-	box_spec_narrow_network(spec);
 	return read_command(wanted, data, error) && read_mounts(spec, data, error);
 }
 

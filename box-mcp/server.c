@@ -217,8 +217,9 @@ static struct box_spec *own_sandbox(GError **error)
 	g_clear_error(&spec->unusable_workspace);
 	if (!workspace)
 		g_clear_pointer(&spec->workspace, g_free);
-	if (!box_flags.profile && !box_flags.network && !spec->allow_hosts && !box_profile_current()->locked)
-		spec->network = true;
+	if (!box_flags.profile && !box_flags.network && spec->network_mode != BOX_NETWORK_LIST &&
+	    !box_profile_current()->locked)
+		box_spec_set_network(spec, BOX_NETWORK_ON, NULL);
 	if (!box_flags.profile && !box_flags.memory)
 		spec->memory_mb = box_config_int("default_memory_mb");
 	return spec;
@@ -395,11 +396,11 @@ static void pass_certificates(struct box_spec *spec, struct box_launch *launch)
 
 static bool equip(const json_t *server, struct box_spec *spec, struct box_launch *launch, GError **error)
 {
-	if (spec->network)
+	if (spec->network_mode == BOX_NETWORK_ON)
 		pass_proxies(launch);
 	if (!visible_system(spec))
 		return true;
-	if (spec->network || spec->allow_hosts)
+	if (spec->network_mode != BOX_NETWORK_OFF)
 		pass_certificates(spec, launch);
 	return toolchain_provide(spec, launch, box_json_string(server, "path"), box_json_string(server, "directory"),
 				 error);
@@ -427,7 +428,7 @@ static struct server_rights rights_in(const struct box_spec *spec)
 	if (!spec || spec->session || visible_everything(spec))
 		return (struct server_rights){ .writes = true, .network = true };
 	struct server_rights rights = { .writes = spec->workspace && spec->workspace_writable,
-					.network = spec->network || spec->allow_hosts };
+					.network = spec->network_mode != BOX_NETWORK_OFF };
 
 	for (guint i = 0; i < spec->mounts->len; i++)
 		rights.writes |= ((const struct box_mount *)spec->mounts->pdata[i])->writable;

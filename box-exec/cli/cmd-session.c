@@ -264,7 +264,7 @@ static int run_mount(char **arguments, GError **error)
 	g_ptr_array_set_size(spec->mounts, 0);
 	g_ptr_array_add(spec->mounts, mount);
 	/* As a mere field, the spec cannot start the session again if it has just ended. */
-	json_auto_t *fields = json_pack("{so}", "spec", box_spec_to_json(spec));
+	json_auto_t *fields = json_pack("{so}", "spec", box_spec_to_json(spec, BOX_SPEC_NAMED));
 
 	json_object_set_new(json_object_get(fields, "spec"), "recorded", json_true());
 	return acknowledge(ask_session("show", arguments[0], fields, error));

@@ -16,7 +16,7 @@ struct record *record_new(const json_t *request, const struct box_launch *launch
 	json_t *given = json_object_get(request, "spec");
 	/* The server that owns a session sends only the mounts to add. */
 	bool is_whole = json_object_get(given, "log") != NULL;
-	json_auto_t *spec = is_whole || !session ? json_incref(given) : box_spec_to_private_json(session);
+	json_auto_t *spec = is_whole || !session ? json_incref(given) : box_spec_to_json(session, BOX_SPEC_PRIVATE);
 
 	if (!box_json_bool(spec, "log"))
 		return NULL;

@@ -72,7 +72,7 @@ static void append_step(GString *prologue, const struct box_spec *spec, const st
 {
 	const char *name = box_spec_skill_path(spec, mount->target);
 	g_autofree char *state = g_build_filename(spec->workspace_target, ".skill-envs", name, NULL);
-	const char *arguments[] = { name, mount->target, state, spec->network || spec->allow_hosts ? "on" : "off" };
+	const char *arguments[] = { name, mount->target, state, spec->network_mode != BOX_NETWORK_OFF ? "on" : "off" };
 
 	g_string_append(prologue, "box_env=$(/bin/sh -c \"$" SCRIPT_VARIABLE "\" box");
 	for (size_t i = 0; i < G_N_ELEMENTS(arguments); i++) {

@@ -26,12 +26,10 @@ static json_t *describe_enforcement(void)
 
 static json_t *describe_session(void)
 {
-	json_t *session = box_spec_to_json(keeper.sandbox.spec);
+	json_t *session = box_spec_to_json(keeper.sandbox.spec, BOX_SPEC_SHOWN);
 	g_autofree char *created_at = box_timestamp(keeper.created_at);
 	g_autofree char *last_used_at = box_timestamp(keeper.last_used_at);
 
-	json_object_del(session, "given");
-	json_object_del(session, "private_path");
 	json_object_update(session, keeper.enforcement);
 	if (keeper.disk)
 		json_object_set_new(session, "disk_usage", disk_watch_usage(keeper.disk));

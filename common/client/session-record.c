@@ -176,8 +176,7 @@ static bool save(int records, const struct box_spec *spec, const json_t *old, js
 	json_auto_t *record = json_pack("{si sb sO}", "version", VERSION, "automatic", spec->automatic, "directories",
 					spec->directories);
 
-	json_object_update_new(record, box_spec_to_json(spec));
-	json_object_del(record, "private_path");
+	json_object_update_new(record, box_spec_to_json(spec, BOX_SPEC_RECORDED));
 	json_object_update_new(record, state);
 	if (json_equal(old, record)) {
 		utimensat(records, name, NULL, 0);

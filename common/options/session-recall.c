@@ -12,12 +12,6 @@ static bool is_given(const struct box_spec *spec, const char *field)
 	return box_json_contains(spec->given, field);
 }
 
-static void copy_text(char **field, const char *text)
-{
-	g_free(*field);
-	*field = g_strdup(text);
-}
-
 /* The rules for mounts may have been tightened since. */
 static bool inherit_workspace(struct box_spec *spec, const struct box_spec *was, const json_t *record, GError **error)
 {
@@ -26,7 +20,8 @@ static bool inherit_workspace(struct box_spec *spec, const struct box_spec *was,
 	if (!is_given(was, "workspace") && g_strcmp0(was->workspace, spec->workspace) == 0)
 		return true;
 	g_clear_error(&spec->unusable_workspace);
-	copy_text(&spec->workspace, was->workspace);
+	g_free(spec->workspace);
+	spec->workspace = g_strdup(was->workspace);
 	json_object_del(spec->directories, spec->workspace_target);
 	box_spec_identify(spec);
 	if (!id || !box_record_has_workspace(record, spec))
@@ -104,50 +99,17 @@ static bool has_new_profile(const struct box_spec *spec, const struct box_spec *
 	       g_strcmp0(spec->profile, was->profile) != 0;
 }
 
-static void inherit_rights(struct box_spec *spec, const struct box_spec *was)
-{
-	copy_text(&spec->profile, was->profile);
-	spec->workspace_writable = was->workspace_writable;
-	spec->read_only_root = was->read_only_root;
-	/* Both --network and --allow-host insist on this one. */
-	if (is_given(spec, "allow_hosts"))
-		return;
-	g_strfreev(spec->allow_hosts);
-	spec->allow_hosts = g_strdupv(was->allow_hosts);
-	spec->network = was->network;
-	box_spec_narrow_network(spec);
-	if (is_given(was, "allow_hosts"))
-		box_spec_insist(spec, "allow_hosts");
-}
-
-/* Whether to take a field from the record. What a flag once gave is always taken, and stays given. */
-static bool inherits(struct box_spec *spec, const struct box_spec *was, const char *field, bool otherwise)
-{
-	if (is_given(spec, field))
-		return false;
-	if (is_given(was, field))
-		box_spec_insist(spec, field);
-	return otherwise || is_given(was, field);
-}
-
 static void inherit_settings(struct box_spec *spec, const struct box_spec *was)
 {
 	bool same_profile = !has_new_profile(spec, was);
 
-	if (same_profile)
-		inherit_rights(spec, was);
-	if (inherits(spec, was, "memory_mb", same_profile))
-		spec->memory_mb = was->memory_mb;
-	if (inherits(spec, was, "cpus", same_profile))
-		spec->cpus = was->cpus;
-	if (inherits(spec, was, "pids", same_profile))
-		spec->pids = was->pids;
-	if (inherits(spec, was, "disk_mb", was->disk_mb > 0))
-		spec->disk_mb = was->disk_mb;
-	if (inherits(spec, was, "backend", false))
-		copy_text(&spec->backend, was->backend);
-	if (inherits(spec, was, "image", false))
-		copy_text(&spec->image, was->image);
+	/* Both --network and --allow-host insist on this one. */
+	if (same_profile && !is_given(spec, "allow_hosts")) {
+		box_spec_set_network(spec, was->network_mode, was->allow_hosts);
+		if (is_given(was, "allow_hosts"))
+			box_spec_insist(spec, "allow_hosts");
+	}
+	box_spec_inherit(spec, was, same_profile);
 	if (is_given(was, "workspace"))
 		box_spec_insist(spec, "workspace");
 }

@@ -22,30 +22,26 @@ static bool apply_limit_flags(struct box_spec *spec, const struct box_flags *fla
 	       (!flags->pids || box_parse_int("--pids", flags->pids, 1, BOX_MAX_PIDS, &spec->pids, error));
 }
 
-static bool apply_network_flag(struct box_spec *spec, const struct box_flags *flags, GError **error)
+static bool apply_network_flags(struct box_spec *spec, const struct box_flags *flags, GError **error)
 {
-	bool network = spec->network;
+	bool locked = box_profile_current()->locked, on = spec->network_mode == BOX_NETWORK_ON, asked = on;
 
-	if (flags->network && !box_text_to_bool(flags->network, &network))
+	if (flags->network && !box_text_to_bool(flags->network, &asked))
 		return box_fail(error, BOX_USAGE, NULL, "--network must be on or off, not \"%s\"", flags->network);
-	if (network != spec->network && box_profile_current()->locked)
+	if (asked != on && locked)
 		box_warn("--network %s is ignored: the profile %s locks the network %s", flags->network, spec->profile,
-			 spec->network ? "on" : "off");
+			 on ? "on" : "off");
 	else
-		spec->network = network;
-	return true;
-}
-
-/* A list is the whole of the network, whatever the profile's, unless a lock or --network has turned that off. */
-static bool apply_allow_list(struct box_spec *spec, const struct box_flags *flags, GError **error)
-{
-	bool locked = box_profile_current()->locked, off = !spec->network && (locked || flags->network);
+		on = asked;
+	/* A list is the whole of the network, whatever the profile's, unless a lock or --network has turned that off.
+	 */
+	bool off = !on && (locked || flags->network);
 
 	if (flags->network || flags->allow_hosts)
 		box_spec_insist(spec, "allow_hosts");
 	if (!flags->allow_hosts) {
-		spec->network |= !off && box_config_is_set("allow_hosts");
-		box_spec_narrow_network(spec);
+		on |= !off && box_config_is_set("allow_hosts");
+		box_spec_set_network(spec, on ? BOX_NETWORK_ON : BOX_NETWORK_OFF, NULL);
 		return true;
 	}
 	g_auto(GStrv) rules = box_host_rules_normalise(flags->allow_hosts, error);
@@ -58,9 +54,7 @@ static bool apply_allow_list(struct box_spec *spec, const struct box_flags *flag
 		return box_fail(error, BOX_USAGE, "leave one of them out", "--allow-host contradicts --network off");
 	if (off)
 		box_warn("--allow-host is ignored: the profile %s locks the network off", spec->profile);
-	else
-		spec->allow_hosts = g_steal_pointer(&rules);
-	spec->network = false;
+	box_spec_set_network(spec, off ? BOX_NETWORK_OFF : BOX_NETWORK_LIST, rules);
 	return true;
 }
 
@@ -129,9 +123,9 @@ struct box_spec *box_spec_from_flags(const struct box_flags *flags, GError **err
 	spec->bound = box_bound_skills();
 	insist_on_flags(spec, flags);
 	/* The workspace is late, because it may be created. Mounts are checked against it. */
-	if (!apply_limit_flags(spec, flags, error) || !apply_network_flag(spec, flags, error) ||
-	    !apply_allow_list(spec, flags, error) || !apply_workspace_flag(spec, flags, error) ||
-	    !apply_mount_flags(spec, flags, error) || !box_protect_admit(spec, error))
+	if (!apply_limit_flags(spec, flags, error) || !apply_network_flags(spec, flags, error) ||
+	    !apply_workspace_flag(spec, flags, error) || !apply_mount_flags(spec, flags, error) ||
+	    !box_protect_admit(spec, error))
 		return NULL;
 	return g_steal_pointer(&spec);
 }

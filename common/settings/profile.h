@@ -21,7 +21,8 @@ enum box_network {
 
 struct box_profile {
 	const char *name;
-	bool network, workspace_writable, read_only_root;
+	enum box_network network_mode;
+	bool workspace_writable, read_only_root;
 	bool locked; /* the three above win over any flag or request */
 	double cpus;
 	int memory_mb, pids;

@@ -147,7 +147,7 @@ static bool add_to_record(const struct box_spec *spec, const char *name, const c
 /* As a mere field, the spec starts no session. */
 static bool mount_if_running(const struct box_spec *spec, const struct box_mount *mount, GError **error)
 {
-	json_auto_t *fields = json_pack("{so}", "spec", box_spec_to_json(spec));
+	json_auto_t *fields = json_pack("{so}", "spec", box_spec_to_json(spec, BOX_SPEC_NAMED));
 	struct box_request show = { .op = "show", .fields = fields, .tenant = spec->tenant, .session = spec->session };
 	g_autoptr(GError) failure = NULL;
 

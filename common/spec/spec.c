@@ -8,6 +8,7 @@
 #include "common/settings/layout.h"
 #include "common/settings/profile.h"
 #include "common/settings/setting.h"
+#include "common/spec/abilities.h"
 
 enum {
 	MAX_SESSION_NAME = 4096
@@ -30,14 +31,201 @@ void box_mount_free(struct box_mount *mount)
 	g_free(mount);
 }
 
-static struct box_spec *new_empty(void)
+enum type {
+	TEXT,
+	BOOL,
+	REAL,
+	INT,
+	STRV,    /* may be NULL */
+	NETWORK, /* in JSON, whether it is on: a list shows in "allow_hosts" */
+	MOUNTS,
+	NAMES, /* a JSON array of strings */
+	OBJECT,
+};
+
+/* When a session that starts again takes a field from its record. A flag of the caller's wins over the last three. */
+enum recall {
+	NEVER, /* or by rules of its own: see common/options/session-recall.c */
+	WITH_PROFILE,
+	IF_GIVEN,
+	IF_GIVEN_OR_PROFILE,
+	IF_GIVEN_OR_POSITIVE,
+};
+
+#define AT(member) offsetof(struct box_spec, member)
+
+/* The names of all but the private ones are promised to users, and stand in the records of their sessions. */
+static const struct field {
+	const char *name;
+	size_t offset;
+	enum type type;
+	enum box_spec_view view; /* the first that has it */
+	enum recall recall;
+} fields[] = {
+	{ "session_id", AT(session), TEXT, BOX_SPEC_SHOWN, NEVER },
+	{ "tenant", AT(tenant), TEXT, BOX_SPEC_SHOWN, NEVER },
+	{ "backend", AT(backend), TEXT, BOX_SPEC_SHOWN, IF_GIVEN },
+	{ "profile", AT(profile), TEXT, BOX_SPEC_SHOWN, WITH_PROFILE },
+	{ "image", AT(image), TEXT, BOX_SPEC_SHOWN, IF_GIVEN },
+	{ "workspace", AT(workspace), TEXT, BOX_SPEC_SHOWN, NEVER },
+	{ "workspace_target", AT(workspace_target), TEXT, BOX_SPEC_SHOWN, NEVER },
+	{ "private_path", AT(private_path), TEXT, BOX_SPEC_NAMED, NEVER },
+	{ "workspace_writable", AT(workspace_writable), BOOL, BOX_SPEC_SHOWN, WITH_PROFILE },
+	{ "network", AT(network_mode), NETWORK, BOX_SPEC_SHOWN, NEVER },
+	{ "read_only_root", AT(read_only_root), BOOL, BOX_SPEC_SHOWN, WITH_PROFILE },
+	{ "persistent", AT(persistent), BOOL, BOX_SPEC_SHOWN, NEVER },
+	{ "cpus", AT(cpus), REAL, BOX_SPEC_SHOWN, IF_GIVEN_OR_PROFILE },
+	{ "memory_mb", AT(memory_mb), INT, BOX_SPEC_SHOWN, IF_GIVEN_OR_PROFILE },
+	{ "pids", AT(pids), INT, BOX_SPEC_SHOWN, IF_GIVEN_OR_PROFILE },
+	{ "disk_mb", AT(disk_mb), INT, BOX_SPEC_SHOWN, IF_GIVEN_OR_POSITIVE },
+	{ "disk_entries", AT(disk_entries), INT, BOX_SPEC_SHOWN, NEVER },
+	{ "ttl_sec", AT(ttl_sec), INT, BOX_SPEC_SHOWN, NEVER },
+	{ "allow_hosts", AT(allow_hosts), STRV, BOX_SPEC_SHOWN, NEVER },
+	{ "mounts", AT(mounts), MOUNTS, BOX_SPEC_SHOWN, NEVER },
+	{ "given", AT(given), NAMES, BOX_SPEC_RECORDED, NEVER },
+	{ "log", AT(log), BOOL, BOX_SPEC_PRIVATE, NEVER },
+	{ "disk_reserve_mb", AT(disk_reserve_mb), INT, BOX_SPEC_PRIVATE, NEVER },
+	{ "protected", AT(protected), OBJECT, BOX_SPEC_PRIVATE, NEVER },
+	{ "settings", AT(settings), OBJECT, BOX_SPEC_PRIVATE, NEVER },
+	{ "trial", AT(trial), BOOL, BOX_SPEC_PRIVATE, NEVER },
+	{ "recorded", AT(recorded), BOOL, BOX_SPEC_PRIVATE, NEVER },
+	{ "automatic", AT(automatic), BOOL, BOX_SPEC_PRIVATE, NEVER },
+	{ "activated", AT(activated), NAMES, BOX_SPEC_PRIVATE, NEVER },
+	{ "bound", AT(bound), STRV, BOX_SPEC_PRIVATE, NEVER },
+};
+
+#define EACH_FIELD(field) \
+	const struct field *field = fields; \
+	(field) < fields + G_N_ELEMENTS(fields); \
+	(field)++
+#define MEMBER(type, spec, field) G_STRUCT_MEMBER(type, spec, (field)->offset)
+
+json_t *box_mount_to_json(const struct box_mount *mount)
+{
+	return json_pack("{so so sb}", "source", box_json_text(mount->source), "target", box_json_text(mount->target),
+			 "writable", mount->writable);
+}
+
+static json_t *mounts_to_json(const GPtrArray *mounts)
+{
+	json_t *json = json_array();
+
+	for (guint i = 0; i < mounts->len; i++)
+		json_array_append_new(json, box_mount_to_json(mounts->pdata[i]));
+	return json;
+}
+
+static GPtrArray *mounts_from_json(const json_t *json)
+{
+	GPtrArray *mounts = g_ptr_array_new_with_free_func((GDestroyNotify)box_mount_free);
+	json_t *element;
+	size_t i;
+
+	json_array_foreach (json, i, element) {
+		const char *source = box_json_string(element, "source"), *target = box_json_string(element, "target");
+
+		if (source && target)
+			g_ptr_array_add(mounts, box_mount_new(source, target, box_json_bool(element, "writable")));
+	}
+	return mounts;
+}
+
+static json_t *field_to_json(const struct box_spec *spec, const struct field *field)
+{
+	switch (field->type) {
+	case TEXT:
+		return box_json_text(MEMBER(char *, spec, field));
+	case BOOL:
+		return json_boolean(MEMBER(bool, spec, field));
+	case REAL:
+		return json_real(MEMBER(double, spec, field));
+	case INT:
+		return json_integer(MEMBER(gint64, spec, field));
+	case STRV:
+		return MEMBER(char **, spec, field) ? box_json_from_strv(MEMBER(char **, spec, field)) : json_null();
+	case NETWORK:
+		return json_boolean(spec->network_mode == BOX_NETWORK_ON);
+	case MOUNTS:
+		return mounts_to_json(spec->mounts);
+	default:
+		return json_copy(MEMBER(json_t *, spec, field));
+	}
+}
+
+/* The member holds nothing yet. A value that is missing, or of another type, leaves it empty. */
+static void field_from_json(struct box_spec *spec, const struct field *field, json_t *value)
+{
+	g_auto(GStrv) strings = field->type == NAMES ? box_json_to_strv(value) : NULL;
+
+	switch (field->type) {
+	case TEXT:
+		MEMBER(char *, spec, field) = g_strdup(json_string_value(value));
+		break;
+	case BOOL:
+		MEMBER(bool, spec, field) = json_is_true(value);
+		break;
+	case REAL:
+		MEMBER(double, spec, field) = json_number_value(value);
+		break;
+	case INT:
+		MEMBER(gint64, spec, field) = json_integer_value(value);
+		break;
+	case STRV:
+		MEMBER(char **, spec, field) = json_is_array(value) ? box_json_to_strv(value) : NULL;
+		break;
+	case NETWORK:
+		spec->network_mode = json_is_true(value) ? BOX_NETWORK_ON : BOX_NETWORK_OFF;
+		break;
+	case MOUNTS:
+		spec->mounts = mounts_from_json(value);
+		break;
+	case NAMES:
+		MEMBER(json_t *, spec, field) = box_json_from_strv(strings);
+		break;
+	case OBJECT:
+		MEMBER(json_t *, spec, field) = json_is_object(value) ? json_copy(value) : json_object();
+	}
+}
+
+static void free_field(struct box_spec *spec, const struct field *field)
+{
+	if (field->type == TEXT)
+		g_free(MEMBER(char *, spec, field));
+	else if (field->type == STRV)
+		g_strfreev(MEMBER(char **, spec, field));
+	else if (field->type == MOUNTS)
+		g_ptr_array_unref(spec->mounts);
+	else if (field->type == NAMES || field->type == OBJECT)
+		json_decref(MEMBER(json_t *, spec, field));
+}
+
+static void copy_field(struct box_spec *to, const struct box_spec *from, const struct field *field)
+{
+	json_auto_t *value = field_to_json(from, field);
+
+	free_field(to, field);
+	field_from_json(to, field, value);
+}
+
+json_t *box_spec_to_json(const struct box_spec *spec, enum box_spec_view view)
+{
+	json_t *json = json_object();
+
+	for (EACH_FIELD(field))
+		if (field->view <= view)
+			json_object_set_new(json, field->name, field_to_json(spec, field));
+	return json;
+}
+
+struct box_spec *box_spec_from_json(const json_t *json)
 {
 	struct box_spec *spec = g_new0(struct box_spec, 1);
 
-	spec->mounts = g_ptr_array_new_with_free_func((GDestroyNotify)box_mount_free);
-	spec->given = json_array();
-	spec->activated = json_array();
-	spec->protected = json_object();
+	for (EACH_FIELD(field))
+		field_from_json(spec, field, json_object_get(json, field->name));
+	if (spec->allow_hosts)
+		spec->network_mode = BOX_NETWORK_LIST;
+	spec->network = spec->network_mode == BOX_NETWORK_ON;
 	spec->directories = json_object();
 	return spec;
 }
@@ -46,24 +234,40 @@ void box_spec_free(struct box_spec *spec)
 {
 	if (!spec)
 		return;
-	g_free(spec->session);
-	g_free(spec->tenant);
-	g_free(spec->backend);
-	g_free(spec->profile);
-	g_free(spec->image);
-	json_decref(spec->settings);
-	g_free(spec->workspace);
-	g_free(spec->workspace_target);
-	g_free(spec->private_path);
-	g_ptr_array_unref(spec->mounts);
-	json_decref(spec->given);
-	json_decref(spec->activated);
-	json_decref(spec->protected);
+	for (EACH_FIELD(field))
+		free_field(spec, field);
 	json_decref(spec->directories);
-	g_strfreev(spec->allow_hosts);
-	g_strfreev(spec->bound);
 	g_clear_error(&spec->unusable_workspace);
 	g_free(spec);
+}
+
+void box_spec_complete(struct box_spec *shown, const struct box_spec *own)
+{
+	for (EACH_FIELD(field))
+		if (field->view != BOX_SPEC_SHOWN)
+			copy_field(shown, own, field);
+}
+
+/* What a flag once gave is always taken, and stays given. */
+static bool inherits(struct box_spec *spec, const struct box_spec *was, const struct field *field, bool same_profile)
+{
+	if (field->recall == WITH_PROFILE)
+		return same_profile;
+	if (field->recall == NEVER || box_json_contains(spec->given, field->name))
+		return false;
+	if (box_json_contains(was->given, field->name)) {
+		box_spec_insist(spec, field->name);
+		return true;
+	}
+	return field->recall == IF_GIVEN_OR_POSITIVE ? MEMBER(gint64, was, field) > 0
+						     : field->recall == IF_GIVEN_OR_PROFILE && same_profile;
+}
+
+void box_spec_inherit(struct box_spec *spec, const struct box_spec *was, bool same_profile)
+{
+	for (EACH_FIELD(field))
+		if (inherits(spec, was, field, same_profile))
+			copy_field(spec, was, field);
 }
 
 void box_spec_insist(struct box_spec *spec, const char *field)
@@ -117,14 +321,14 @@ static void protect_own(struct box_spec *spec)
 	}
 }
 
-static json_t *backend_settings(void)
+/* Those in a section that has a backend's name. */
+static void add_backend_settings(json_t *settings)
 {
-	json_t *settings = json_object();
-
 	for (const struct box_setting *setting = box_settings; setting < box_settings + box_setting_count; setting++) {
 		const char *key = setting->key;
+		g_autofree char *section = g_strndup(key, strcspn(key, "."));
 
-		if (!g_str_has_prefix(key, "docker.") && !g_str_has_prefix(key, "e2b."))
+		if (!box_backend_find(section))
 			continue;
 		if (setting->type == BOX_SETTING_BOOL)
 			json_object_set_new(settings, key, json_boolean(box_config_bool(key)));
@@ -133,13 +337,12 @@ static json_t *backend_settings(void)
 		else
 			json_object_set_new(settings, key, box_json_text(box_config_string(key)));
 	}
-	return settings;
 }
 
 struct box_spec *box_spec_new(const char *tenant)
 {
 	const struct box_profile *profile = box_profile_current();
-	struct box_spec *spec = new_empty();
+	struct box_spec *spec = box_spec_from_json(NULL);
 
 	spec->tenant = g_strdup(tenant);
 	spec->backend = g_strdup(box_config_string("backend"));
@@ -147,7 +350,8 @@ struct box_spec *box_spec_new(const char *tenant)
 	spec->workspace_target = g_strdup(BOX_WORKSPACE);
 	spec->private_path = box_private_path();
 	spec->workspace_writable = profile->workspace_writable;
-	spec->network = profile->network;
+	spec->network_mode = profile->network_mode;
+	spec->network = spec->network_mode == BOX_NETWORK_ON;
 	spec->read_only_root = profile->read_only_root;
 	spec->cpus = profile->cpus;
 	spec->memory_mb = profile->memory_mb;
@@ -157,7 +361,7 @@ struct box_spec *box_spec_new(const char *tenant)
 	spec->disk_entries = box_config_int("limits.max_workspace_entries");
 	spec->ttl_sec = box_config_int("session_ttl_sec");
 	spec->log = box_config_bool("log.enabled");
-	spec->settings = backend_settings();
+	add_backend_settings(spec->settings);
 	protect_own(spec);
 	box_spec_set_image(spec, box_config_string("local.image"));
 	if (profile->locked) {
@@ -203,12 +407,16 @@ bool box_check_session_name(const char *name, GError **error)
 	       box_fail(error, BOX_USAGE, NULL, "the session's name \"%s\" is not UTF-8", name);
 }
 
-void box_spec_narrow_network(struct box_spec *spec)
+void box_spec_set_network(struct box_spec *spec, enum box_network mode, char *const *hosts)
 {
-	if (!spec->network || !box_config_is_set("allow_hosts"))
-		return;
-	spec->network = false;
-	spec->allow_hosts = g_strdupv((char **)box_config_list("allow_hosts"));
+	if (mode == BOX_NETWORK_ON && box_config_is_set("allow_hosts")) {
+		mode = BOX_NETWORK_LIST;
+		hosts = box_config_list("allow_hosts");
+	}
+	g_strfreev(spec->allow_hosts);
+	spec->network_mode = mode;
+	spec->network = spec->network_mode == BOX_NETWORK_ON;
+	spec->allow_hosts = mode == BOX_NETWORK_LIST ? g_strdupv((char **)hosts) : NULL;
 }
 
 static int compare_targets(const void *a, const void *b)
@@ -287,108 +495,6 @@ bool box_spec_check_startable(const struct box_spec *spec, GError **error)
 	return !spec->unusable_workspace;
 }
 
-json_t *box_mount_to_json(const struct box_mount *mount)
-{
-	return json_pack("{so so sb}", "source", box_json_text(mount->source), "target", box_json_text(mount->target),
-			 "writable", mount->writable);
-}
-
-json_t *box_spec_to_json(const struct box_spec *spec)
-{
-	json_t *mounts = json_array();
-
-	for (guint i = 0; i < spec->mounts->len; i++)
-		json_array_append_new(mounts, box_mount_to_json(spec->mounts->pdata[i]));
-	/* clang-format off */
-	return json_pack("{so so so so so so so so sb sb sb sb sf sI sI sI sI sI so so so}",
-		"session_id", box_json_text(spec->session),
-		"tenant", box_json_text(spec->tenant),
-		"backend", box_json_text(spec->backend),
-		"profile", box_json_text(spec->profile),
-		"image", box_json_text(spec->image),
-		"workspace", box_json_text(spec->workspace),
-		"workspace_target", box_json_text(spec->workspace_target),
-		"private_path", box_json_text(spec->private_path),
-		"workspace_writable", spec->workspace_writable,
-		"network", spec->network,
-		"read_only_root", spec->read_only_root,
-		"persistent", spec->persistent,
-		"cpus", spec->cpus,
-		"memory_mb", (json_int_t)spec->memory_mb,
-		"pids", (json_int_t)spec->pids,
-		"disk_mb", (json_int_t)spec->disk_mb,
-		"disk_entries", (json_int_t)spec->disk_entries,
-		"ttl_sec", (json_int_t)spec->ttl_sec,
-		"allow_hosts", spec->allow_hosts ? box_json_from_strv(spec->allow_hosts) : json_null(),
-		"mounts", mounts,
-		"given", json_copy(spec->given));
-	/* clang-format on */
-}
-
-json_t *box_spec_to_private_json(const struct box_spec *spec)
-{
-	json_t *json = box_spec_to_json(spec);
-
-	json_object_set_new(json, "log", json_boolean(spec->log));
-	json_object_set_new(json, "disk_reserve_mb", json_integer(spec->disk_reserve_mb));
-	json_object_set(json, "protected", spec->protected);
-	json_object_update_new(json, json_pack("{sO? sb}", "settings", spec->settings, "trial", spec->trial));
-	json_object_update_new(json, json_pack("{sb sb sO}", "recorded", spec->recorded, "automatic", spec->automatic,
-					       "activated", spec->activated));
-	if (spec->bound)
-		json_object_set_new(json, "bound", box_json_from_strv(spec->bound));
-	return json;
-}
-
-struct box_spec *box_spec_from_json(const json_t *json)
-{
-	struct box_spec *spec = new_empty();
-	json_t *element;
-	size_t i;
-
-	spec->session = g_strdup(box_json_string(json, "session_id"));
-	spec->tenant = g_strdup(box_json_string(json, "tenant"));
-	spec->backend = g_strdup(box_json_string(json, "backend"));
-	spec->profile = g_strdup(box_json_string(json, "profile"));
-	spec->image = g_strdup(box_json_string(json, "image"));
-	spec->settings = json_incref(json_object_get(json, "settings"));
-	spec->trial = box_json_bool(json, "trial");
-	spec->recorded = box_json_bool(json, "recorded");
-	spec->automatic = box_json_bool(json, "automatic");
-	json_array_extend(spec->activated, json_object_get(json, "activated"));
-	if (json_is_array(json_object_get(json, "bound")))
-		spec->bound = box_json_to_strv(json_object_get(json, "bound"));
-	spec->log = box_json_bool(json, "log");
-	json_object_update(spec->protected, json_object_get(json, "protected"));
-	spec->workspace = g_strdup(box_json_string(json, "workspace"));
-	spec->workspace_target = g_strdup(box_json_string(json, "workspace_target"));
-	spec->private_path = g_strdup(box_json_string(json, "private_path"));
-	spec->workspace_writable = box_json_bool(json, "workspace_writable");
-	spec->network = box_json_bool(json, "network");
-	if (json_is_array(json_object_get(json, "allow_hosts")))
-		spec->allow_hosts = box_json_to_strv(json_object_get(json, "allow_hosts"));
-	spec->read_only_root = box_json_bool(json, "read_only_root");
-	spec->persistent = box_json_bool(json, "persistent");
-	spec->cpus = json_number_value(json_object_get(json, "cpus"));
-	spec->memory_mb = box_json_int(json, "memory_mb");
-	spec->pids = box_json_int(json, "pids");
-	spec->disk_mb = box_json_int(json, "disk_mb");
-	spec->disk_reserve_mb = box_json_int(json, "disk_reserve_mb");
-	spec->disk_entries = box_json_int(json, "disk_entries");
-	spec->ttl_sec = box_json_int(json, "ttl_sec");
-	json_array_foreach (json_object_get(json, "mounts"), i, element) {
-		const char *source = box_json_string(element, "source"), *target = box_json_string(element, "target");
-
-		if (source && target)
-			g_ptr_array_add(spec->mounts,
-					box_mount_new(source, target, box_json_bool(element, "writable")));
-	}
-	json_array_foreach (json_object_get(json, "given"), i, element)
-		if (json_is_string(element))
-			box_spec_insist(spec, json_string_value(element));
-	return spec;
-}
-
 static const char conflict_hint[] =
 	"leave that option out, use another session, or end this one with `box session stop`";
 
@@ -406,15 +512,13 @@ static char *show_field(const json_t *spec, const char *field)
 
 static bool field_agrees(const char *field, const char *running, const char *wanted)
 {
-	if (g_str_equal(field, "backend") && g_str_equal(wanted, "local"))
-		return !g_str_equal(running, "host") && !g_str_equal(running, "e2b");
-	return g_str_equal(running, wanted);
+	return g_str_equal(field, "backend") ? box_backend_stands_for(wanted, running) : g_str_equal(running, wanted);
 }
 
 static bool check_fields(const struct box_spec *running, const struct box_spec *wanted, GError **error)
 {
-	json_auto_t *running_json = box_spec_to_json(running);
-	json_auto_t *wanted_json = box_spec_to_json(wanted);
+	json_auto_t *running_json = box_spec_to_json(running, BOX_SPEC_NAMED);
+	json_auto_t *wanted_json = box_spec_to_json(wanted, BOX_SPEC_NAMED);
 	json_t *name;
 	size_t i;
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/base/error.h"
+#include "common/settings/profile.h"
 
 #define BOX_WORKSPACE "/workspace"
 #define BOX_SKILLS_DIRECTORY ".skills" /* in the workspace */
@@ -14,6 +15,7 @@ struct box_mount {
 	bool writable;
 };
 
+/* A new member needs a row in spec.c's table of fields. */
 typedef struct box_spec {
 	char *session; /* NULL: the sandbox lasts for one command */
 	char *tenant;
@@ -22,21 +24,22 @@ typedef struct box_spec {
 	char *workspace; /* on the host; NULL: an empty one that goes with the sandbox */
 	char *workspace_target;
 	char *private_path;
-	bool workspace_writable, network, read_only_root, persistent;
-	bool log;           /* see common/audit/audit.h */
-	char **allow_hosts; /* unless NULL, the only hosts in reach (common/settings/hosts.h); `network` is then false
-			     */
+	bool workspace_writable, read_only_root, persistent;
+	enum box_network network_mode;
+	bool network;       /* network_mode == BOX_NETWORK_ON */
+	char **allow_hosts; /* with BOX_NETWORK_LIST, the hosts in reach (common/settings/hosts.h); else NULL */
 	double cpus;
 	gint64 memory_mb, pids, ttl_sec;
 	gint64 disk_mb, disk_entries; /* with a disk_mb of 0, neither is capped */
-	gint64 disk_reserve_mb;       /* of free space that the sandbox must leave; may be 0 */
 	GPtrArray *mounts;            /* of struct box_mount */
 	json_t *given; /* names of the fields that were asked for, which a running session must agree with */
 
-	/* These are only in the private JSON. */
-	json_t *settings;  /* the docker.* and e2b.* settings by key, as in "e2b.api_key" */
-	json_t *protected; /* see common/spec/protect.h */
-	bool trial;        /* a trial, for which nothing may be downloaded or paid for */
+	/* These are only in BOX_SPEC_PRIVATE. */
+	bool log;               /* see common/audit/audit.h */
+	gint64 disk_reserve_mb; /* of free space that the sandbox must leave; may be 0 */
+	json_t *settings;       /* the backends' settings by key, as in "e2b.api_key" */
+	json_t *protected;      /* see common/spec/protect.h */
+	bool trial;             /* a trial, for which nothing may be downloaded or paid for */
 	bool recorded;     /* the session outlasts its keeper (common/client/session-record.h); a server's do not */
 	bool automatic;    /* box named the session, after all of its settings */
 	char **bound;      /* the only skills that exist for the caller, sorted; NULL: all */
@@ -75,16 +78,29 @@ void box_protect(struct box_spec *spec, const char *path, enum box_protection ho
 /* Notes that a field, named as in the JSON, was asked for. */
 void box_spec_insist(struct box_spec *spec, const char *field);
 
-/* Where box.allow_hosts is set, a network that is on becomes that list. */
-void box_spec_narrow_network(struct box_spec *spec);
+/* `hosts` is for BOX_NETWORK_LIST. Where box.allow_hosts is set, a network that is on becomes that list. */
+void box_spec_set_network(struct box_spec *spec, enum box_network mode, char *const *hosts);
 
 /* An empty name, or BOX_DEFAULT_IMAGE, changes nothing. */
 void box_spec_set_image(struct box_spec *spec, const char *image);
 
-json_t *box_spec_to_json(const struct box_spec *spec);
-/* With secrets: only for the socket of a keeper or of its helper. */
-json_t *box_spec_to_private_json(const struct box_spec *spec);
+/* Each has the fields of those before it, and more. */
+enum box_spec_view {
+	BOX_SPEC_SHOWN,    /* a running session's description */
+	BOX_SPEC_RECORDED, /* see common/client/session-record.h */
+	BOX_SPEC_NAMED,    /* all that tells one session from another, where box names them */
+	BOX_SPEC_PRIVATE,  /* with secrets: only for the socket of a keeper or of its helper */
+};
+
+json_t *box_spec_to_json(const struct box_spec *spec, enum box_spec_view view);
+#define box_spec_to_private_json(spec) box_spec_to_json(spec, BOX_SPEC_PRIVATE)
 struct box_spec *box_spec_from_json(const json_t *json);
+
+/* Gives a spec that was read from a session's description the caller's own values for the other fields. */
+void box_spec_complete(struct box_spec *shown, const struct box_spec *own);
+
+/* Takes from a session's record the fields that need no check, as far as the caller has not asked for others. */
+void box_spec_inherit(struct box_spec *spec, const struct box_spec *was, bool same_profile);
 
 /*
  * Fails, naming the field, if `wanted` insists on something that the running session is not. Skill mounts never

@@ -41,7 +41,7 @@ static bool name_own_session(struct box_spec *spec, GError **error)
 	box_spec_identify(spec);
 	if (!json_object_get(spec->directories, spec->workspace_target))
 		return box_fail_errno(error, "cannot use the workspace %s", spec->workspace);
-	json_auto_t *settings = box_spec_to_json(spec);
+	json_auto_t *settings = box_spec_to_json(spec, BOX_SPEC_NAMED);
 
 	json_object_set(settings, "given", spec->directories);
 	json_object_set_new(settings, "owner", adopt_owner());
@@ -64,14 +64,7 @@ static struct box_spec *join(const json_t *description, const struct box_spec *w
 
 	if (!box_spec_check_agreement(running, wanted, error))
 		return NULL;
-	running->private_path = g_strdup(wanted->private_path); /* no description has it */
-	running->log = wanted->log;
-	running->recorded = true;
-	running->settings = json_incref(wanted->settings);
-	json_object_update(running->protected, wanted->protected);
-	json_array_extend(running->given, wanted->given);
-	running->bound = g_strdupv(wanted->bound);
-	json_array_extend(running->activated, wanted->activated);
+	box_spec_complete(running, wanted);
 	for (guint i = 0; i < wanted->mounts->len; i++) {
 		const struct box_mount *mount = wanted->mounts->pdata[i];
 
@@ -105,7 +98,7 @@ static void use_own_session(const struct box_spec *spec)
 static json_t *describe_running(const struct box_spec *spec, enum box_tool_use use, GError **error)
 {
 	json_auto_t *fields = json_pack("{sb sb so}", "use", use != BOX_TOOL_LOOKS, "by_path",
-					use == BOX_TOOL_USES_FILES, "wanted", box_spec_to_private_json(spec));
+					use == BOX_TOOL_USES_FILES, "wanted", box_spec_to_json(spec, BOX_SPEC_PRIVATE));
 	struct box_request show = { .op = "show", .fields = fields, .tenant = spec->tenant, .session = spec->session };
 
 	return box_ask(&show, PATIENCE_MS, error);

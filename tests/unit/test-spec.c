@@ -16,17 +16,36 @@ static void test_json_round_trip(void)
 
 	spec->session = g_strdup("张三");
 	spec->workspace = g_strdup("/w");
-	spec->network = spec->persistent = true;
+	spec->persistent = true;
 	spec->disk_mb = 64;
-	spec->allow_hosts = g_strsplit("example.org", ",", -1);
+	box_spec_set_network(spec, BOX_NETWORK_LIST, (char *[]){ "example.org", NULL });
 	box_spec_insist(spec, "network");
 	g_ptr_array_add(spec->mounts, box_mount_new("/a", "/b", true));
-	json_auto_t *json = box_spec_to_json(spec);
+	json_auto_t *json = box_spec_to_json(spec, BOX_SPEC_NAMED);
 	g_autoptr(BoxSpec) copy = box_spec_from_json(json);
-	json_auto_t *again = box_spec_to_json(copy);
+	json_auto_t *again = box_spec_to_json(copy, BOX_SPEC_NAMED);
 
 	g_assert_cmpuint(json_object_size(json), ==, 21);
 	g_assert_true(json_equal(json, again));
+	g_assert_cmpint(copy->network_mode, ==, BOX_NETWORK_LIST);
+	g_assert_true(json_is_false(json_object_get(json, "network")));
+}
+
+static void test_joining_keeps_what_no_description_has(void)
+{
+	g_autoptr(BoxSpec) own = box_spec_new(NULL);
+
+	own->disk_reserve_mb = 7;
+	box_spec_insist(own, "pids");
+	json_auto_t *shown = box_spec_to_json(own, BOX_SPEC_SHOWN), *whole = box_spec_to_json(own, BOX_SPEC_PRIVATE);
+	g_autoptr(BoxSpec) joined = box_spec_from_json(shown);
+
+	g_assert_null(json_object_get(shown, "settings"));
+	g_assert_nonnull(json_object_get(own->settings, "e2b.api_key"));
+	box_spec_complete(joined, own);
+	json_auto_t *again = box_spec_to_json(joined, BOX_SPEC_PRIVATE);
+
+	g_assert_true(json_equal(whole, again));
 }
 
 static void test_only_given_fields_must_agree(void)
@@ -95,6 +114,7 @@ int main(int argc, char **argv)
 	json_set_alloc_funcs(g_malloc, g_free);
 	g_test_init(&argc, &argv, NULL);
 	g_test_add_func("/spec/json-round-trip", test_json_round_trip);
+	g_test_add_func("/spec/joining", test_joining_keeps_what_no_description_has);
 	g_test_add_func("/spec/given-fields", test_only_given_fields_must_agree);
 	g_test_add_func("/spec/local-backend", test_local_agrees_with_all_but_host);
 	g_test_add_func("/spec/mounts-agree", test_mounts_agree_by_target);

@@ -115,7 +115,8 @@ static void set_limits(json_t *host_config, struct traits traits)
 		set_number(host_config, "CpuQuota", (gint64)(spec->cpus * CPU_PERIOD_US));
 	}
 	if (offer_limit(traits.pids, "pids"))
-		set_number(host_config, "PidsLimit", spec->pids + (spec->allow_hosts ? 2 : 1)); /* box-init's threads */
+		/* The extra ones are box-init's threads. */
+		set_number(host_config, "PidsLimit", spec->pids + (spec->network_mode == BOX_NETWORK_LIST ? 2 : 1));
 }
 
 /* box-init sets no_new_privs. Asked of the engine, it would keep Ubuntu's snap from starting any program. */
@@ -128,7 +129,7 @@ static json_t *new_host_config(struct traits traits)
 		"ReadonlyRootfs", provider.spec->read_only_root,
 		"CapDrop", "ALL",
 		"IpcMode", "private",
-		"NetworkMode", provider.spec->network ? "default" : "none",
+		"NetworkMode", provider.spec->network_mode == BOX_NETWORK_ON ? "default" : "none",
 		/* The output is frames, and a log would keep all that commands print. */
 		"LogConfig", "Type", "none");
 	/* clang-format on */

@@ -195,7 +195,7 @@ static bool plan_artifact_shelf(struct plan *plan, GError **error)
 /* The keeper puts the proxy's socket there. */
 static bool plan_proxy(struct plan *plan, GError **error)
 {
-	if (!provider.spec->allow_hosts)
+	if (provider.spec->network_mode != BOX_NETWORK_LIST)
 		return true;
 	if (!plan->sees_scratch)
 		return box_fail(error, BOX_BACKEND_UNAVAILABLE, "give the engine that directory at the same path",

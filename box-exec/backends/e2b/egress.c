@@ -8,7 +8,7 @@ bool egress_add_rules(const struct box_spec *spec, json_t *request, GError **err
 {
 	struct box_host_rule rule;
 
-	if (!spec->allow_hosts)
+	if (spec->network_mode != BOX_NETWORK_LIST)
 		return true;
 	for (char **text = spec->allow_hosts; *text; text++)
 		if (!box_host_rule_parse(*text, &rule, NULL) || rule.endpoint.is_address || rule.endpoint.port)

@@ -56,7 +56,7 @@ static void add_entry(GString *config, enum view_kind kind, const char *path, co
 
 static void add_view(GString *config, const struct box_spec *spec)
 {
-	g_autoptr(GPtrArray) view = view_list(spec->network);
+	g_autoptr(GPtrArray) view = view_list(spec->network_mode == BOX_NETWORK_ON);
 	g_autofree char *shm_size = view_shm_size(spec->memory_mb);
 
 	add_tmpfs(config, "/dev/shm", "1777", shm_size);
@@ -104,7 +104,7 @@ GString *nsjail_config(const struct box_spec *spec, const struct identity *ident
 	/* Mounts are made in order. nsjail's own root has a fixed size, and allows setuid files and devices. */
 	add_tmpfs(config, "/", "0755", root_size);
 	g_string_append(config, fixed_settings);
-	g_string_append_printf(config, "clone_newnet: %s\n", spec->network ? "false" : "true");
+	g_string_append_printf(config, "clone_newnet: %s\n", spec->network_mode == BOX_NETWORK_ON ? "false" : "true");
 	add_view(config, spec);
 	add_process(config, identity);
 	add_init(config, rootfs);

@@ -132,7 +132,7 @@ void namespaces_describe(const struct sandbox *sandbox, json_t *description)
 {
 	json_object_set_new(description, "isolated", json_true());
 	limits_describe(sandbox->limits, description);
-	if (sandbox->spec->network && !landlock_can_scope_sockets())
+	if (sandbox->spec->network_mode == BOX_NETWORK_ON && !landlock_can_scope_sockets())
 		json_array_append_new(
 			json_object_get(description, "warnings"),
 			json_pack("{ss ss}", "problem",

@@ -335,8 +335,9 @@ static bool build(struct rootfs *rootfs, int stream, GError **error)
 
 	if (root < 0)
 		return box_fail_errno(error, "cannot mount the sandbox's root");
-	return apply_view(spec->network, create_entry, error) && mount_dev(shm_size, error) && mount_proc(error) &&
-	       take_trees(rootfs, stream, error) && furnish(rootfs, root, error) && leave_old_root(rootfs, error);
+	return apply_view(spec->network_mode == BOX_NETWORK_ON, create_entry, error) && mount_dev(shm_size, error) &&
+	       mount_proc(error) && take_trees(rootfs, stream, error) && furnish(rootfs, root, error) &&
+	       leave_old_root(rootfs, error);
 }
 
 int rootfs_enter(struct rootfs *rootfs, int stream, GError **error)
@@ -346,5 +347,6 @@ int rootfs_enter(struct rootfs *rootfs, int stream, GError **error)
 
 bool rootfs_complete(const struct rootfs *rootfs, int root, GError **error)
 {
-	return apply_view(rootfs->spec->network, complete_entry, error) && furnish(rootfs, root, error);
+	return apply_view(rootfs->spec->network_mode == BOX_NETWORK_ON, complete_entry, error) &&
+	       furnish(rootfs, root, error);
 }

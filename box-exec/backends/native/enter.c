@@ -76,7 +76,7 @@ bool enter_sandbox(const struct sandbox *sandbox, const struct identity *identit
 {
 	g_auto(GStrv) environment = view_environment();
 	char *arguments[] = { "box-init", NULL };
-	bool network = sandbox->spec->network;
+	bool network = sandbox->spec->network_mode == BOX_NETWORK_ON;
 
 	/* The network is the slowest step and needs nothing of the keeper's. */
 	bool has_network = network || leave_network(error);

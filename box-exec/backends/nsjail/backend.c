@@ -45,7 +45,7 @@ static void prepare_supervisor(void *user)
 	if (setsid() < 0 || sigprocmask(SIG_SETMASK, &none, NULL) < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||
 	    prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) < 0)
 		box_fail_errno(&failure, "cannot give nsjail a session of its own");
-	else if (!spec->network || landlock_scope_sockets(&failure))
+	else if (spec->network_mode != BOX_NETWORK_ON || landlock_scope_sockets(&failure))
 		return;
 	box_write_all(STDERR_FILENO, failure->message, strlen(failure->message));
 	_exit(EXIT_FAILURE);

@@ -111,8 +111,8 @@ bool provider_start(struct sandbox *sandbox, GError **error)
 	helper->control = -1;
 	return spawn_helper(sandbox, helper, error) &&
 	       ask(sandbox,
-		   json_pack("{ss so ss ss}", "op", "start", "spec", box_spec_to_private_json(sandbox->spec), "id",
-			     sandbox->id, "scratch_path", sandbox->scratch_path),
+		   json_pack("{ss so ss ss}", "op", "start", "spec", box_spec_to_json(sandbox->spec, BOX_SPEC_PRIVATE),
+			     "id", sandbox->id, "scratch_path", sandbox->scratch_path),
 		   error);
 }
 

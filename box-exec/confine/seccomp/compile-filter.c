@@ -2,7 +2,7 @@
  * Prints the seccomp filter for an architecture as C initialisers.
  *
  * libseccomp supplies the call numbers. Its own filters test each call singly, and every start would wait while the
- * kernel compiles that; testing runs of neighbouring calls takes a third of the instructions.
+ * kernel compiles that and tries it on every call. A binary search among runs of neighbouring calls is short and quick.
  */
 #include "box-exec/confine/seccomp/allowed.h"
 
@@ -41,19 +41,21 @@
 #define INSTRUCTIONS(...) (struct sock_filter[]){ __VA_ARGS__ }, COUNT(((struct sock_filter[]){ __VA_ARGS__ }))
 #define PRINT(...) print(INSTRUCTIONS(__VA_ARGS__))
 /* Decides one call by the instructions given, each path of which must end in ALLOW or REFUSE. */
-#define DECIDE(call, ...) decide(call, INSTRUCTIONS(__VA_ARGS__))
+#define DECIDE(call, ...) decide(call, add_rule(INSTRUCTIONS(__VA_ARGS__)))
 
 #define X32_CALL_BIT 0x40000000
 
-/* In the order of the filter's last instructions. */
-enum verdict {
-	UNLISTED,
-	ALLOWED,
-	FORBIDDEN,
+/* The filter ends with the rules, to which the search jumps. A rule is known by its offset here. */
+static struct sock_filter rules[UINT8_MAX];
+static size_t rules_length;
+
+/* Neighbouring calls with the same rule. */
+struct run {
+	size_t first_call, rule;
 };
 
 static uint32_t architecture;
-static enum verdict verdicts[1024]; /* by call number */
+static size_t rule_of[1024]; /* by call number; the last stands for all above it too */
 
 static void print(const struct sock_filter *instructions, size_t count)
 {
@@ -71,12 +73,25 @@ static int number(const char *name)
 	return call;
 }
 
-static void decide(int call, const struct sock_filter *body, size_t length)
+/* Instructions that are there already are shared. */
+static size_t add_rule(const struct sock_filter *body, size_t length)
 {
-	if (call < 0)
-		return;
-	PRINT(IF_EQUAL(call, 0, length));
-	print(body, length);
+	for (size_t rule = 0; rule + length <= rules_length; rule++)
+		if (memcmp(rules + rule, body, length * sizeof(*body)) == 0)
+			return rule;
+	if (rules_length + length > COUNT(rules))
+		errx(1, "too many rules");
+	memcpy(rules + rules_length, body, length * sizeof(*body));
+	rules_length += length;
+	return rules_length - length;
+}
+
+static void decide(int call, size_t rule)
+{
+	if (call >= (int)COUNT(rule_of) - 1)
+		errx(1, "the call number %d is too high", call);
+	if (call >= 0)
+		rule_of[call] = rule;
 }
 
 static void refuse_bits(int call, int argument, uint32_t bits)
@@ -99,7 +114,7 @@ static void refuse_odd_sockets(int call)
 	       ALLOW);
 }
 
-static void print_exceptions(void)
+static void decide_by_arguments(void)
 {
 	/* Typing into a terminal. */
 	DECIDE(number("ioctl"), LOAD_ARGUMENT(1), IF_EQUAL(TIOCSTI, 1, 0), IF_EQUAL(TIOCLINUX, 0, 1), REFUSE(EPERM),
@@ -122,31 +137,47 @@ static void print_exceptions(void)
 	refuse_odd_sockets(number("socketpair"));
 }
 
-static void note_list(const char *list, enum verdict verdict)
+static void decide_list(const char *list, size_t rule)
 {
 	char *names = strdup(list), *rest = names;
 
 	if (!names)
 		err(1, "strdup");
 	for (const char *name; (name = strsep(&rest, " "));)
-		if (number(name) >= 0)
-			verdicts[number(name)] = verdict;
+		decide(number(name), rule);
 	free(names);
 }
 
-/* One test for each run of calls with the same verdict, from the lowest up. What is above them all is unlisted. */
-static void print_runs(void)
+static uint8_t jump(size_t distance)
 {
-	size_t ends[COUNT(verdicts)], count = 0;
-
-	for (size_t call = 1; call < COUNT(verdicts); call++)
-		if (verdicts[call] != verdicts[call - 1])
-			ends[count++] = call;
-	if (count + FORBIDDEN > UINT8_MAX)
+	if (distance > UINT8_MAX)
 		errx(1, "too many runs of calls for one jump to skip");
-	for (size_t i = 0; i < count; i++)
-		PRINT(IF_AT_LEAST(ends[i], 0, count - 1 - i + verdicts[ends[i] - 1]));
-	PRINT([UNLISTED] = REFUSE(ENOSYS), [ALLOWED] = ALLOW, [FORBIDDEN] = REFUSE(EPERM));
+	return (uint8_t)distance;
+}
+
+/* Telling `count` runs apart takes one test fewer. `later` more tests lie between these and the rules. */
+static void print_search(const struct run *runs, size_t count, size_t later)
+{
+	if (count < 2)
+		return;
+	size_t lower = count / 2, upper = count - lower, to_rules = count - 2 + later;
+
+	PRINT(IF_AT_LEAST(runs[lower].first_call, jump(upper > 1 ? lower - 1 : to_rules + runs[lower].rule),
+			  jump(lower > 1 ? 0 : to_rules + runs[0].rule)));
+	print_search(runs, lower, upper - 1 + later);
+	print_search(runs + lower, upper, later);
+}
+
+static void print_decisions(void)
+{
+	struct run runs[COUNT(rule_of)];
+	size_t count = 0;
+
+	for (size_t call = 0; call < COUNT(rule_of); call++)
+		if (call == 0 || rule_of[call] != rule_of[call - 1])
+			runs[count++] = (struct run){ call, rule_of[call] };
+	print_search(runs, count, 0);
+	print(rules, rules_length);
 }
 
 int main(int argc, char **argv)
@@ -154,16 +185,18 @@ int main(int argc, char **argv)
 	architecture = argc == 2 ? seccomp_arch_resolve_name(argv[1]) : 0;
 	if (architecture != SCMP_ARCH_X86_64 && architecture != SCMP_ARCH_AARCH64)
 		errx(2, "usage: compile-filter x86_64|aarch64");
-	note_list(allowed_calls, ALLOWED);
-	note_list(forbidden_calls, FORBIDDEN);
+	/* The first rule is that of every call which is given no other. */
+	add_rule(INSTRUCTIONS(REFUSE(ENOSYS)));
+	decide_list(allowed_calls, add_rule(INSTRUCTIONS(ALLOW)));
+	decide_list(forbidden_calls, add_rule(INSTRUCTIONS(REFUSE(EPERM))));
 	for (size_t i = 0; i < COUNT(allowed_numbers); i++)
-		verdicts[allowed_numbers[i]] = ALLOWED;
+		DECIDE(allowed_numbers[i], ALLOW);
+	decide_by_arguments();
 
 	/* i386, 32-bit Arm and x32 number their calls differently. -1 is how a tracer cancels a call. */
 	PRINT(LOAD(arch), IF_EQUAL(architecture, 1, 0), KILL);
 	PRINT(LOAD(nr), IF_AT_LEAST(X32_CALL_BIT, 0, 2), IF_EQUAL(UINT32_MAX, 1, 0), KILL);
-	print_exceptions();
-	print_runs();
+	print_decisions();
 	if (fflush(stdout) != 0)
 		err(1, "cannot print the filter");
 	return 0;

@@ -24,9 +24,10 @@ COMMON_PACKAGES := glib-2.0 jansson yaml-0.1
 # Loading these at each start costs a third of a warm command's time, so their archives are linked in where they exist.
 # A distribution that wants shared libraries sets STATIC_LIBS=no.
 STATIC_LIBS ?= $(if $(filter /%,$(shell $(CC) -print-file-name=libglib-2.0.a)),yes,no)
+LIBC_PARTS := -lm -lpthread -ldl -lrt
 archive = $(or $(filter /%,$(shell $(CC) -print-file-name=lib$(1:-l%=%).a)),$(1))
 archives = $(foreach flag,$(shell $(PKG_CONFIG) --static --libs $(1)),\
-	$(if $(filter-out -lm -lpthread -ldl -lrt,$(filter -l%,$(flag))),$(call archive,$(flag)),$(flag)))
+	$(if $(filter-out $(LIBC_PARTS),$(filter -l%,$(flag))),$(call archive,$(flag)),$(flag)))
 quick_libs = $(call $(if $(filter yes,$(STATIC_LIBS)),archives,libs),$(1))
 COMMON_LIBS := $(call quick_libs,$(COMMON_PACKAGES))
 
@@ -59,7 +60,8 @@ STATIC_OBJ := $(OBJ)/static$(if $(MUSL),-musl)
 objects = $(patsubst %.c,$(OBJ)/%.o,$(wildcard $(1)))
 static_objects = $(patsubst %.c,$(STATIC_OBJ)/%.o,$(wildcard $(1)))
 compile = $(CC) $(CPPFLAGS) $(BOX_CPPFLAGS) $(BOX_CFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
-link = $(CC) -pie $(CFLAGS) $(SANITIZERS) $(BOX_LDFLAGS) $(LDFLAGS) -o $@ $(filter-out %.a,$^) $(filter %.a,$^) $(COMMON_LIBS)
+PIE := -pie
+link = $(CC) $(PIE) $(CFLAGS) $(SANITIZERS) $(BOX_LDFLAGS) $(LDFLAGS) -o $@ $(filter-out %.a,$^) $(filter %.a,$^) $(COMMON_LIBS)
 link_static = $(CC) -static-pie $(MUSL_LDFLAGS) $(CFLAGS) $(BOX_LDFLAGS) $(LDFLAGS) -o $@ $^
 
 $(STATIC_OBJ)/%.o: %.c VERSION
@@ -85,8 +87,13 @@ $(COMMON): $(call objects,common/*/*.c)
 $(BIN)/box: $(call static_objects,box/*.c common/base/program.c) | $(BIN)
 	$(link_static)
 
+# box-exec starts for every command and forks twice, so where it takes the archives it takes glibc's as well.
+# A library that has no archive here is still named by a flag.
+STATIC_EXEC := $(if $(SANITIZE)$(filter-out $(LIBC_PARTS),$(filter -l%,$(COMMON_LIBS))),,yes)
+$(BIN)/box-exec: PIE := $(if $(STATIC_EXEC),-static-pie,-pie)
 $(BIN)/box-exec: $(call objects,$(addprefix box-exec/,*.c cli/*.c keeper/*.c confine/*.c limits/*.c limits/disk/*.c \
-		backends/*.c backends/*/backend.c backends/native/*.c backends/nsjail/*.c backends/provider/message.c)) $(COMMON) | $(BIN)
+		backends/*.c backends/*/backend.c backends/native/*.c backends/nsjail/*.c backends/provider/message.c \
+		$(if $(STATIC_EXEC),static/*.c))) $(COMMON) | $(BIN)
 	$(link)
 
 # A provider's backend.c is its row in box-exec, and the rest of its folder is its helper program.

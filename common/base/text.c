@@ -76,7 +76,11 @@ char *box_timestamp(gint64 microseconds)
 	g_autoptr(GDateTime) whole_seconds = g_date_time_new_from_unix_utc(microseconds / G_USEC_PER_SEC);
 	g_autoptr(GDateTime) time = g_date_time_add(whole_seconds, microseconds % G_USEC_PER_SEC);
 
-	return g_date_time_format(time, "%Y-%m-%dT%H:%M:%S.%fZ");
+	/* g_date_time_format would look up the locale's charset, and link Unicode's tables into every keeper. */
+	return g_strdup_printf("%04d-%02d-%02dT%02d:%02d:%02d.%06dZ", g_date_time_get_year(time),
+			       g_date_time_get_month(time), g_date_time_get_day_of_month(time),
+			       g_date_time_get_hour(time), g_date_time_get_minute(time), g_date_time_get_second(time),
+			       g_date_time_get_microsecond(time));
 }
 
 int box_compare_strings(const void *a, const void *b)

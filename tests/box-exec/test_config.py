@@ -1,6 +1,7 @@
 """Settings: where they come from, how they may be written, and what they do."""
 
 import json
+import pwd
 import re
 
 import pytest
@@ -137,6 +138,18 @@ def test_relative_paths(box):
         assert found["local.skills_root"] == f"{box.home}/s"
     found = values(box, "--config", name, env={"BOX__LOCAL__HOST_ROOT": "here"})
     assert found["local.default_workspace"] == f"{box.home}/here/w"
+
+
+def test_a_tilde_may_name_another_user(box):
+    for name, home in [("daemon", pwd.getpwnam("daemon").pw_dir), ("1", None), ("--help", None), ("no-one", None)]:
+        found = values(box, env={"BOX__LOCAL__HOST_ROOT": f"~{name}/store"})
+        assert found["local.host_root"] == f"{home or box.home / f'~{name}'}/store"
+
+
+@pytest.mark.users("root")
+def test_without_home_the_accounts_own_is_used(box):
+    found = values(box, env={"HOME": None, "PATH": None, "BOX__LOCAL__HOST_ROOT": "~/store"})
+    assert found["local.host_root"] == f"{pwd.getpwuid(box.uid).pw_dir}/store"
 
 
 SPELLINGS = {

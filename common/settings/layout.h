@@ -3,6 +3,8 @@
 
 #include "common/base/error.h"
 
+#define BOX_LANGBOT_STORE ".langbot-skill-store" /* at the top of a skill store */
+
 /*
  * Chooses the tenant: the one `requested` (--tenant), else the only one that the data holds, else none (NULL).
  * Several tenants and no request is an error that lists them.

@@ -4,9 +4,8 @@
  */
 #pragma once
 
+#include "common/settings/layout.h"
 #include "common/skills/skill.h"
-
-#define BOX_LANGBOT_STORE ".langbot-skill-store"
 
 /* The names in the registry of the store that is open as `store`, or NULL if it has none. */
 GPtrArray *box_langbot_store_names(int store);

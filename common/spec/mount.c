@@ -336,6 +336,11 @@ struct box_mount *box_mount_check(const struct box_spec *spec, const char *sourc
 
 	if (resolved && !box_mount_check_route(source, resolved, spec->workspace, error))
 		return NULL;
+	if (resolved && writable && strstr(resolved, "/" BOX_LANGBOT_STORE)) {
+		refuse(&(struct source){ source, resolved, WRITABLE_MOUNT },
+		       "LangBot keeps its skills' revisions there", "mount it read-only", error);
+		return NULL;
+	}
 	g_autofree char *same_path = target ? NULL : box_absolute_path(source, NULL);
 	g_autofree char *normal = resolved ? box_mount_check_target(spec, target ? target : same_path, error) : NULL;
 

@@ -144,6 +144,16 @@ static bool is_surely_apart(const struct plan *plan, const char *path)
 	return fd >= 0 || errno != ELOOP;
 }
 
+/* At the top of a store, and of each tenant's in it, the hidden directories say what its parts are. */
+static bool is_part_of_store(const char *rest)
+{
+	const char *tenant = box_path_beneath(rest, "tenants");
+
+	if (tenant)
+		rest = strchr(tenant, '/') ? strchr(tenant, '/') + 1 : "";
+	return *rest && *rest != '.';
+}
+
 static bool check_roots_outside(const struct plan *plan, const struct entry *entry, const char *resolved,
 				GError **error)
 {
@@ -151,7 +161,7 @@ static bool check_roots_outside(const struct plan *plan, const struct entry *ent
 		const struct box_mount *root = plan->roots->pdata[i];
 		const char *rest = box_path_beneath(root->source, resolved);
 
-		if (rest && (!*rest || entry->how != BOX_PROTECT_STORE))
+		if (rest && (entry->how != BOX_PROTECT_STORE || !is_part_of_store(rest)))
 			return refuse(entry, root->source, "since it would be working there", "give another directory",
 				      error);
 	}

@@ -107,3 +107,13 @@ def test_the_file_tools_change_no_revision(box, store):
         result = box.json(*command, "-s", "chat", stdin=write)
         assert result["code"] == "read_only" and "in LangBot" in result["hint"]
     assert (package / "SKILL.md").read_text() == document("pdf", "Theirs.")
+
+
+def test_no_command_can_make_or_change_a_store(box, store):
+    package = publish(box, store, "pdf", "Theirs.")
+    for path in (store.parent.parent, store.parent, store, box.mkdir(store / ".box"), store / PRIVATE, package):
+        for flags in [("-w", path), ("--mount", f"{path}:/s:rw")]:
+            assert box.json("exec", *flags, "--", "true")["code"] == "bad_mount", flags
+        box.sh("true", "-w", path, "--profile", "offline_readonly")
+    assert box.json("exec", "--mount", f"{package}:/workspace/.skills/pdf:rw", "--", "true")["code"] == "bad_mount"
+    box.sh("touch SKILL.md", "-w", box.mkdir(store / "plain"))

@@ -2,10 +2,11 @@
 
 #include "box-langbot/process.h"
 #include "common/base/json.h"
+#include "common/base/walk.h"
 #include "common/settings/layout.h"
 
 #include <errno.h>
-#include <fts.h>
+#include <fcntl.h>
 #include <sys/stat.h>
 
 /* Until its thread has ended, the main thread touches only `call` and `abandoned`. */
@@ -21,24 +22,23 @@ static GList *counts;
 static void measure(struct count *count, json_t *directory)
 {
 	g_auto(GStrv) roots = box_json_to_strv(json_object_get(directory, "roots"));
-	FTS *walk = *roots ? fts_open(roots, FTS_PHYSICAL | FTS_NOCHDIR, NULL) : NULL;
 	json_int_t bytes = 0, files = 0, errors = 0;
 	bool exists = false;
 
-	/* Reading comes first, because glibc leaks a walk that is closed unread. */
-	for (const FTSENT *entry; walk && (entry = fts_read(walk)) && !g_atomic_int_get(&count->abandoned);) {
-		if (entry->fts_info == FTS_NS || entry->fts_info == FTS_ERR || entry->fts_info == FTS_DNR) {
-			errors += entry->fts_errno != ENOENT && entry->fts_errno != ENOTDIR;
-			continue;
-		}
-		exists = true;
-		if (entry->fts_info != FTS_D && entry->fts_info != FTS_DP && entry->fts_info != FTS_DC) {
-			bytes += MIN(entry->fts_statp->st_size, G_MAXINT64 / 8 - bytes); /* sparse files can be vast */
-			files++;
-		}
+	for (char **root = roots; *root; root++) {
+		g_auto(BoxWalk) walk = { .max_path = PATH_MAX };
+
+		box_walk_start(&walk, AT_FDCWD, *root, *root);
+		do {
+			exists |= !walk.failure;
+			if (walk.failure || (S_ISDIR(walk.st.st_mode) && !box_walk_enter(&walk))) {
+				errors += errno != ENOENT && errno != ENOTDIR;
+			} else if (!S_ISDIR(walk.st.st_mode)) {
+				bytes += MIN(walk.st.st_size, G_MAXINT64 / 8 - bytes); /* sparse files can be vast */
+				files++;
+			}
+		} while (!g_atomic_int_get(&count->abandoned) && box_walk_next(&walk));
 	}
-	if (walk)
-		fts_close(walk);
 	json_object_del(directory, "roots");
 	json_object_update_new(directory, json_pack("{sb sI sI sI}", "exists", exists, "size_bytes", bytes,
 						    "file_count", files, "error_count", errors));

@@ -1,7 +1,7 @@
 #include "box-skill/helper.h"
 
 #include "common/base/file.h"
-#include "common/base/program.h"
+#include "common/base/spawn.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -16,17 +16,13 @@ enum {
 static bool run(const char **words, int file, GError **error)
 {
 	const char *name = words[0];
-	g_autofree char *program = box_program_path(name);
 	BOX_AUTO_FD int output = -1;
 	int status = -1;
 	GPid pid;
 
-	if (!program)
-		return box_fail(error, BOX_FAILED, "install box again", "the program %s is missing", name);
-	words[0] = program;
 	signal(SIGCHLD, SIG_DFL); /* if the caller left it ignored, there would be no status to wait for */
-	if (!g_spawn_async_with_pipes_and_fds(NULL, words, NULL, G_SPAWN_DO_NOT_REAP_CHILD, NULL, NULL, -1, -1, -1,
-					      &file, (int[]){ 3 }, 1, &pid, NULL, &output, NULL, error))
+	if (!box_spawn(&(struct box_spawning){ words, BOX_SPAWN_FDS(-1, -1, STDERR_FILENO, file), .output = &output },
+		       &pid, error))
 		return false;
 	g_autoptr(GString) report = box_read_all(output, MAX_REPORT);
 

@@ -4,7 +4,7 @@
 #include "common/audit/audit.h"
 #include "common/base/file.h"
 #include "common/base/json.h"
-#include "common/base/program.h"
+#include "common/base/spawn.h"
 #include "common/settings/hosts.h"
 
 #include <errno.h>
@@ -104,42 +104,27 @@ static gboolean on_reports(int fd G_GNUC_UNUSED, GIOCondition condition G_GNUC_U
 }
 
 /* It gets none of the keeper's secrets, but for any in the host's proxy variables. */
-static char **proxy_environment(void)
-{
-	static const char *const names[] = { "http_proxy",  "https_proxy", "all_proxy",    "no_proxy",
-					     "HTTP_PROXY",  "HTTPS_PROXY", "ALL_PROXY",    "NO_PROXY",
-					     "RES_OPTIONS", "LOCALDOMAIN", "ASAN_OPTIONS", "UBSAN_OPTIONS" };
-	char **env = g_new0(char *, 1);
-
-	for (size_t i = 0; i < G_N_ELEMENTS(names); i++)
-		if (g_getenv(names[i]))
-			env = g_environ_setenv(env, names[i], g_getenv(names[i]), TRUE);
-	return env;
-}
+static const char *const proxy_variables[] = { "http_proxy",  "https_proxy", "all_proxy",    "no_proxy",
+					       "HTTP_PROXY",  "HTTPS_PROXY", "ALL_PROXY",    "NO_PROXY",
+					       "RES_OPTIONS", "LOCALDOMAIN", "ASAN_OPTIONS", "UBSAN_OPTIONS",
+					       NULL };
 
 static bool spawn_proxy(int listener, GError **error)
 {
-	g_autofree char *program = box_program_path(PROGRAM);
 	g_autoptr(GStrvBuilder) words = g_strv_builder_new();
-	g_auto(GStrv) env = proxy_environment();
-	int ends[2];
+	g_auto(GStrv) env = box_environment_of(proxy_variables);
+	BOX_AUTO_FD int theirs = -1;
 
-	if (!program)
-		return box_fail(error, BOX_FAILED, "install box again", "the program " PROGRAM " is missing");
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
-		return box_fail_errno(error, "cannot make a socket for " PROGRAM);
-	proxy.reports = ends[0];
-	BOX_AUTO_FD int theirs = ends[1];
-
-	g_strv_builder_add(words, program);
+	g_strv_builder_add(words, PROGRAM);
 	g_strv_builder_addv(words, (const char **)keeper.sandbox.spec->allow_hosts);
 	g_auto(GStrv) argv = g_strv_builder_end(words);
 
-	return g_spawn_async_with_pipes_and_fds(
-		NULL, (const char *const *)argv, (const char *const *)env,
-		G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_STDOUT_TO_DEV_NULL | G_SPAWN_STDERR_TO_DEV_NULL, NULL, NULL, -1, -1,
-		-1, (int[]){ theirs, listener }, (int[]){ PROXY_REPORTS, PROXY_LISTENER }, 2, &proxy.pid, NULL, NULL,
-		NULL, error);
+	return box_socket_pair(SOCK_SEQPACKET, &proxy.reports, &theirs, error) &&
+	       box_spawn(
+		       &(struct box_spawning){
+			       (const char *const *)argv, env,
+			       BOX_SPAWN_FDS(-1, -1, -1, [PROXY_REPORTS] = theirs, [PROXY_LISTENER] = listener) },
+		       &proxy.pid, error);
 }
 
 bool network_start(GError **error)

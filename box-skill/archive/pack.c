@@ -2,6 +2,7 @@
 
 #include "common/base/file.h"
 #include "common/base/text.h"
+#include "common/base/walk.h"
 #include "common/skills/skill.h"
 
 #include <archive.h>
@@ -32,43 +33,31 @@ static bool is_left_out(const char *name)
 	       g_str_has_suffix(name, ".pyc") || g_str_has_suffix(name, ".swp") || g_str_has_suffix(name, "~");
 }
 
-static bool collect(struct packing *packing, const char *prefix, GError **error)
+static bool collect(struct packing *packing, struct box_walk *walk, GError **error)
 {
-	BOX_AUTO_FD int directory =
-		box_openat2(packing->package, *prefix ? prefix : ".", O_PATH | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS);
-	g_autoptr(GPtrArray) names = directory < 0 ? NULL : box_list_directory(directory);
+	bool is_directory = S_ISDIR(walk->st.st_mode);
 
-	if (!names)
-		return box_fail_errno(error, "cannot list %s/%s", packing->path, prefix);
-	g_ptr_array_sort(names, box_compare_strings);
-	for (guint i = 0; i < names->len; i++) {
-		const char *name = names->pdata[i];
-		struct stat st;
-
-		if (is_left_out(name))
-			continue;
-		if (!g_utf8_validate(name, -1, NULL) || strchr(name, '\\'))
-			return box_fail(error, BOX_BAD_SKILL, "rename it",
-					"%s/%s%s: a name in a zip is UTF-8 with no backslash", packing->path, prefix,
-					name);
-		if (fstatat(directory, name, &st, AT_SYMLINK_NOFOLLOW) < 0)
-			return box_fail_errno(error, "cannot read %s/%s%s", packing->path, prefix, name);
-		if (st.st_dev != packing->old_output.st_dev || st.st_ino != packing->old_output.st_ino)
-			g_ptr_array_add(packing->members,
-					g_strconcat(prefix, name, S_ISDIR(st.st_mode) ? "/" : "", NULL));
-	}
+	if (!g_utf8_validate(walk->name, -1, NULL) || strchr(walk->name, '\\'))
+		return box_fail(error, BOX_BAD_SKILL, "rename it", "%s/%s: a name in a zip is UTF-8 with no backslash",
+				packing->path, walk->path);
+	if (walk->failure || (is_directory && !box_walk_enter(walk)))
+		return box_fail_errno(error, "cannot %s %s/%s", is_directory ? "list" : "read", packing->path,
+				      walk->path);
+	if (walk->depth > 0 &&
+	    (walk->st.st_dev != packing->old_output.st_dev || walk->st.st_ino != packing->old_output.st_ino))
+		g_ptr_array_add(packing->members, g_strconcat(walk->path, is_directory ? "/" : "", NULL));
 	return true;
 }
 
 static bool collect_all(struct packing *packing, GError **error)
 {
-	g_ptr_array_add(packing->members, g_strdup(""));
-	for (guint i = 0; i < packing->members->len; i++) {
-		const char *member = packing->members->pdata[i];
+	g_auto(BoxWalk) walk = { .sorted = true, .max_path = PATH_MAX };
 
-		if ((!*member || g_str_has_suffix(member, "/")) && !collect(packing, member, error))
+	box_walk_start(&walk, packing->package, ".", "");
+	do
+		if (!is_left_out(walk.name) && !collect(packing, &walk, error))
 			return false;
-	}
+	while (box_walk_next(&walk));
 	g_ptr_array_sort(packing->members, box_compare_strings);
 	return true;
 }
@@ -138,7 +127,7 @@ static bool add_members(const struct packing *packing, int fd, GError **error)
 	    archive_write_set_bytes_in_last_block(packing->zip, 1) != ARCHIVE_OK ||
 	    archive_write_open_fd(packing->zip, fd) != ARCHIVE_OK)
 		return fail_to_write(packing, error);
-	for (guint i = 1; i < packing->members->len; i++) {
+	for (guint i = 0; i < packing->members->len; i++) {
 		const char *member = packing->members->pdata[i];
 		bool is_directory = g_str_has_suffix(member, "/");
 

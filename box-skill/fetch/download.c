@@ -59,13 +59,13 @@ static bool refuse_status(struct answer *answer, bool github, GError **error)
 }
 
 /* Redirects are followed here, so that each step is checked and the token stops at the first that leaves GitHub. */
-static bool follow(CURL *curl, const struct request *first, struct answer *answer, GError **error)
+static bool follow(const struct request *first, struct answer *answer, GError **error)
 {
 	g_autofree char *url = g_strdup(first->url);
 	const char *token = github_token();
 
 	for (int step = 0; step <= MAX_REDIRECTS; step++) {
-		char *next = NULL;
+		g_autofree char *next = NULL;
 
 		if (!is_https(url) && g_ascii_strncasecmp(url, "http://", strlen("http://")) != 0)
 			return box_fail(error, BOX_DOWNLOAD_FAILED, NULL, "only http and https addresses are followed");
@@ -74,27 +74,24 @@ static bool follow(CURL *curl, const struct request *first, struct answer *answe
 		struct request request = step == 0 ? *first : (struct request){ .url = url };
 
 		request.token = token;
-		if (!request_send(curl, &request, BODY_FD, answer, error))
+		if (!request_send(&request, BODY_FD, answer, &next, error))
 			return false;
-		curl_easy_getinfo(curl, CURLINFO_REDIRECT_URL, &next);
 		if (answer->status == 200 || !next)
 			return answer->status == 200 || refuse_status(answer, is_github(first->url), error);
 		if (is_https(url) && !is_https(next))
 			return box_fail(error, BOX_DOWNLOAD_FAILED, NULL, "a redirect leads away from https");
 		g_free(url);
-		url = g_strdup(next);
+		url = g_steal_pointer(&next);
 	}
 	return box_fail(error, BOX_DOWNLOAD_FAILED, NULL, "more than %d redirects", MAX_REDIRECTS);
 }
 
 bool download(const struct request *request, GError **error)
 {
-	g_autoptr(CURL) curl = curl_easy_init();
-
 	for (int tries = 1;; tries++) {
 		struct answer answer = { 0 };
 
-		if (follow(curl, request, &answer, error))
+		if (follow(request, &answer, error))
 			return true;
 		if (!answer.passing || tries == MAX_TRIES || answer.retry_after > MAX_RETRY_AFTER_SEC)
 			return false;

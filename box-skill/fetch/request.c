@@ -1,8 +1,8 @@
 #include "box-skill/fetch/request.h"
 
+#include "common/base/fetch.h"
 #include "common/base/file.h"
 
-#include <errno.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -15,18 +15,11 @@ enum {
 
 struct transfer {
 	CURL *curl;
-	int file, write_errno;
+	const char *token;
+	int file;
 	curl_off_t received;
 	gint64 shown_at;
 };
-
-static long status_of(CURL *curl)
-{
-	long status = 0;
-
-	curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
-	return status;
-}
 
 static void show_progress(struct transfer *transfer)
 {
@@ -43,64 +36,48 @@ static void show_progress(struct transfer *transfer)
 		fprintf(stderr, " (%d%%)", (int)(100 * transfer->received / total));
 }
 
-/* Returning 0 ends the transfer. libcurl tells where a redirect leads only once its body has been read. */
-static size_t receive(char *bytes, size_t size G_GNUC_UNUSED, size_t length, void *data)
+static bool refuse_size(GError **error)
 {
-	struct transfer *transfer = data;
+	return box_fail(error, BOX_TOO_LARGE, NULL, "the download is larger than the limit of %d MiB", MAX_BYTES >> 20);
+}
+
+static bool receive(void *user, const void *bytes, size_t length, GError **error)
+{
+	struct transfer *transfer = user;
 
 	transfer->received += (curl_off_t)length;
-	if (status_of(transfer->curl) != 200)
-		return transfer->received > MAX_UNWANTED_BYTES ? 0 : length;
 	if (transfer->received > MAX_BYTES)
-		return 0;
-	if (!box_write_all(transfer->file, bytes, length)) {
-		transfer->write_errno = errno;
-		return 0;
-	}
+		return refuse_size(error);
+	if (!box_write_all(transfer->file, bytes, length))
+		return box_fail_errno(error, "cannot save the download");
 	show_progress(transfer);
-	return length;
+	return true;
 }
 
-static void note_number(const char *line, const char *name, gint64 *number)
+static gint64 number_in(const struct box_fetch_reply *reply, const char *header)
 {
-	if (g_ascii_strncasecmp(line, name, strlen(name)) != 0)
-		return;
-	g_autofree char *value = g_strstrip(g_strdup(line + strlen(name)));
+	gint64 number;
 
-	g_ascii_string_to_signed(value, 10, 0, G_MAXUINT32, number, NULL);
+	return g_ascii_string_to_signed(g_hash_table_lookup(reply->headers, header) ?: "", 10, 0, G_MAXUINT32, &number,
+					NULL)
+		       ? number
+		       : -1;
 }
 
-static size_t note_header(char *bytes, size_t size G_GNUC_UNUSED, size_t length, void *data)
-{
-	g_autofree char *line = g_strndup(bytes, length);
-	struct answer *answer = data;
-
-	note_number(line, "retry-after:", &answer->retry_after);
-	note_number(line, "x-ratelimit-remaining:", &answer->remaining);
-	note_number(line, "x-ratelimit-reset:", &answer->reset);
-	return length;
-}
-
-static void configure(CURL *curl, const struct request *request)
+static void configure(CURL *curl, void *user)
 {
 	const char *authorities = g_getenv("CURL_CA_BUNDLE") ?: g_getenv("SSL_CERT_FILE");
+	struct transfer *transfer = user;
 
-	curl_easy_reset(curl);
-	curl_easy_setopt(curl, CURLOPT_URL, request->url);
-	curl_easy_setopt(curl, CURLOPT_USERAGENT, "box/" BOX_VERSION);
-	curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)STALL_SEC);
-	curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, (long)STALL_SEC);
+	transfer->curl = curl;
+	curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 0L); /* libcurl then ignores SIGPIPE */
 	curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 100L);
 	curl_easy_setopt(curl, CURLOPT_MAXFILESIZE, (long)MAX_BYTES);
-	curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, receive);
-	curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, note_header);
 	if (authorities && *authorities)
 		curl_easy_setopt(curl, CURLOPT_CAINFO, authorities);
-	if (request->body)
-		curl_easy_setopt(curl, CURLOPT_POSTFIELDS, request->body);
-	if (request->token) {
+	if (transfer->token) {
 		curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
-		curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, request->token);
+		curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, transfer->token);
 	}
 }
 
@@ -111,48 +88,46 @@ static bool is_passing(CURLcode code)
 	       code == CURLE_SSL_CONNECT_ERROR || code == CURLE_HTTP2 || code == CURLE_HTTP2_STREAM;
 }
 
-static void explain(const struct transfer *transfer, CURLcode code, const char *detail, GError **error)
+static bool explain(CURLcode code, GError *cause, GError **error)
 {
-	errno = transfer->write_errno;
-	if (transfer->write_errno)
-		box_fail_errno(error, "cannot save the download");
-	else if (code == CURLE_FILESIZE_EXCEEDED || transfer->received > MAX_BYTES)
-		box_fail(error, BOX_TOO_LARGE, NULL, "the download is larger than the limit of %d MiB",
-			 MAX_BYTES >> 20);
-	else
-		box_fail(error, BOX_DOWNLOAD_FAILED,
-			 code == CURLE_PEER_FAILED_VERIFICATION ? "to trust a private authority, set SSL_CERT_FILE"
-								: "check the address, the network and https_proxy",
-			 "%s%s", code == CURLE_PARTIAL_FILE ? "the download is truncated: " : "",
-			 *detail ? detail : curl_easy_strerror(code));
+	if (code == CURLE_FILESIZE_EXCEEDED)
+		return refuse_size(error);
+	if (code == CURLE_WRITE_ERROR) {
+		g_propagate_error(error, g_error_copy(cause));
+		return false;
+	}
+	return box_fail(error, BOX_DOWNLOAD_FAILED,
+			code == CURLE_PEER_FAILED_VERIFICATION ? "to trust a private authority, set SSL_CERT_FILE"
+							       : "check the address, the network and https_proxy",
+			"%s%s", code == CURLE_PARTIAL_FILE ? "the download is truncated: " : "", cause->message);
 }
 
-bool request_send(CURL *curl, const struct request *request, int file, struct answer *answer, GError **error)
+bool request_send(const struct request *request, int file, struct answer *answer, char **redirect, GError **error)
 {
-	struct transfer transfer = { .curl = curl, .file = file };
-	struct curl_slist *headers = NULL;
-	char detail[CURL_ERROR_SIZE] = "";
+	struct transfer transfer = { .token = request->token, .file = file };
+	struct box_fetch fetch = {
+		.url = request->url,
+		.headers = request->headers,
+		.body = request->body,
+		.body_length = request->body ? strlen(request->body) : 0,
+		.sink = receive,
+		.max_reply = MAX_UNWANTED_BYTES, /* libcurl tells where a redirect leads only after its body */
+		.connect_sec = STALL_SEC,
+		.stall_sec = STALL_SEC,
+		.configure = configure,
+		.user = &transfer,
+	};
+	g_auto(BoxFetchReply) reply = { 0 };
+	g_autoptr(GError) cause = NULL;
 
-	*answer = (struct answer){ .retry_after = -1, .remaining = -1, .reset = -1 };
 	if (ftruncate(file, 0) < 0 || lseek(file, 0, SEEK_SET) < 0)
 		return box_fail_errno(error, "cannot save the download");
-	for (const char *const *header = request->headers; header && *header; header++)
-		headers = curl_slist_append(headers, *header);
-	configure(curl, request);
-	curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
-	curl_easy_setopt(curl, CURLOPT_HEADERDATA, answer);
-	curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
-	curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, detail);
-	CURLcode code = curl_easy_perform(curl);
+	bool answered = box_fetch(&fetch, &reply, &cause) || reply.status > 200;
 
-	curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, NULL);
-	curl_slist_free_all(headers);
 	if (transfer.shown_at)
 		fputs("\r\033[K", stderr);
-	answer->status = status_of(curl);
-	if (code == CURLE_OK || answer->status > 200)
-		return true;
-	answer->passing = is_passing(code);
-	explain(&transfer, code, detail, error);
-	return false;
+	*answer = (struct answer){ reply.status, !answered && is_passing(reply.code), number_in(&reply, "retry-after"),
+				   number_in(&reply, "x-ratelimit-remaining"), number_in(&reply, "x-ratelimit-reset") };
+	*redirect = g_steal_pointer(&reply.redirect);
+	return answered || explain(reply.code, cause, error);
 }

@@ -3,10 +3,6 @@
 
 #include "common/base/error.h"
 
-#include <curl/curl.h>
-
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(CURL, curl_easy_cleanup)
-
 struct answer {
 	long status;
 	bool passing;                         /* after an error: another try might succeed */
@@ -21,4 +17,4 @@ struct request {
 };
 
 /* Puts the answer's body in `file`, in place of what it held, if the status is 200. */
-bool request_send(CURL *curl, const struct request *request, int file, struct answer *answer, GError **error);
+bool request_send(const struct request *request, int file, struct answer *answer, char **redirect, GError **error);

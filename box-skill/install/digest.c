@@ -3,6 +3,7 @@
 #include "common/base/file.h"
 #include "common/base/json.h"
 #include "common/base/text.h"
+#include "common/base/walk.h"
 #include "common/skills/skill.h"
 
 #include <fcntl.h>
@@ -57,33 +58,17 @@ static bool is_disposable(const char *name)
 	return box_skill_is_litter(name) && !g_str_equal(name, ".git") && !g_str_equal(name, ".hg");
 }
 
-static bool digest_directory(int package, const char *path, json_t *files, GPtrArray *pending, GError **error)
+static bool digest_entry(struct box_walk *walk, json_t *files, GError **error)
 {
-	BOX_AUTO_FD int directory = open_inside(package, *path ? path : ".", O_PATH | O_DIRECTORY);
-	g_autoptr(GPtrArray) names = directory < 0 ? NULL : box_list_directory(directory);
+	if (S_ISDIR(walk->st.st_mode))
+		return box_walk_enter(walk) || box_fail_errno(error, "cannot list %s/", walk->path);
+	g_autofree char *description = walk->failure ? NULL : describe(walk->directory, walk->name, walk->st.st_mode);
 
-	if (!names)
-		return box_fail_errno(error, "cannot list %s/", path);
-	for (guint i = 0; i < names->len; i++) {
-		const char *name = names->pdata[i];
-		g_autofree char *inner = g_build_filename(path, name, NULL);
-		struct stat st;
+	if (!description)
+		return box_fail_errno(error, "cannot read %s", walk->path);
+	g_autofree char *key = as_key(walk->path);
 
-		if (is_disposable(name))
-			continue;
-		if (fstatat(directory, name, &st, AT_SYMLINK_NOFOLLOW) < 0)
-			return box_fail_errno(error, "cannot read %s", inner);
-		if (S_ISDIR(st.st_mode)) {
-			g_ptr_array_add(pending, g_steal_pointer(&inner));
-			continue;
-		}
-		g_autofree char *key = as_key(inner);
-		g_autofree char *description = describe(directory, name, st.st_mode);
-
-		if (!description)
-			return box_fail_errno(error, "cannot read %s", inner);
-		json_object_set_new(files, key, box_json_text(description));
-	}
+	json_object_set_new(files, key, box_json_text(description));
 	return true;
 }
 
@@ -95,15 +80,16 @@ json_t *digest_package(int parent, const char *path, GError **error)
 		box_fail_errno(error, "cannot open %s", path);
 		return NULL;
 	}
-	g_autoptr(GPtrArray) pending = g_ptr_array_new_with_free_func(g_free);
+	g_auto(BoxWalk) walk = { .max_path = PATH_MAX };
 	json_auto_t *files = json_object();
 
-	g_ptr_array_add(pending, g_strdup(""));
-	for (guint i = 0; i < pending->len; i++)
-		if (!digest_directory(package, pending->pdata[i], files, pending, error)) {
+	box_walk_start(&walk, package, ".", "");
+	do
+		if (!is_disposable(walk.name) && !digest_entry(&walk, files, error)) {
 			g_prefix_error(error, "%s: ", path);
 			return NULL;
 		}
+	while (box_walk_next(&walk));
 	return json_incref(files);
 }
 

@@ -13,5 +13,5 @@ struct walk_entry {
 
 typedef bool walk_visitor(const struct walk_entry *entry, void *user, GError **error);
 
-/* Each regular file, and each directory after its content, until a visit fails. */
+/* Each regular file and each directory, until a visit fails. */
 bool walk_package(int parent, const char *path, walk_visitor *visit, void *user, GError **error);

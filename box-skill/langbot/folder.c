@@ -2,6 +2,7 @@
 
 #include "common/base/file.h"
 #include "common/base/text.h"
+#include "common/base/walk.h"
 #include "common/settings/layout.h"
 #include "common/skills/store.h"
 
@@ -61,31 +62,27 @@ void folder_free(struct folder *folder)
 	g_free(folder);
 }
 
-static void search(int directory, const char *path, const char *hidden, int depth, GPtrArray *found)
+static void search(struct box_walk *walk, GPtrArray *found)
 {
-	g_autofree char *entry = box_skill_find_entry(directory);
-	g_autoptr(GPtrArray) names = !entry && depth < SEARCH_DEPTH ? box_list_directory(directory) : NULL;
+	BOX_AUTO_FD int directory = folder_open_beneath(walk->directory, walk->name);
+	g_autofree char *entry = directory < 0 ? NULL : box_skill_find_entry(directory);
 
 	if (entry)
-		g_ptr_array_add(found, g_strdup(path));
-	for (guint i = 0; names && i < names->len; i++) {
-		const char *name = names->pdata[i];
-
-		if (box_skill_is_litter(name) || g_strcmp0(name, hidden) == 0)
-			continue;
-		BOX_AUTO_FD int child = folder_open_beneath(directory, name);
-		g_autofree char *child_path = g_build_filename(path, name, NULL);
-
-		if (child >= 0)
-			search(child, child_path, NULL, depth + 1, found);
-	}
+		g_ptr_array_add(found, g_strdup(walk->path));
+	else if (walk->depth < SEARCH_DEPTH)
+		box_walk_enter_fd(walk, g_steal_fd(&directory));
 }
 
 GPtrArray *folder_find_packages(int directory, const char *hidden, const char *label, GError **error)
 {
 	g_autoptr(GPtrArray) found = g_ptr_array_new_with_free_func(g_free);
+	g_auto(BoxWalk) walk = { 0 };
 
-	search(directory, "", hidden, 0, found);
+	box_walk_start(&walk, directory, ".", "");
+	do
+		if (!box_skill_is_litter(walk.name) && (walk.depth != 1 || g_strcmp0(walk.name, hidden) != 0))
+			search(&walk, found);
+	while (box_walk_next(&walk));
 	g_ptr_array_sort(found, box_compare_strings);
 	if (found->len > 0)
 		return g_steal_pointer(&found);

@@ -2,12 +2,11 @@
 
 #include "common/base/file.h"
 #include "common/base/json.h"
-#include "common/base/program.h"
+#include "common/base/spawn.h"
 
 #include <errno.h>
 #include <signal.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -65,33 +64,20 @@ static int input_file(const json_t *input)
 	return fd >= 0 && box_write_all(fd, text, strlen(text)) && lseek(fd, 0, SEEK_SET) == 0 ? g_steal_fd(&fd) : -1;
 }
 
-/* Runs in the child. A server that is killed cannot cancel its children, so the kernel does. */
-static void end_with_parent(void *parent)
-{
-	prctl(PR_SET_PDEATHSIG, SIGTERM);
-	if (getppid() != *(pid_t *)parent)
-		_exit(EXIT_FAILURE);
-}
-
+/* A server that is killed cannot cancel its children, so the kernel does. */
 static bool spawn(const struct box_child_request *request, int input, int output, GPid *pid, GError **error)
 {
-	g_autofree char *path = box_program_path(request->program);
-	g_autoptr(GPtrArray) argv = g_ptr_array_new();
-	g_autoptr(GError) cause = NULL;
-	pid_t parent = getpid();
+	g_autoptr(GStrvBuilder) words = g_strv_builder_new();
 
-	if (!path)
-		return box_fail(error, BOX_FAILED, "install box again", "the program %s is missing", request->program);
-	g_ptr_array_add(argv, path);
-	for (char *const *argument = request->arguments; *argument; argument++)
-		g_ptr_array_add(argv, *argument);
-	g_ptr_array_add(argv, NULL);
-	return g_spawn_async_with_pipes_and_fds(NULL, (const char *const *)argv->pdata,
-						(const char *const *)request->env, G_SPAWN_DO_NOT_REAP_CHILD,
-						end_with_parent, &parent, input, output, -1, request->descriptor,
-						request->descriptor ? &(const int){ 3 } : NULL,
-						request->descriptor != NULL, pid, NULL, NULL, NULL, &cause) ||
-	       box_fail(error, BOX_FAILED, NULL, "cannot run %s: %s", request->program, cause->message);
+	g_strv_builder_add(words, request->program);
+	g_strv_builder_addv(words, (const char **)request->arguments);
+	g_auto(GStrv) argv = g_strv_builder_end(words);
+
+	return box_spawn(&(struct box_spawning){ (const char *const *)argv, request->env,
+						 BOX_SPAWN_FDS(input, output, STDERR_FILENO,
+							       request->descriptor ? *request->descriptor : -1),
+						 .death_signal = SIGTERM },
+			 pid, error);
 }
 
 struct box_child *box_child_start(const struct box_child_request *request, box_child_finished *finished, void *user,

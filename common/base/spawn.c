@@ -17,7 +17,7 @@
 
 /* Shared with the child, while the parent is suspended. */
 struct start {
-	const struct box_spawn *spawn;
+	const struct box_spawning *spawn;
 	char **argv;
 	int *fds;
 	sigset_t mask;
@@ -60,7 +60,7 @@ static bool place_descriptors(int *fds, int count)
 ENDS_IN_EXEC static int run_program(void *data)
 {
 	struct start *start = data;
-	const struct box_spawn *spawn = start->spawn;
+	const struct box_spawning *spawn = start->spawn;
 
 	reset_signals();
 	if (spawn->death_signal && (prctl(PR_SET_PDEATHSIG, spawn->death_signal) < 0 || getppid() != start->parent))
@@ -107,7 +107,7 @@ static void launch(struct start *start)
 		start->pid = child;
 }
 
-bool box_spawn(const struct box_spawn *spawn, pid_t *pid, GError **error)
+bool box_spawn(const struct box_spawning *spawn, pid_t *pid, GError **error)
 {
 	const char *name = spawn->argv[0];
 	g_autofree char *path = strchr(name, '/') ? g_strdup(name) : box_program_path(name);

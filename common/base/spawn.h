@@ -5,7 +5,7 @@
 
 #include <sys/types.h>
 
-struct box_spawn {
+struct box_spawning {
 	const char *const *argv; /* argv[0] is a path or, without a slash, the name of one of box's programs */
 	char *const *env;        /* NULL for this process's */
 	const int *fds;          /* these two are set by BOX_SPAWN_FDS */
@@ -23,7 +23,7 @@ struct box_spawn {
 #define BOX_SPAWN_FDS(...) .fds = (const int[]){ __VA_ARGS__ }, .fd_count = sizeof((int[]){ __VA_ARGS__ }) / sizeof(int)
 
 /* `pid` may be NULL. */
-bool box_spawn(const struct box_spawn *spawn, pid_t *pid, GError **error);
+bool box_spawn(const struct box_spawning *spawn, pid_t *pid, GError **error);
 
 /* Two connected Unix sockets, closed on exec. */
 bool box_socket_pair(int type, int *ours, int *theirs, GError **error);

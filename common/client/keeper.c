@@ -1,7 +1,7 @@
 #include "common/client/keeper.h"
 
 #include "common/base/file.h"
-#include "common/base/program.h"
+#include "common/base/spawn.h"
 #include "common/settings/config.h"
 #include "common/settings/layout.h"
 
@@ -108,47 +108,27 @@ int box_keeper_connect(const char *socket_name, GError **error)
 	return directory < 0 ? -1 : connect_at(directory, socket_name, error);
 }
 
-static bool open_pair(int *ours, int *theirs, GError **error)
-{
-	int ends[2];
-
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-		return box_fail_errno(error, "cannot make a socket for the keeper");
-	*ours = ends[0];
-	*theirs = ends[1];
-	return true;
-}
-
-/* GLib forks twice, so that nobody has to wait for the program, and closes every descriptor that is not listed. */
 static int spawn_detached(const char *const *argv, int listener, int directory, int owner, GError **error)
 {
-	static const int targets[] = { BOX_KEEPER_FIRST_CLIENT, BOX_KEEPER_LISTENER, BOX_KEEPER_RUNTIME_DIRECTORY,
-				       BOX_KEEPER_OWNER };
 	BOX_AUTO_FD int ours = -1, theirs = -1;
 
-	if (!open_pair(&ours, &theirs, error))
+	if (!box_socket_pair(SOCK_STREAM, &ours, &theirs, error))
 		return -1;
-	int sources[] = { theirs, listener, directory, owner };
-	size_t count = listener < 0 ? 1 : owner < 0 ? 3 : 4;
+	struct box_spawning spawn = {
+		argv,
+		BOX_SPAWN_FDS(
+			-1, -1, -1, [BOX_KEEPER_FIRST_CLIENT] = theirs, [BOX_KEEPER_LISTENER] = listener,
+			[BOX_KEEPER_RUNTIME_DIRECTORY] = directory, [BOX_KEEPER_OWNER] = listener < 0 ? -1 : owner),
+		.detached = true, .code = BOX_NOT_FOUND
+	};
 
-	if (!g_spawn_async_with_pipes_and_fds(NULL, argv, NULL, G_SPAWN_STDOUT_TO_DEV_NULL | G_SPAWN_STDERR_TO_DEV_NULL,
-					      NULL, NULL, -1, -1, -1, sources, targets, count, NULL, NULL, NULL, NULL,
-					      error)) {
-		g_prefix_error(error, "cannot start %s: ", argv[0]);
-		return -1;
-	}
-	return g_steal_fd(&ours);
+	return box_spawn(&spawn, NULL, error) ? g_steal_fd(&ours) : -1;
 }
 
 static int spawn_keeper(int listener, int directory, GError **error)
 {
-	g_autofree char *program = box_program_path("box-exec");
-
-	if (program)
-		return spawn_detached((const char *[]){ program, "--keeper", NULL }, listener, directory, owner_pipe[0],
-				      error);
-	box_fail(error, BOX_NOT_FOUND, "install box again", "the program box-exec is missing");
-	return -1;
+	return spawn_detached((const char *[]){ "box-exec", "--keeper", NULL }, listener, directory, owner_pipe[0],
+			      error);
 }
 
 static bool check_capacity(int directory, GError **error)
@@ -231,7 +211,7 @@ int box_keeper_start_single(int (*keeper_main)(void), GError **error)
 
 	if (!keeper_main)
 		return spawn_keeper(-1, -1, error);
-	if (!open_pair(&ours, &theirs, error))
+	if (!box_socket_pair(SOCK_STREAM, &ours, &theirs, error))
 		return -1;
 	pid_t pid = fork();
 

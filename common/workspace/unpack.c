@@ -1,6 +1,5 @@
 #include "common/workspace/unpack.h"
-
-#include "common/base/program.h"
+#include "common/base/spawn.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -18,31 +17,17 @@ struct box_unpacker {
 	char *names;
 };
 
-/* Only what the program may need in order to load. */
-static char **bare_environment(void)
-{
-	const char *libraries = g_getenv("LD_LIBRARY_PATH");
-	char **none = g_new0(char *, 1);
-
-	return libraries ? g_environ_setenv(none, "LD_LIBRARY_PATH", libraries, TRUE) : none;
-}
-
 struct box_unpacker *box_unpacker_start(int archive, const char *charset, GError **error)
 {
-	g_autofree char *program = box_program_path(PROGRAM);
-	g_auto(GStrv) environment = bare_environment();
+	/* Only what the program may need in order to load. */
+	g_auto(GStrv) env = box_environment_of((const char *[]){ "LD_LIBRARY_PATH", NULL });
 	g_autoptr(BoxUnpacker) unpacker = g_new0(struct box_unpacker, 1);
 	int output;
 
-	if (!program) {
-		box_fail(error, BOX_FAILED, "install box again", "the program " PROGRAM " is missing");
-		return NULL;
-	}
 	signal(SIGCHLD, SIG_DFL); /* if it were ignored, the process id could be another's by the time of the kill */
-	if (!g_spawn_async_with_pipes_and_fds(NULL, (const char *[]){ program, charset, NULL },
-					      (const char *const *)environment, G_SPAWN_DO_NOT_REAP_CHILD, NULL, NULL,
-					      archive, -1, -1, NULL, NULL, 0, &unpacker->pid, NULL, &output, NULL,
-					      error))
+	if (!box_spawn(&(struct box_spawning){ (const char *[]){ PROGRAM, charset, NULL }, env,
+					       BOX_SPAWN_FDS(archive, -1, STDERR_FILENO), .output = &output },
+		       &unpacker->pid, error))
 		return NULL;
 	unpacker->records = fdopen(output, "r");
 	if (unpacker->records)

@@ -2,8 +2,8 @@
 
 #include "common/base/file.h"
 #include "common/base/rights.h"
+#include "common/base/walk.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
@@ -15,7 +15,6 @@
 #include <unistd.h>
 
 enum {
-	HELD_LEVELS = 128, /* deeper directories are closed on the way down, and found again through ".." */
 	ANSWER = 3,
 };
 
@@ -30,12 +29,6 @@ struct box_usage_sum {
 	GArray *devices;
 	bool has_tried_namespace;
 	int failure; /* an errno */
-};
-
-struct level {
-	int fd;
-	struct identity identity;
-	GPtrArray *pending; /* names of subdirectories */
 };
 
 struct answer {
@@ -109,85 +102,28 @@ static int open_directory(struct box_usage_sum *sum, int parent, const char *nam
 
 		return chmod(path, (st.st_mode & ALLPERMS) | S_IRUSR | S_IXUSR) == 0 ? open_searchable(found) : -1;
 	}
-	if (fd < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM))
-		sum->failure = errno;
 	return fd;
 }
 
-static void count_entry(struct box_usage_sum *sum, struct level *level, const char *name)
+static void enter(struct box_usage_sum *sum, struct box_walk *walk)
 {
-	struct stat st;
-
-	if (g_str_equal(name, ".") || g_str_equal(name, "..") ||
-	    fstatat(level->fd, name, &st, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT) < 0)
-		return;
-	bool first = count_once(sum, &st);
-
-	sum->usage.entries += first || (!S_ISDIR(st.st_mode) && st.st_nlink > 1);
-	if (first && S_ISDIR(st.st_mode))
-		g_ptr_array_add(level->pending, g_strdup(name));
+	if (!box_walk_enter_fd(walk, open_directory(sum, walk->directory, walk->name)) &&
+	    (errno == EMFILE || errno == ENFILE || errno == ENOMEM))
+		sum->failure = errno;
 }
 
-static struct identity identify(int fd)
+static void count_tree(struct box_usage_sum *sum, const char *tree)
 {
-	struct stat st = { 0 };
+	g_auto(BoxWalk) walk = { 0 };
 
-	fstat(fd, &st);
-	return (struct identity){ st.st_dev, st.st_ino };
-}
+	box_walk_start(&walk, AT_FDCWD, tree, "");
+	enter(sum, &walk);
+	while (box_walk_next(&walk)) {
+		bool first = !walk.failure && count_once(sum, &walk.st), is_directory = S_ISDIR(walk.st.st_mode);
 
-static struct level *deepest(GArray *levels)
-{
-	return &g_array_index(levels, struct level, levels->len - 1);
-}
-
-static void descend(struct box_usage_sum *sum, GArray *levels, int parent, const char *name)
-{
-	static _Alignas(struct dirent64) char buffer[64 << 10];
-	struct level level = { .fd = open_directory(sum, parent, name) };
-
-	if (level.fd < 0)
-		return;
-	level.identity = identify(level.fd);
-	level.pending = g_ptr_array_new();
-	for (ssize_t length; (length = getdents64(level.fd, buffer, sizeof(buffer))) > 0;)
-		for (char *at = buffer; at < buffer + length; at += ((struct dirent64 *)at)->d_reclen)
-			count_entry(sum, &level, ((struct dirent64 *)at)->d_name);
-	if (levels->len > HELD_LEVELS)
-		box_close_fd(&deepest(levels)->fd);
-	g_array_append_val(levels, level);
-}
-
-static void ascend(struct box_usage_sum *sum, GArray *levels)
-{
-	BOX_AUTO_FD int left = deepest(levels)->fd;
-
-	g_ptr_array_unref(deepest(levels)->pending);
-	g_array_set_size(levels, levels->len - 1);
-	if (levels->len == 0 || deepest(levels)->fd >= 0)
-		return;
-	BOX_AUTO_FD int parent = open_directory(sum, left, "..");
-	struct identity identity = identify(parent);
-
-	/* If the directory was moved meanwhile, its parent is another one, and may be outside the tree. */
-	if (same_identity(&identity, &deepest(levels)->identity))
-		deepest(levels)->fd = g_steal_fd(&parent);
-}
-
-static void walk(struct box_usage_sum *sum, const char *tree)
-{
-	g_autoptr(GArray) levels = g_array_new(FALSE, FALSE, sizeof(struct level));
-
-	descend(sum, levels, AT_FDCWD, tree);
-	while (levels->len > 0) {
-		const struct level *level = deepest(levels);
-		GPtrArray *pending = level->pending;
-		g_autofree char *name = pending->len ? g_ptr_array_steal_index(pending, pending->len - 1) : NULL;
-
-		if (name)
-			descend(sum, levels, level->fd, name);
-		else
-			ascend(sum, levels);
+		sum->usage.entries += first || (!is_directory && walk.st.st_nlink > 1);
+		if (first && is_directory)
+			enter(sum, &walk);
 	}
 }
 
@@ -222,7 +158,7 @@ static struct answer measure(char *const *trees, void (*find_deleted)(struct box
 	if (find_deleted)
 		find_deleted(&sum, user);
 	for (char *const *tree = trees; *tree; tree++)
-		walk(&sum, *tree);
+		count_tree(&sum, *tree);
 	return (struct answer){ sum.usage, sum.failure };
 }
 

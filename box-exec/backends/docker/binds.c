@@ -161,13 +161,14 @@ size_t binds_witness_length(void)
 /* When the container's file was last changed, in microseconds; or -1. */
 static gint64 changed_inside(const char *name, const char *path)
 {
-	g_auto(EngineCall) call = { .method = "HEAD", .wanted_header = "X-Docker-Container-Path-Stat" };
+	g_auto(EngineCall) call = { .method = "HEAD" };
 	g_autofree char *escaped = g_uri_escape_string(path, NULL, FALSE);
 	gsize length;
 
-	if (!engine_call(&call, NULL, "/containers/%s/archive?path=%s", name, escaped) || !call.header)
+	if (!engine_call(&call, NULL, "/containers/%s/archive?path=%s", name, escaped))
 		return -1;
-	g_autofree char *text = (char *)g_base64_decode(call.header, &length);
+	g_autofree char *text = (char *)g_base64_decode(
+		g_hash_table_lookup(call.headers, "x-docker-container-path-stat") ?: "", &length);
 	json_auto_t *st = json_loadb(text, length, 0, NULL);
 	const char *mtime = box_json_string(st, "mtime");
 	g_autoptr(GDateTime) time = mtime ? g_date_time_new_from_iso8601(mtime, NULL) : NULL;

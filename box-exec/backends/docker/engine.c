@@ -17,7 +17,6 @@ enum {
 	LONGEST_HEAD = 16 << 10,
 };
 
-#define PODMAN_HEADER "Libpod-API-Version:"
 #define START_HINT "start Docker or Podman's service, or set DOCKER_HOST to where it listens"
 
 static struct {
@@ -42,6 +41,7 @@ void engine_forget(void)
 {
 	endpoint_clear(&engine.endpoint);
 	g_free(engine.url);
+	box_fetch_disconnect();
 }
 
 static bool read_address(GError **error)
@@ -90,12 +90,14 @@ static void set_tls(CURL *curl)
 	set_certificate(curl, CURLOPT_SSLKEY, "key.pem", false);
 }
 
-static CURL *new_handle(const char *path)
+static int on_progress(void *user G_GNUC_UNUSED, curl_off_t a G_GNUC_UNUSED, curl_off_t b G_GNUC_UNUSED,
+		       curl_off_t c G_GNUC_UNUSED, curl_off_t d G_GNUC_UNUSED)
 {
-	g_autofree char *url = g_strconcat(engine.url, engine.version, path, NULL);
-	CURL *curl = curl_easy_init();
+	return provider_is_abandoned();
+}
 
-	curl_easy_setopt(curl, CURLOPT_URL, url);
+static void set_connection(CURL *curl)
+{
 	curl_easy_setopt(curl, CURLOPT_UNIX_SOCKET_PATH, engine.socket);
 	curl_easy_setopt(curl, CURLOPT_PROXY, "");
 	curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
@@ -104,12 +106,11 @@ static CURL *new_handle(const char *path)
 	curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)PING_PATIENCE_SEC);
 	if (!engine.socket && engine.endpoint.certificates)
 		set_tls(curl);
-	return curl;
 }
 
-static bool fail_to_reach(CURLcode code, const char *detail, GError **error)
+static bool fail_to_reach(CURLcode code, const char *cause, GError **error)
 {
-	const char *cause = *detail ? detail : curl_easy_strerror(code), *hint = START_HINT;
+	const char *hint = START_HINT;
 	const struct endpoint *endpoint = &engine.endpoint;
 	g_autofree char *tls_hint = NULL;
 
@@ -132,149 +133,99 @@ static bool fail_to_reach(CURLcode code, const char *detail, GError **error)
 }
 
 struct transfer {
-	struct engine_call *call;
-	CURL *curl;
+	const struct engine_call *call;
 	GString *body;
 };
 
-static bool deliver_lines(struct transfer *transfer)
+static bool take_body(void *user, const void *bytes, size_t length, GError **error)
 {
-	GString *body = transfer->body;
+	const struct transfer *transfer = user;
+	const struct engine_call *call = transfer->call;
+	GString *body = g_string_append_len(transfer->body, bytes, (gssize)length);
 
-	for (const char *end; (end = memchr(body->str, '\n', body->len));) {
+	for (const char *end; call->line && (end = memchr(body->str, '\n', body->len));) {
 		json_auto_t *line = json_loadb(body->str, end - body->str, 0, NULL);
 
 		g_string_erase(body, 0, end + 1 - body->str);
-		if (line && !transfer->call->line(line, transfer->call->user))
-			return false;
+		if (line && !call->line(line, call->user))
+			return box_fail(error, BOX_FAILED, NULL, "the call was ended");
 	}
-	return true;
+	return body->len <= LONGEST_ANSWER || box_fail(error, BOX_TOO_LARGE, NULL, "its answer is too long");
 }
 
-static size_t on_body(char *bytes, size_t size G_GNUC_UNUSED, size_t length, void *user)
+static void configure(CURL *curl, void *user)
 {
-	struct transfer *transfer = user;
-	struct engine_call *call = transfer->call;
+	const struct transfer *transfer = user;
 
-	curl_easy_getinfo(transfer->curl, CURLINFO_RESPONSE_CODE, &call->status);
-	g_string_append_len(transfer->body, bytes, (gssize)length);
-	if (call->line && call->status == 200 && !deliver_lines(transfer))
-		return 0;
-	return transfer->body->len > LONGEST_ANSWER ? 0 : length;
-}
-
-static size_t on_header(char *bytes, size_t size G_GNUC_UNUSED, size_t length, void *user)
-{
-	struct engine_call *call = user;
-	g_autofree char *line = g_strndup(bytes, length);
-	char *colon = strchr(line, ':');
-
-	if (call->is_podman && g_ascii_strncasecmp(line, PODMAN_HEADER, strlen(PODMAN_HEADER)) == 0)
-		*call->is_podman = true;
-	if (colon && call->wanted_header && !call->header) {
-		*colon = '\0';
-		if (g_ascii_strcasecmp(line, call->wanted_header) == 0)
-			call->header = g_strdup(g_strstrip(colon + 1));
-	}
-	return length;
-}
-
-static int on_progress(void *user G_GNUC_UNUSED, curl_off_t a G_GNUC_UNUSED, curl_off_t b G_GNUC_UNUSED,
-		       curl_off_t c G_GNUC_UNUSED, curl_off_t d G_GNUC_UNUSED)
-{
-	return provider_is_abandoned();
-}
-
-static void set_request(CURL *curl, const struct engine_call *call)
-{
-	g_autofree char *text = call->json ? box_json_dump(call->json) : g_strdup("");
-
-	if (call->tar) {
-		curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE, (long)g_bytes_get_size(call->tar));
-		curl_easy_setopt(curl, CURLOPT_POSTFIELDS, g_bytes_get_data(call->tar, NULL));
-	} else if (g_str_equal(call->method, "POST")) {
-		curl_easy_setopt(curl, CURLOPT_COPYPOSTFIELDS, text);
-	} else if (g_str_equal(call->method, "HEAD")) {
-		curl_easy_setopt(curl, CURLOPT_NOBODY, 1L);
-	}
-	curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, call->method);
-	if (call->line) {
-		curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
-		curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
-	} else {
-		curl_easy_setopt(curl, CURLOPT_TIMEOUT, call->patience_sec ? call->patience_sec : USUAL_PATIENCE_SEC);
-	}
-}
-
-static CURLcode perform(struct transfer *transfer, char *detail)
-{
-	struct engine_call *call = transfer->call;
-	struct curl_slist *headers = curl_slist_append(NULL, "Expect:");
-	CURL *curl = transfer->curl;
-
-	headers = curl_slist_append(headers,
-				    call->tar ? "Content-Type: application/x-tar" : "Content-Type: application/json");
-	set_request(curl, call);
-	curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
-	curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, detail);
-	curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
-	curl_easy_setopt(curl, CURLOPT_WRITEDATA, transfer);
-	curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_header);
-	curl_easy_setopt(curl, CURLOPT_HEADERDATA, call);
-	CURLcode code = curl_easy_perform(curl);
-
-	curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &call->status);
-	curl_slist_free_all(headers);
-	return code;
+	set_connection(curl);
+	curl_easy_setopt(curl, CURLOPT_FORBID_REUSE, 1L); /* an idle sandbox holds no connection but its stream */
+	curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
+	curl_easy_setopt(curl, CURLOPT_NOPROGRESS, (long)!transfer->call->line);
 }
 
 bool engine_call(struct engine_call *call, GError **error, const char *path_format, ...)
 {
-	char detail[CURL_ERROR_SIZE] = "";
 	va_list arguments;
 
 	va_start(arguments, path_format);
 	g_autofree char *path = g_strdup_vprintf(path_format, arguments);
 	va_end(arguments);
-	g_autoptr(CURL) curl = new_handle(path);
-	g_autoptr(GString) body = g_string_new(NULL);
+	g_autofree char *url = g_strconcat(engine.url, engine.version, path, NULL);
+	g_autofree char *text = call->json ? box_json_dump(call->json) : g_strdup("");
+	g_autoptr(GString) streamed = g_string_new(NULL);
+	g_auto(BoxFetchReply) reply = { 0 };
+	g_autoptr(GError) cause = NULL;
+	struct box_fetch request = {
+		.method = call->method,
+		.url = url,
+		.content_type = call->tar ? "application/x-tar" : "application/json",
+		.body = g_str_equal(call->method, "POST") ? text : NULL,
+		.body_length = strlen(text),
+		.sink = take_body,
+		.max_reply = LONGEST_ANSWER,
+		.total_sec = call->line ? 0 : call->patience_sec ?: USUAL_PATIENCE_SEC,
+		.configure = configure,
+		.user = &(struct transfer){ call, streamed },
+	};
 
+	if (call->tar)
+		request.body = g_bytes_get_data(call->tar, &request.body_length);
 	engine_call_clear(call);
-	CURLcode code = perform(&(struct transfer){ call, curl, body }, detail);
+	if (!box_fetch(&request, &reply, &cause))
+		return fail_to_reach(reply.code, cause->message, error);
+	GString *body = reply.streamed ? streamed : reply.body;
 
-	if (code != CURLE_OK) {
-		call->status = 0;
-		return fail_to_reach(code, detail, error);
-	}
+	call->status = reply.status;
+	call->headers = g_steal_pointer(&reply.headers);
 	call->answer = json_loadb(body->str, body->len, 0, NULL);
-	if (call->status < 400)
-		return true;
-	const char *message = box_json_string(call->answer, "message");
-
-	return box_fail(error, BOX_BACKEND_UNAVAILABLE, "see the engine's log",
-			"the container engine says: %.1000s (%ld)", message ? message : g_strstrip(body->str),
-			call->status);
+	return call->status < 400 ||
+	       box_fail(error, BOX_BACKEND_UNAVAILABLE, "see the engine's log",
+			"the container engine says: %.1000s (%ld)",
+			box_json_string(call->answer, "message") ?: g_strstrip(body->str), call->status);
 }
 
 void engine_call_clear(struct engine_call *call)
 {
+	call->status = 0;
 	g_clear_pointer(&call->answer, json_decref);
-	g_clear_pointer(&call->header, g_free);
+	g_clear_pointer(&call->headers, g_hash_table_unref);
 }
 
 bool engine_find(GError **error)
 {
-	g_auto(EngineCall) ping = { "GET", .wanted_header = "Api-Version", .is_podman = &engine.is_podman,
-				    .patience_sec = PING_PATIENCE_SEC };
+	g_auto(EngineCall) ping = { "GET", .patience_sec = PING_PATIENCE_SEC };
 	guint64 minor;
 
 	if (!read_address(error) || !engine_call(&ping, error, "/_ping"))
 		return false;
-	if (!ping.header || !g_str_has_prefix(ping.header, "1.") ||
-	    !g_ascii_string_to_unsigned(ping.header + 2, 10, OLDEST_MINOR, G_MAXINT, &minor, NULL))
+	const char *version = g_hash_table_lookup(ping.headers, "api-version");
+
+	engine.is_podman = g_hash_table_contains(ping.headers, "libpod-api-version");
+	if (!version || !g_str_has_prefix(version, "1.") ||
+	    !g_ascii_string_to_unsigned(version + 2, 10, OLDEST_MINOR, G_MAXINT, &minor, NULL))
 		return box_fail(error, BOX_BACKEND_UNAVAILABLE, "use Docker 19.03 or later",
 				"%s does not speak version 1.%d or later of the Engine API (its version: %s)",
-				engine_address(), OLDEST_MINOR, ping.header ? ping.header : "none");
+				engine_address(), OLDEST_MINOR, version ?: "none");
 	g_snprintf(engine.version, sizeof(engine.version), "/v1.%d", (int)MIN(minor, NEWEST_MINOR));
 	return true;
 }
@@ -306,20 +257,22 @@ static GString *read_head(CURL *curl)
  */
 CURL *engine_attach(const char *container, GError **error)
 {
-	g_autoptr(CURL) curl = new_handle("/");
+	g_autoptr(CURL) curl = curl_easy_init();
 	g_autofree char *request = g_strdup_printf(
 		"POST %s/containers/%s/attach?stream=1&stdin=1&stdout=1&stderr=1&detachKeys= HTTP/1.1\r\n"
 		"Host: %s\r\nConnection: Upgrade\r\nUpgrade: tcp\r\nContent-Length: 0\r\n\r\n",
 		engine.version, container, strstr(engine.url, "//") + 2);
 	size_t sent;
 
+	set_connection(curl);
+	curl_easy_setopt(curl, CURLOPT_URL, engine.url);
 	curl_easy_setopt(curl, CURLOPT_CONNECT_ONLY, 1L);
 	CURLcode code = curl_easy_perform(curl);
 
 	if (code == CURLE_OK)
 		code = curl_easy_send(curl, request, strlen(request), &sent);
 	if (code != CURLE_OK) {
-		fail_to_reach(code, "", error);
+		fail_to_reach(code, curl_easy_strerror(code), error);
 		return NULL;
 	}
 	g_autoptr(GString) head = read_head(curl);

@@ -1,11 +1,7 @@
 /* The Engine API of Docker or Podman. After engine_find, any thread may make calls. */
 #pragma once
 
-#include "common/base/error.h"
-
-#include <curl/curl.h>
-
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(CURL, curl_easy_cleanup)
+#include "common/base/fetch.h"
 
 typedef struct engine_call {
 	const char *method;
@@ -14,13 +10,11 @@ typedef struct engine_call {
 	/* If given, it gets each line of a successful answer, and the call has no deadline. False ends the call. */
 	bool (*line)(const json_t *line, void *user);
 	void *user;
-	const char *wanted_header;
-	bool *is_podman;   /* if given, it is set by an answer of Podman's */
 	long patience_sec; /* 0 for the usual */
 
 	long status; /* 0 without an answer */
 	json_t *answer;
-	char *header;
+	GHashTable *headers; /* by their names in lower case */
 } EngineCall;
 
 void engine_call_clear(struct engine_call *call);

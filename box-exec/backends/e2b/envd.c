@@ -21,7 +21,7 @@ struct capture {
 	size_t limit;
 };
 
-static bool post(const struct envd *envd, const char *path, struct http_request request, bool as_root, GError **error)
+static bool post(const struct envd *envd, const char *path, struct box_fetch request, bool as_root, GError **error)
 {
 	g_autofree char *url = g_strconcat(envd->url, path, NULL);
 	g_auto(HttpReply) reply = { 0 };
@@ -38,9 +38,9 @@ static bool post(const struct envd *envd, const char *path, struct http_request 
 	request.method = "POST";
 	request.url = url;
 	request.headers = headers;
-	if (!http_send(&request, &reply, error))
+	if (!http_send(request, &reply, error))
 		return false;
-	if (reply.status == 200)
+	if (reply.last.status == 200)
 		return true;
 	g_autofree char *cause = http_explain(&reply);
 
@@ -100,9 +100,11 @@ bool envd_run(const struct envd *envd, struct envd_script *script, GError **erro
 	g_autoptr(GString) complaint = g_string_new(NULL);
 	struct run run = { .script = script, .complaint = complaint };
 	g_auto(ConnectStream) stream = { .take = take_event, .user = &run };
-	struct http_request request = {
-		.content_type = "application/connect+json", .body = body, .sink = feed, .user = &stream
-	};
+	struct box_fetch request = { .content_type = "application/connect+json",
+				     .body = body->str,
+				     .body_length = body->len,
+				     .sink = feed,
+				     .user = &stream };
 
 	if (!post(envd, "/process.Process/Start", request, script->as_root, error)) {
 		if (run.left_running)
@@ -142,10 +144,10 @@ bool envd_send_input(const struct envd *envd, const char *tag, const GString *by
 	g_autofree char *encoded = g_base64_encode((const guchar *)bytes->str, bytes->len);
 	json_auto_t *message = json_pack("{s{ss} s{ss}}", "process", "tag", tag, "input", "stdin", encoded);
 	g_autofree char *text = box_json_dump(message);
-	g_autoptr(GString) body = g_string_new(text);
 
 	return post(envd, "/process.Process/SendInput",
-		    (struct http_request){ .content_type = "application/json", .body = body }, false, error);
+		    (struct box_fetch){ .content_type = "application/json", .body = text, .body_length = strlen(text) },
+		    false, error);
 }
 
 bool envd_upload(const struct envd *envd, int file, const char *name, GError **error)
@@ -153,7 +155,7 @@ bool envd_upload(const struct envd *envd, int file, const char *name, GError **e
 	g_autofree char *path = g_strconcat("/files?username=root&path=" ENVD_DIRECTORY "/", name, NULL);
 	g_autofree char *source = g_strdup_printf("/proc/self/fd/%d", file);
 
-	return post(envd, path, (struct http_request){ .file = source }, false, error);
+	return post(envd, path, (struct box_fetch){ .file = source }, false, error);
 }
 
 void envd_clear(struct envd *envd)

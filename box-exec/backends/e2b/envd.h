@@ -17,8 +17,8 @@ struct envd_script {
 	const char *text;
 	const char *const *arguments; /* may be NULL */
 	bool as_root;
-	const char *tag;   /* with one, it keeps a stdin for envd_send_input, and is not waited for */
-	http_sink *output; /* may be NULL */
+	const char *tag;        /* with one, it keeps a stdin for envd_send_input, and is not waited for */
+	box_fetch_sink *output; /* may be NULL */
 	void *user;
 	bool ended; /* set once envd has reported its end */
 };

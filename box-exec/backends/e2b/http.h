@@ -1,29 +1,22 @@
-/* Blocking HTTP requests with back-off. Any thread may make them, and each keeps its own connections. */
+/* Blocking HTTP requests with back-off. Redirects are not followed, since the headers hold secrets. */
 #pragma once
 
-#include "common/base/error.h"
+#include "common/base/fetch.h"
 
-typedef bool http_sink(void *user, const void *bytes, size_t length, GError **error);
-
-struct http_request {
-	const char *method, *url;
-	const char *const *headers;
-	const char *content_type;
-	const GString *body;
-	const char *file; /* a path, whose content is sent as a form's one field */
-	http_sink *sink;  /* takes the body of a 200; once it has had bytes, the request is not made again */
-	void *user;
-	bool brief; /* it has a time limit, and in return http_cancel_on does not apply */
+enum {
+	HTTP_PATIENCE_SEC = 60
 };
 
 typedef struct http_reply {
-	long status;
-	GString *body;
+	struct box_fetch_reply last;
 	bool doubtful; /* an attempt failed in a way that leaves open whether it had its effect */
 } HttpReply;
 
-/* Tries again after a lost connection, a 429 or a 5xx, unless Should-Retry says otherwise. Any status is a success. */
-bool http_send(const struct http_request *request, struct http_reply *reply, GError **error);
+/*
+ * Tries again after a lost connection, a 429 or a 5xx, unless Should-Retry says otherwise or the sink has had bytes.
+ * Any status is a success. http_cancel_on does not apply to a request that has a time limit.
+ */
+bool http_send(struct box_fetch request, struct http_reply *reply, GError **error);
 
 void http_reply_clear(struct http_reply *reply);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(HttpReply, http_reply_clear)
@@ -36,6 +29,3 @@ void http_cancel_on(int fd);
 
 /* Returns false as soon as requests are cancelled. */
 bool http_pause(int milliseconds);
-
-/* Closes this thread's connections. Other threads than the first do so as they end. */
-void http_disconnect(void);

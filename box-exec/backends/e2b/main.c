@@ -204,7 +204,7 @@ static void clean_up(void)
 	g_clear_pointer(&e2b.service, service_free);
 	g_clear_pointer(&e2b.mirror, mirror_free);
 	envd_clear(&e2b.envd);
-	http_disconnect();
+	box_fetch_disconnect();
 	provider_end();
 }
 

@@ -2,6 +2,7 @@
 #include "box-exec/backends/e2b/sync-state.h"
 #include "common/base/file.h"
 #include "common/base/rights.h"
+#include "common/base/walk.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -25,12 +26,6 @@ static const char list_script[] =
 	"  printf .; exit\n"
 	"done; exit 1";
 
-struct walk {
-	const struct mirror *mirror;
-	GHashTable *found;
-	GString *path;
-};
-
 static bool is_carried(mode_t mode)
 {
 	return S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode);
@@ -43,54 +38,44 @@ static bool record(GHashTable *stamps, const char *path, struct stamp stamp, GEr
 	       box_fail(error, BOX_TOO_LARGE, FEWER_FILES_HINT, "there are more than %d files", MOST_ENTRIES);
 }
 
-static bool walk_directory(struct walk *walk, int parent, const char *name, int depth, GError **error);
-
-static bool walk_entry(struct walk *walk, int directory, const char *name, int depth, GError **error)
+/* What the owner may not read, a command could not read either. */
+static bool pass_over(const char *path, GError **error)
 {
-	const char *path = walk->path->str;
-	struct stat st;
-
-	if (g_hash_table_contains(walk->mirror->places, path))
-		return true;
-	if (fstatat(directory, name, &st, AT_SYMLINK_NOFOLLOW) < 0)
-		return errno == ENOENT || errno == EACCES || box_fail_errno(error, "cannot examine %s", path);
-	if (!is_carried(st.st_mode))
-		return true;
-	if (depth > GREATEST_DEPTH || walk->path->len >= PATH_MAX)
-		return box_fail(error, BOX_TOO_LARGE, "remove it", "%.200s... is nested too deeply", path);
-	return record(walk->found, path, stamp_of(&st), error) &&
-	       (!S_ISDIR(st.st_mode) || walk_directory(walk, directory, name, depth + 1, error));
+	return errno == ENOENT || errno == EACCES || box_fail_errno(error, "cannot examine %s", path);
 }
 
-/* What the owner may not read, a command could not read either. */
-static bool walk_directory(struct walk *walk, int parent, const char *name, int depth, GError **error)
+static bool walk_entry(struct box_walk *walk, GHashTable *found, GError **error)
 {
-	BOX_AUTO_FD int directory = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-	g_autoptr(GPtrArray) names = directory < 0 ? NULL : box_list_directory(directory);
-	size_t length = walk->path->len;
-
-	if (!names)
-		return errno == ENOENT || errno == EACCES || box_fail_errno(error, "cannot list %s", walk->path->str);
-	for (guint i = 0; i < names->len; i++) {
-		g_string_append(g_string_append_c(g_string_truncate(walk->path, length), '/'), names->pdata[i]);
-		if (!walk_entry(walk, directory, names->pdata[i], depth, error))
-			return false;
-	}
-	return true;
+	if (walk->failure)
+		return pass_over(walk->path, error);
+	if (!is_carried(walk->st.st_mode))
+		return true;
+	if (walk->depth > GREATEST_DEPTH || strlen(walk->path) >= PATH_MAX)
+		return box_fail(error, BOX_TOO_LARGE, "remove it", "%.200s... is nested too deeply", walk->path);
+	return (walk->depth == 0 || record(found, walk->path, stamp_of(&walk->st), error)) &&
+	       (!S_ISDIR(walk->st.st_mode) || box_walk_enter(walk) || pass_over(walk->path, error));
 }
 
 static bool walk_place(const struct mirror *mirror, const struct place *place, GHashTable *found, GError **error)
 {
-	g_autoptr(GString) path = g_string_new(place->mount->target);
-	struct walk walk = { mirror, found, path };
 	g_auto(BoxRights) rights = { 0 };
+	g_auto(BoxWalk) walk = { 0 };
 
 	if (place->fd < 0 || !is_carried(place->st.st_mode))
 		return true;
-	if (!place->mount->writable && !record(found, path->str, stamp_of(&place->st), error))
+	if (!place->mount->writable && !record(found, place->mount->target, stamp_of(&place->st), error))
 		return false;
-	return !S_ISDIR(place->st.st_mode) ||
-	       (box_act_as_owner(&rights, &place->st, error) && walk_directory(&walk, place->fd, ".", 1, error));
+	if (!S_ISDIR(place->st.st_mode))
+		return true;
+	if (!box_act_as_owner(&rights, &place->st, error))
+		return false;
+	box_walk_start(&walk, place->fd, ".", place->mount->target);
+	do
+		if ((walk.depth == 0 || !g_hash_table_contains(mirror->places, walk.path)) &&
+		    !walk_entry(&walk, found, error))
+			return false;
+	while (box_walk_next(&walk));
+	return true;
 }
 
 GHashTable *scan_host(const struct mirror *mirror, GError **error)

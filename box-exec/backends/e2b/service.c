@@ -95,17 +95,17 @@ static bool call(const struct service *service, const char *method, const char *
 	g_autofree char *url = g_strconcat(service->url, path, NULL);
 	g_autofree char *key = g_strconcat("X-API-Key: ", service->key, NULL);
 	g_autofree char *text = body ? box_json_dump(body) : NULL;
-	g_autoptr(GString) bytes = text ? g_string_new(text) : NULL;
-	struct http_request request = {
+	struct box_fetch request = {
 		.method = method,
 		.url = url,
 		.headers = (const char *[]){ key, more_header, NULL },
 		.content_type = body ? "application/json" : NULL,
-		.body = bytes,
-		.brief = true,
+		.body = text,
+		.body_length = text ? strlen(text) : 0,
+		.total_sec = HTTP_PATIENCE_SEC,
 	};
 
-	return http_send(&request, reply, error);
+	return http_send(request, reply, error);
 }
 
 static void delete_sandbox(const struct service *service, const char *id)
@@ -124,7 +124,7 @@ static void delete_twins(const struct service *service, const char *mark)
 
 	if (!call(service, "GET", path, NULL, NULL, &reply, NULL))
 		return;
-	json_auto_t *found = json_loadb(reply.body->str, reply.body->len, 0, NULL);
+	json_auto_t *found = json_loadb(reply.last.body->str, reply.last.body->len, 0, NULL);
 	const json_t *sandbox;
 	size_t i;
 
@@ -175,20 +175,20 @@ static bool refuse(const struct service *service, const struct http_reply *reply
 {
 	g_autoptr(GString) cause = quote(service, reply);
 
-	if (reply->status == 401)
+	if (reply->last.status == 401)
 		return box_fail(error, BOX_BACKEND_UNAVAILABLE, KEY_HINT, "E2B refused the API key (%s)", cause->str);
-	if (reply->status == 403)
+	if (reply->last.status == 403)
 		return box_fail(
 			error, BOX_BACKEND_UNAVAILABLE,
 			"in E2B's dashboard, check that the key's team is not blocked, and may use what was asked for",
 			"E2B does not allow this team the sandbox (%s)", cause->str);
-	if (reply->status == 409)
+	if (reply->last.status == 409)
 		return box_fail(error, BOX_BACKEND_UNAVAILABLE, "try again",
 				"the request conflicts with another that E2B has had (%s)", cause->str);
-	if (reply->status == 422)
+	if (reply->last.status == 422)
 		return box_fail(error, BOX_BACKEND_UNAVAILABLE, "try again, and without --allow-host if that was given",
 				"E2B could not process the request (%s)", cause->str);
-	if (reply->status == 429 || reply->status >= 500)
+	if (reply->last.status == 429 || reply->last.status >= 500)
 		return box_fail(error, BOX_BACKEND_UNAVAILABLE, "try again later, or stop other sandboxes",
 				"E2B is busy or failing (%s)", cause->str);
 	return box_fail(error, BOX_BACKEND_UNAVAILABLE, "check box.e2b.template or --image, and box.e2b.api_url",
@@ -210,9 +210,9 @@ static char *envd_url(const char *id, const char *domain)
 static bool take_sandbox(struct service *service, const struct http_reply *reply, const json_t *size, struct envd *envd,
 			 GError **error)
 {
-	if (reply->status != 200 && reply->status != 201)
+	if (reply->last.status != 200 && reply->last.status != 201)
 		return refuse(service, reply, error);
-	json_auto_t *sandbox = json_loadb(reply->body->str, reply->body->len, 0, NULL);
+	json_auto_t *sandbox = json_loadb(reply->last.body->str, reply->last.body->len, 0, NULL);
 	const char *id = box_json_string(sandbox, "sandboxID");
 	const char *token = given(box_json_string(sandbox, "envdAccessToken"));
 	const char *domain = given(box_json_string(sandbox, "domain")) ?: service->domain;
@@ -237,7 +237,7 @@ static bool ask_for_sandbox(const struct service *service, const json_t *body, c
 	g_autofree char *once = g_strconcat("Idempotency-Key: ", mark, service->size.refusal ? "-unsized" : NULL, NULL);
 
 	return call(service, "POST", "/v2/sandboxes", body, once, reply, error) &&
-	       ((reply->status != 404 && reply->status != 405) ||
+	       ((reply->last.status != 404 && reply->last.status != 405) ||
 		call(service, "POST", "/sandboxes", body, once, reply, error));
 }
 
@@ -257,7 +257,7 @@ bool service_create(struct service *service, const struct box_spec *spec, const 
 
 	/* As on any backend, a limit that cannot be had is reported, and the command runs. */
 	if (answered && json_object_size(size) > 0 &&
-	    (reply.status == 400 || reply.status == 403 || reply.status == 422)) {
+	    (reply.last.status == 400 || reply.last.status == 403 || reply.last.status == 422)) {
 		service->size.refusal = g_string_free(quote(service, &reply), FALSE);
 		answered = ask_for_sandbox(service, body, mark, &reply, error);
 	}
@@ -286,11 +286,11 @@ bool service_renew(struct service *service)
 
 	if (!call(service, "POST", path, body, NULL, &reply, NULL))
 		return true;
-	if (reply.status < 300)
+	if (reply.last.status < 300)
 		service->renewed_at = time(NULL);
-	if (reply.status == 400 && strstr(reply.body->str, "instance length"))
+	if (reply.last.status == 400 && strstr(reply.last.body->str, "instance length"))
 		service->exceeded_lifetime = true;
-	return reply.status != 404 && !service->exceeded_lifetime;
+	return reply.last.status != 404 && !service->exceeded_lifetime;
 }
 
 void service_explain_loss(struct service *service, GError **error)

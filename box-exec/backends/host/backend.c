@@ -2,7 +2,7 @@
  */
 #include "box-exec/backends/backend.h"
 #include "common/base/file.h"
-#include "common/base/program.h"
+#include "common/base/spawn.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -23,39 +23,29 @@ static char *workspace_of(const struct sandbox *sandbox)
 
 static char **make_environment(const struct sandbox *sandbox)
 {
-	static const char *const inherited[] = { "PATH", "LANG", "LC_ALL", "LC_CTYPE", "TERM" };
+	static const char *const inherited[] = { "PATH", "LANG", "LC_ALL", "LC_CTYPE", "TERM", NULL };
 	g_autofree char *home = scratch_directory(sandbox, "home"), *tmp = scratch_directory(sandbox, "tmp");
 	g_autofree char *workspace = workspace_of(sandbox);
-	char **env = g_environ_setenv(NULL, "HOME", home, TRUE);
+	char **env = g_environ_setenv(box_environment_of(inherited), "HOME", home, TRUE);
 
 	env = g_environ_setenv(env, "TMPDIR", tmp, TRUE);
-	env = g_environ_setenv(env, "LANGBOT_BOX_WORKSPACE", workspace, TRUE);
-	for (size_t i = 0; i < G_N_ELEMENTS(inherited); i++)
-		if (g_getenv(inherited[i]))
-			env = g_environ_setenv(env, inherited[i], g_getenv(inherited[i]), TRUE);
-	return env;
+	return g_environ_setenv(env, "LANGBOT_BOX_WORKSPACE", workspace, TRUE);
 }
 
 static bool start(struct sandbox *sandbox, GError **error)
 {
 	static const char *const directories[] = { "home", "tmp", "workspace" };
-	g_autofree char *program = box_program_path("box-init");
 	g_auto(GStrv) env = make_environment(sandbox);
-	int ends[2];
+	BOX_AUTO_FD int theirs = -1;
 
-	if (!program)
-		return box_fail(error, BOX_BACKEND_UNAVAILABLE, "install box again", "the program box-init is missing");
 	for (size_t i = 0; i < G_N_ELEMENTS(directories); i++)
 		if (mkdirat(sandbox->scratch, directories[i], 0700) < 0)
 			return box_fail_errno(error, "cannot make a directory in %s", sandbox->scratch_path);
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-		return box_fail_errno(error, "cannot make a socket for box-init");
-	BOX_AUTO_FD int theirs = ends[1];
-
-	sandbox->stream = ends[0];
-	return g_spawn_async_with_fds(NULL, (char *[]){ program, "--unconfined", NULL }, env,
-				      G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_LEAVE_DESCRIPTORS_OPEN, NULL, NULL,
-				      &sandbox->pid, theirs, theirs, -1, error);
+	return box_socket_pair(SOCK_STREAM, &sandbox->stream, &theirs, error) &&
+	       box_spawn(&(struct box_spawning){ (const char *[]){ "box-init", "--unconfined", NULL }, env,
+						 BOX_SPAWN_FDS(theirs, theirs, STDERR_FILENO),
+						 .code = BOX_BACKEND_UNAVAILABLE },
+			 &sandbox->pid, error);
 }
 
 static bool add_mount(struct sandbox *sandbox G_GNUC_UNUSED, const struct box_mount *mount G_GNUC_UNUSED,

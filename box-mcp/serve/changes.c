@@ -1,7 +1,7 @@
 #include "box-mcp/serve/changes.h"
 
 #include "box-mcp/registry.h"
-#include "box-mcp/serve/serve.h"
+#include "box-mcp/serve/options.h"
 #include "box-mcp/serve/skills.h"
 #include "common/base/file.h"
 #include "common/base/json.h"

@@ -1,9 +1,9 @@
-/* The added servers' tools, under box's roof. Declared in tools.h. */
+#include "box-mcp/serve/hosted-tools.h"
+
 #include "box-mcp/hosted.h"
 #include "box-mcp/serve/changes.h"
 #include "box-mcp/serve/offer.h"
-#include "box-mcp/serve/serve.h"
-#include "box-mcp/serve/tools.h"
+#include "box-mcp/serve/options.h"
 #include "common/base/json.h"
 #include "common/tools/choice.h"
 
@@ -286,7 +286,7 @@ bool hosted_tools_call(struct request *request, const char *name)
 	const char *reason = offer_withholds_hosted(server, json_object_get(servers, server), tool);
 
 	if (reason)
-		tools_refuse(request, name, reason);
+		request_refuse_tool(request, name, reason);
 	else
 		call(request, server, tool);
 	return true;

@@ -1,6 +1,6 @@
 #include "box-mcp/serve/request.h"
 
-#include "box-mcp/serve/serve.h"
+#include "box-mcp/serve/options.h"
 #include "common/audit/audit.h"
 #include "common/audit/mcp.h"
 #include "common/base/json.h"
@@ -155,4 +155,9 @@ bool requests_pending(void)
 		if (!((struct request *)each->data)->endless)
 			return true;
 	return false;
+}
+
+void request_refuse_tool(struct request *request, const char *name, const char *reason)
+{
+	request_fail(request, RPC_INVALID_PARAMS, "the tool \"%.200s\" is not on offer: %s", name, reason);
 }

@@ -52,6 +52,7 @@ void request_respond(struct request *request, json_t *response);
 
 /* As the result of a tool, so that the model reads it. The fields are those that `box call` prints. */
 void request_finish_tool(struct request *request, json_t *fields);
+void request_refuse_tool(struct request *request, const char *name, const char *reason);
 
 void requests_cancel_id(const struct peer *sender, const json_t *id);
 /* With a NULL peer, everyone's. */

@@ -1,105 +1,17 @@
 #include "box-mcp/serve/serve.h"
 
-#include "box-mcp/registry.h"
+#include "box-mcp/serve/hosted-tools.h"
 #include "box-mcp/serve/offer.h"
 #include "box-mcp/serve/tools.h"
 #include "common/audit/audit.h"
 #include "common/base/memory.h"
 #include "common/options/spec-flags.h"
-#include "common/skills/store.h"
 #include "common/spec/spec.h"
 #include "common/tools/tool.h"
 
 #include <glib-unix.h>
 
-struct serve_flags serve_flags;
-
-const GOptionEntry serve_options[] = {
-	BOX_VALUE("http", 0, &serve_flags.http, "[HOST:]PORT", "serve Streamable HTTP, on 127.0.0.1 by default"),
-	BOX_VALUE("token-file", 0, &serve_flags.token_file, "FILE", "read the bearer token from here ($BOX_MCP_TOKEN)"),
-	BOX_FLAG("insecure-no-token", 0, &serve_flags.no_token, "let in every program of this machine; loopback only"),
-	BOX_VALUES("servers", 0, &serve_flags.servers, "A,B", "act as if no servers had been added but these"),
-	BOX_TOOLS_OPTION(&serve_flags.tools),
-	G_OPTION_ENTRY_NULL,
-};
-
-static char *tenant, **bound_skills, **bound_servers;
 static bool quitting;
-
-static void repeat_value(GStrvBuilder *words, const char *flag, const char *value)
-{
-	if (value)
-		g_strv_builder_add_many(words, flag, value, NULL);
-}
-
-/* Values go as they were typed, so one that -e KEY takes from the environment stays out of the arguments. */
-static void repeat_flag(GStrvBuilder *words, const GOptionEntry *row)
-{
-	g_autofree char *flag = g_strconcat("--", row->long_name, NULL);
-
-	if (row->arg == G_OPTION_ARG_FILENAME)
-		repeat_value(words, flag, *(char **)row->arg_data);
-	else if (row->arg == G_OPTION_ARG_FILENAME_ARRAY)
-		for (char **value = *(char ***)row->arg_data; value && *value; value++)
-			repeat_value(words, flag, *value);
-	else if (row->arg != G_OPTION_ARG_NONE)
-		g_error("%s cannot be passed on", flag);
-	else if (*(gboolean *)row->arg_data)
-		g_strv_builder_add(words, flag);
-}
-
-void serve_repeat_flags(GStrvBuilder *words, const struct box_command *command)
-{
-	repeat_value(words, "--config", box_flags.config);
-	repeat_value(words, "--tenant", box_flags.tenant);
-	for (size_t i = 0; i < G_N_ELEMENTS(command->options) && command->options[i]; i++)
-		for (const GOptionEntry *row = command->options[i]; row->long_name; row++)
-			repeat_flag(words, row);
-}
-
-const char *serve_tenant(void)
-{
-	return tenant;
-}
-
-char *const *serve_bound_skills(void)
-{
-	return bound_skills;
-}
-
-json_t *serve_registry(GError **error)
-{
-	json_auto_t *all = registry_load(error);
-
-	if (!all || !bound_servers)
-		return g_steal_pointer(&all);
-	json_t *bound = json_object();
-
-	for (char **name = bound_servers; *name; name++)
-		json_object_set(bound, *name, json_object_get(all, *name));
-	return bound;
-}
-
-/* Not an error, since they may yet be installed. */
-static void warn_of_unknown_names(void)
-{
-	g_autoptr(GError) error = NULL;
-	g_autoptr(GPtrArray) skills = bound_skills ? box_store_list_bound(tenant, bound_skills, NULL, &error) : NULL;
-	json_auto_t *servers = bound_servers || serve_flags.tools ? registry_load(NULL) : NULL;
-	g_auto(GStrv) tools = box_store_split_names(serve_flags.tools);
-
-	if (!skills && error)
-		box_warn("--only: %s", error->message);
-	for (char **name = bound_servers; servers && name && *name; name++)
-		if (!json_object_get(servers, *name))
-			box_warn("--servers: no server named \"%s\" has been added", *name);
-	for (char **name = tools; servers && name && *name; name++) {
-		const char *separator = strstr(*name, BOX_TOOL_SEPARATOR);
-
-		if (separator && !json_object_getn(servers, *name, separator - *name))
-			box_warn("--tools: %s is of no server that has been added", *name);
-	}
-}
 
 static gboolean on_signal(G_GNUC_UNUSED gpointer user)
 {
@@ -119,10 +31,7 @@ bool serve_start(GError **error)
 	    !offer_start(spec, serve_flags.tools, serve_flags.servers != NULL, error) || !tools_start(error))
 		return false;
 	box_audit_set_scope(spec);
-	tenant = g_strdup(spec->tenant);
-	bound_skills = box_bound_skills();
-	bound_servers = box_store_split_names(serve_flags.servers);
-	warn_of_unknown_names();
+	serve_set_scope(spec->tenant);
 	box_memory_give_back();
 	g_unix_signal_add(SIGTERM, on_signal, NULL);
 	g_unix_signal_add(SIGINT, on_signal, NULL);

@@ -1,36 +1,10 @@
-/* The operator's flags, and the life of the server on either transport. */
+/* Starting and running the server, on either transport. */
 #pragma once
 
-#include "common/settings/cli.h"
-
-extern struct serve_flags {
-	char *http, *token_file, **servers, **tools;
-	gboolean no_token;
-} serve_flags;
-
-extern const GOptionEntry serve_options[];
-
-/* box-mcp and box-mcp-http take the same flags. */
-#define SERVE_COMMAND(run_function) \
-	{ \
-		.name = "mcp serve", \
-		.summary = "Be one MCP server, with box's tools and skills and the added servers", \
-		.options = { serve_options,       box_session_options, box_workspace_options, box_profile_options, \
-			     box_sandbox_options, box_run_options,     box_binding_options }, \
-		.run = (run_function) \
-	}
-
-/* The words that repeat, for another of box's programs, what this one was told of `command`'s flags. */
-void serve_repeat_flags(GStrvBuilder *words, const struct box_command *command);
+#include "box-mcp/serve/options.h"
 
 /* Finds fault with the flags now, rather than at a model's first call. */
 bool serve_start(GError **error);
 /* Serves until serve_quit or a signal, then cancels every request. */
 void serve_run(void);
 void serve_quit(void);
-
-const char *serve_tenant(void);
-char *const *serve_bound_skills(void); /* NULL for all */
-
-/* The registry, as far as --servers shows it. */
-json_t *serve_registry(GError **error);

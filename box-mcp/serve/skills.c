@@ -1,6 +1,6 @@
 #include "box-mcp/serve/skills.h"
 
-#include "box-mcp/serve/serve.h"
+#include "box-mcp/serve/options.h"
 #include "common/base/file.h"
 #include "common/base/json.h"
 #include "common/skills/catalogue.h"

@@ -1,8 +1,9 @@
 /* Each call of one of box's own tools is a run of `box call`. */
 #include "box-mcp/serve/tools.h"
 
+#include "box-mcp/serve/hosted-tools.h"
 #include "box-mcp/serve/offer.h"
-#include "box-mcp/serve/serve.h"
+#include "box-mcp/serve/options.h"
 #include "box-mcp/serve/skills.h"
 #include "common/base/child.h"
 #include "common/base/json.h"
@@ -129,11 +130,6 @@ static gboolean start_waiting(G_GNUC_UNUSED gpointer user)
 	return G_SOURCE_REMOVE;
 }
 
-void tools_refuse(struct request *request, const char *name, const char *reason)
-{
-	request_fail(request, RPC_INVALID_PARAMS, "the tool \"%.200s\" is not on offer: %s", name, reason);
-}
-
 void tools_call(struct request *request)
 {
 	const char *name = box_json_string(request->params, "name");
@@ -145,7 +141,7 @@ void tools_call(struct request *request)
 	} else if (arguments && !rpc_payload_is_object(arguments) && !json_is_null(arguments)) {
 		request_fail(request, RPC_INVALID_PARAMS, "a tool's arguments must be an object");
 	} else if (find_tool(own, name) && offer_withholds_own(name)) {
-		tools_refuse(request, name, offer_withholds_own(name));
+		request_refuse_tool(request, name, offer_withholds_own(name));
 	} else if (find_tool(own, name)) {
 		request->cancel = cancel_call;
 		g_queue_push_tail(&waiting, request);

@@ -6,11 +6,3 @@
 bool tools_start(GError **error);
 void tools_list(struct request *request);
 void tools_call(struct request *request);
-void tools_refuse(struct request *request, const char *name, const char *reason);
-
-/* Asks every server for its tools, and calls `listed` once each has answered or had its time. */
-void hosted_tools_refresh(struct request *request, void (*listed)(struct request *request));
-void hosted_tools_append(json_t *tools);
-/* Returns false, and leaves the request alone, if the name is of no server. */
-bool hosted_tools_call(struct request *request, const char *name);
-void hosted_tools_stop(void);

@@ -1,6 +1,6 @@
 #include "box-mcp/serve/http/access.h"
 
-#include "box-mcp/serve/serve.h"
+#include "box-mcp/serve/options.h"
 #include "common/base/file.h"
 #include "common/base/token.h"
 #include "common/serving/address.h"

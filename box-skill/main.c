@@ -1,6 +1,5 @@
 #include "box-skill/commands.h"
 #include "box-skill/install/commands.h"
-#include "box-skill/langbot/request.h"
 
 static const struct box_command *const commands[] = {
 	/* clang-format off */

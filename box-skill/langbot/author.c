@@ -1,10 +1,11 @@
 /* Creating and updating a skill. */
+#include "box-skill/langbot/author.h"
+
 #include "box-skill/document.h"
 #include "box-skill/install/copy.h"
 #include "box-skill/install/stage.h"
 #include "box-skill/langbot/folder.h"
 #include "box-skill/langbot/package.h"
-#include "box-skill/langbot/request.h"
 #include "common/base/file.h"
 #include "common/base/json.h"
 #include "common/base/rights.h"

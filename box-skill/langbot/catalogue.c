@@ -1,7 +1,8 @@
 /* Listing, finding and deleting skills. */
+#include "box-skill/langbot/catalogue.h"
+
 #include "box-skill/install/stage.h"
 #include "box-skill/langbot/folder.h"
-#include "box-skill/langbot/request.h"
 #include "common/base/file.h"
 #include "common/base/json.h"
 #include "common/base/rights.h"

@@ -1,10 +1,7 @@
 /* LangBot's skill actions, carried out on the store. */
 #pragma once
 
-#include "common/settings/cli.h"
 #include "common/skills/skill.h"
-
-extern const struct box_command skill_request_command;
 
 struct request {
 	const char *tenant; /* NULL for a LangBot older than tenants */
@@ -14,11 +11,6 @@ struct request {
 
 /* Returns the data of the answer. */
 typedef json_t *action_function(const struct request *request, GError **error);
-
-action_function action_list, action_get, action_scan, action_delete;    /* catalogue.c */
-action_function action_create, action_update;                           /* author.c */
-action_function action_list_files, action_read_file, action_write_file; /* files.c */
-action_function action_preview, action_install;                         /* upload.c */
 
 /* A trimmed copy of a string, which is "" for null. An absent one is `fallback`, or if that is NULL an error. */
 char *request_text(const json_t *object, const char *key, const char *fallback, GError **error);

@@ -1,9 +1,10 @@
 /* Previewing and installing the skills in an uploaded archive. */
+#include "box-skill/langbot/upload.h"
+
 #include "box-skill/install/stage.h"
 #include "box-skill/install/unpack.h"
 #include "box-skill/langbot/folder.h"
 #include "box-skill/langbot/package.h"
-#include "box-skill/langbot/request.h"
 #include "common/base/file.h"
 #include "common/base/json.h"
 #include "common/skills/front-matter.h"

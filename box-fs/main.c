@@ -1,5 +1,5 @@
 #include "box-fs/commands.h"
-#include "box-fs/spelling.h"
+#include "box-fs/suggest.h"
 #include "common/audit/audit.h"
 #include "common/base/json.h"
 #include "common/tools/tool.h"
@@ -25,7 +25,7 @@ int main(int argc, char **argv)
 	};
 
 	if (argc > 2 && g_str_equal(argv[1], "--nearest"))
-		return spelling_nearest(argv[2], argv + 3);
+		return suggest_name(argv[2], argv + 3);
 	box_after_command = log_command;
 	return box_main("fs", commands, argc, argv);
 }

@@ -1,6 +1,11 @@
 #pragma once
 
-#include "box-fs/substitute.h"
+#include <stddef.h>
+
+struct span {
+	const char *bytes;
+	size_t length;
+};
 
 /*
  * The lines of `text` that are most like `wanted`, as UTF-8 of bounded length, and the number of the first; or NULL

@@ -2,7 +2,6 @@
 
 #include "box-fs/encoding.h"
 #include "box-fs/mixing.h"
-#include "box-fs/nearest.h"
 #include "common/workspace/change.h"
 
 enum {

@@ -2,11 +2,7 @@
 #pragma once
 
 #include "box-fs/charset.h"
-
-struct span {
-	const char *bytes;
-	size_t length;
-};
+#include "box-fs/nearest.h"
 
 struct substitution {
 	const char *name; /* of the file */

@@ -2,4 +2,4 @@
 #pragma once
 
 /* Which of the names, counting from 1, the word is likely to be a misspelling of; or 0. */
-int spelling_nearest(const char *word, char *const *names);
+int suggest_name(const char *word, char *const *names);

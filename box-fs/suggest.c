@@ -1,4 +1,4 @@
-#include "box-fs/spelling.h"
+#include "box-fs/suggest.h"
 
 #include <glib.h>
 #include <stdbool.h>
@@ -32,7 +32,7 @@ static int distance(const char *name, const char *word, int limit)
 	return found ? match.cost : limit + 1;
 }
 
-int spelling_nearest(const char *word, char *const *names)
+int suggest_name(const char *word, char *const *names)
 {
 	int nearest = 0;
 

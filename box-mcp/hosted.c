@@ -1,10 +1,10 @@
-/* The client of a hosted server's supervisor; box-mcp/host/protocol.h says what they exchange. */
+/* The client of a hosted server's supervisor; box-mcp/supervisor/protocol.h says what they exchange. */
 #include "box-mcp/hosted.h"
 
-#include "box-mcp/host/log.h"
-#include "box-mcp/host/protocol.h"
 #include "box-mcp/registry.h"
 #include "box-mcp/rpc.h"
+#include "box-mcp/supervisor/log.h"
+#include "box-mcp/supervisor/protocol.h"
 #include "common/base/file.h"
 #include "common/base/json.h"
 #include "common/base/program.h"
@@ -47,7 +47,7 @@ static char *socket_name_of(const char *name, GError **error)
 	g_autofree char *first = g_compute_checksum_for_string(G_CHECKSUM_SHA256, registry, -1);
 	g_autofree char *second = g_compute_checksum_for_string(G_CHECKSUM_SHA256, name, -1);
 
-	return g_strdup_printf("%.*s%.*s" HOST_SOCKET_SUFFIX, DIGEST_LENGTH, first, DIGEST_LENGTH, second);
+	return g_strdup_printf("%.*s%.*s" SUPERVISOR_SOCKET_SUFFIX, DIGEST_LENGTH, first, DIGEST_LENGTH, second);
 }
 
 static int connect_or_start(void *user, GError **error)
@@ -64,7 +64,8 @@ static int connect_or_start(void *user, GError **error)
 	if (!program || !box_choose_tenant(box_flags.tenant, &tenant, error))
 		return -1;
 	const char *config = box_flags.config ? box_flags.config : "";
-	const char *argv[] = { program, HOST_FLAG, call->name, call->socket_name, tenant ? tenant : "", config, NULL };
+	const char *argv[] = { program, SUPERVISOR_FLAG, call->name, call->socket_name, tenant ? tenant : "", config,
+			       NULL };
 
 	return box_connect_or_spawn(call->socket_name, argv, error);
 }
@@ -153,7 +154,7 @@ static void on_reply(void *user, guint32 channel, const char *payload, size_t le
 	g_autoptr(GError) error = NULL;
 
 	call->bytes += length;
-	if (channel == HOST_OWN_REPLY) {
+	if (channel == SUPERVISOR_OWN_REPLY) {
 		if (!box_json_bool(reply, "ok"))
 			box_error_from_json(reply, &error);
 	} else if (box_error_is(fault, BOX_TOO_LARGE)) {
@@ -320,7 +321,8 @@ bool hosted_stop_all(GError **error)
 	for (guint i = 0; names && i < names->len; i++) {
 		const char *name = names->pdata[i];
 
-		if (g_str_has_suffix(name, HOST_SOCKET_SUFFIX) && (!sibling || !strncmp(name, sibling, DIGEST_LENGTH)))
+		if (g_str_has_suffix(name, SUPERVISOR_SOCKET_SUFFIX) &&
+		    (!sibling || !strncmp(name, sibling, DIGEST_LENGTH)))
 			stopped = stop(name, name, stopped ? error : NULL) && stopped;
 	}
 	return stopped;

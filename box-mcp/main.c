@@ -1,5 +1,6 @@
 #include "box-mcp/commands.h"
-#include "box-mcp/host/protocol.h"
+#include "box-mcp/supervisor/protocol.h"
+#include "box-mcp/supervisor/supervisor.h"
 
 static const struct box_command *const commands[] = {
 	/* clang-format off */
@@ -23,7 +24,7 @@ char **mcp_arguments;
 int main(int argc, char **argv)
 {
 	mcp_arguments = argv;
-	if (argc == 6 && g_str_equal(argv[1], HOST_FLAG))
-		return host_main(argv + 2);
+	if (argc == 6 && g_str_equal(argv[1], SUPERVISOR_FLAG))
+		return supervisor_main(argv + 2);
 	return box_main("mcp", commands, argc, argv);
 }

@@ -10,14 +10,11 @@
  */
 #pragma once
 
-#define HOST_FLAG "--supervisor"
-#define HOST_SOCKET_SUFFIX ".mcp"
+#define SUPERVISOR_FLAG "--supervisor"
+#define SUPERVISOR_SOCKET_SUFFIX ".mcp"
 
 /* The channel of a REPLY. */
 enum {
-	HOST_OWN_REPLY,   /* {"ok": ...} */
-	HOST_SERVER_REPLY /* the server's response, as it wrote it */
+	SUPERVISOR_OWN_REPLY,   /* {"ok": ...} */
+	SUPERVISOR_SERVER_REPLY /* the server's response, as it wrote it */
 };
-
-/* The main function of `box-mcp --supervisor NAME SOCKET TENANT CONFIG`. The last two may be empty. */
-int host_main(char **arguments);

@@ -1,4 +1,4 @@
-#include "box-mcp/host/log.h"
+#include "box-mcp/supervisor/log.h"
 
 #include "box-mcp/mask.h"
 #include "common/base/file.h"

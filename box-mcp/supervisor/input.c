@@ -1,8 +1,9 @@
-/* What is written to the server's stdin. It goes in pieces, since a job's buffer keeps the largest size it has had. */
-#include "box-mcp/host/supervisor.h"
+#include "box-mcp/supervisor/input.h"
+
 #include "box-mcp/rpc.h"
 #include "common/client/job.h"
 
+/* A job's buffer keeps the largest size that it has had, so a line goes in pieces. */
 enum {
 	PIECE = 32 << 10
 };

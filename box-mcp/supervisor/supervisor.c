@@ -1,8 +1,10 @@
-/* The supervisor of one hosted server: a process that outlives its clients, behind a socket in the runtime directory.
- */
-#include "box-mcp/host/log.h"
-#include "box-mcp/host/protocol.h"
-#include "box-mcp/host/supervisor.h"
+#include "box-mcp/supervisor/supervisor.h"
+
+#include "box-mcp/supervisor/clients.h"
+#include "box-mcp/supervisor/lifecycle.h"
+#include "box-mcp/supervisor/log.h"
+#include "box-mcp/supervisor/requests.h"
+#include "box-mcp/supervisor/state.h"
 #include "common/base/acceptor.h"
 #include "common/base/memory.h"
 #include "common/client/keeper.h"
@@ -14,16 +16,14 @@
 #include <signal.h>
 #include <unistd.h>
 
-struct supervisor host;
-
 static void on_connection(int client, void *user G_GNUC_UNUSED)
 {
-	clients_add(client);
+	requests_serve(client);
 }
 
 static void on_socket_lost(void)
 {
-	life_stop("because its socket was removed from the runtime directory");
+	lifecycle_stop("because its socket was removed from the runtime directory");
 }
 
 /* Relative paths are settled first, since it leaves the working directory of the client that started it. */
@@ -40,23 +40,23 @@ static bool detach(const char *config, GError **error)
 	       (chdir("/") == 0 || box_fail_errno(error, "cannot leave the working directory"));
 }
 
-int host_main(char **arguments)
+int supervisor_main(char **arguments)
 {
 	box_memory_give_back();
-	host.name = arguments[0];
-	host.socket_name = arguments[1];
+	supervisor.name = arguments[0];
+	supervisor.socket_name = arguments[1];
 	box_flags.tenant = *arguments[2] ? arguments[2] : NULL;
-	detach(arguments[3], &host.unready);
+	detach(arguments[3], &supervisor.unready);
 
 	struct box_acceptor acceptor = { .listener = BOX_KEEPER_LISTENER, .take = on_connection };
 
 	box_acceptor_start(&acceptor);
-	box_socket_watch_start(host.socket_name, on_socket_lost);
-	life_begin();
-	clients_add(BOX_KEEPER_FIRST_CLIENT);
-	while (!host.leaving || host.state != SERVER_DOWN)
+	box_socket_watch_start(supervisor.socket_name, on_socket_lost);
+	lifecycle_begin();
+	requests_serve(BOX_KEEPER_FIRST_CLIENT);
+	while (!supervisor.leaving || supervisor.state != SERVER_DOWN)
 		g_main_context_iteration(NULL, TRUE);
-	life_clear();
+	lifecycle_clear();
 	log_close();
 
 	/* The name is this process's for as long as it listens, so it is removed first. */

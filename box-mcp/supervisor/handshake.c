@@ -1,11 +1,8 @@
-/*
- * Finds the server's era. Silence on server/discover may mean an older server or a slow start, so "initialize" follows
- * down the same pipe, and the process is left running. Once that is sent its answer decides, because it ties a server
- * of both eras to the older.
- */
-#include "box-mcp/host/log.h"
-#include "box-mcp/host/supervisor.h"
+#include "box-mcp/supervisor/handshake.h"
+
 #include "box-mcp/rpc.h"
+#include "box-mcp/supervisor/input.h"
+#include "box-mcp/supervisor/log.h"
 #include "common/base/json.h"
 
 enum {
@@ -13,16 +10,17 @@ enum {
 };
 
 static struct {
+	void (*agreed)(const char *version), (*failed)(const char *reason);
 	guint timer;
 	bool probing, initializing, modern;
 	char *refusal; /* of "initialize" */
-} talk;
+} handshake;
 
 void handshake_cancel(void)
 {
-	g_clear_handle_id(&talk.timer, g_source_remove);
-	g_clear_pointer(&talk.refusal, g_free);
-	talk.probing = talk.initializing = talk.modern = false;
+	g_clear_handle_id(&handshake.timer, g_source_remove);
+	g_clear_pointer(&handshake.refusal, g_free);
+	handshake.probing = handshake.initializing = handshake.modern = false;
 }
 
 void handshake_stamp(json_t *params, const char *version)
@@ -43,8 +41,8 @@ static void ask(int number, const char *method, json_t *params)
 
 static void initialize(void)
 {
-	g_clear_handle_id(&talk.timer, g_source_remove);
-	talk.initializing = true;
+	g_clear_handle_id(&handshake.timer, g_source_remove);
+	handshake.initializing = true;
 	ask(INITIALIZE_ID, "initialize",
 	    json_pack("{ss s{} so}", "protocolVersion", MCP_LEGACY_VERSION, "capabilities", "clientInfo",
 		      mcp_implementation()));
@@ -52,31 +50,33 @@ static void initialize(void)
 
 static void decide(void)
 {
-	g_autofree char *refusal = g_steal_pointer(&talk.refusal);
+	g_autofree char *refusal = g_steal_pointer(&handshake.refusal);
 
-	if (talk.modern)
-		life_handshake_done(MCP_MODERN_VERSION);
+	if (handshake.modern)
+		handshake.agreed(MCP_MODERN_VERSION);
 	else if (refusal)
-		life_handshake_failed(refusal);
-	else if (!talk.initializing)
+		handshake.failed(refusal);
+	else if (!handshake.initializing)
 		initialize();
 }
 
 static gboolean on_silence(void *user G_GNUC_UNUSED)
 {
-	talk.timer = 0;
+	handshake.timer = 0;
 	decide();
 	return G_SOURCE_REMOVE;
 }
 
 static void wait_briefly(void)
 {
-	g_clear_handle_id(&talk.timer, g_source_remove);
-	talk.timer = g_timeout_add(PATIENCE_MS, on_silence, NULL);
+	g_clear_handle_id(&handshake.timer, g_source_remove);
+	handshake.timer = g_timeout_add(PATIENCE_MS, on_silence, NULL);
 }
 
-void handshake_begin(bool probe)
+void handshake_begin(bool probe, void (*agreed)(const char *version), void (*failed)(const char *reason))
 {
+	handshake.agreed = agreed;
+	handshake.failed = failed;
 	if (!probe) {
 		initialize();
 		return;
@@ -84,7 +84,7 @@ void handshake_begin(bool probe)
 	json_t *params = json_object();
 
 	handshake_stamp(params, MCP_MODERN_VERSION);
-	talk.probing = true;
+	handshake.probing = true;
 	ask(DISCOVER_ID, "server/discover", params);
 	wait_briefly();
 }
@@ -94,7 +94,7 @@ static void refuse(const char *what, const json_t *answer)
 	g_autofree char *text = answer ? box_json_dump(answer) : g_strdup("none");
 	g_autofree char *clean = log_clean(text, strlen(text));
 
-	talk.refusal = g_strconcat(what, ": ", clean, NULL);
+	handshake.refusal = g_strconcat(what, ": ", clean, NULL);
 }
 
 static bool take_initialize(const json_t *response)
@@ -102,10 +102,10 @@ static bool take_initialize(const json_t *response)
 	const json_t *result = json_object_get(response, "result");
 	const char *version = box_json_string(result, "protocolVersion");
 
-	talk.initializing = false;
+	handshake.initializing = false;
 	if (mcp_is_legacy_version(version)) {
 		input_send(rpc_notification("notifications/initialized", NULL));
-		life_handshake_done(version);
+		handshake.agreed(version);
 		return true;
 	}
 	if (result)
@@ -117,14 +117,14 @@ static bool take_initialize(const json_t *response)
 
 void handshake_take(gint64 id, const json_t *response)
 {
-	if (id == DISCOVER_ID && talk.probing) {
-		talk.probing = false;
-		talk.modern = box_json_contains(
+	if (id == DISCOVER_ID && handshake.probing) {
+		handshake.probing = false;
+		handshake.modern = box_json_contains(
 			json_object_get(json_object_get(response, "result"), "supportedVersions"), MCP_MODERN_VERSION);
-	} else if (id != INITIALIZE_ID || !talk.initializing || take_initialize(response)) {
+	} else if (id != INITIALIZE_ID || !handshake.initializing || take_initialize(response)) {
 		return;
 	}
-	if (talk.probing || talk.initializing)
+	if (handshake.probing || handshake.initializing)
 		wait_briefly();
 	else
 		decide();

@@ -1,7 +1,11 @@
-/* What the server writes on stdout. None of it is trusted. */
-#include "box-mcp/host/log.h"
-#include "box-mcp/host/supervisor.h"
+#include "box-mcp/supervisor/output.h"
+
 #include "box-mcp/rpc.h"
+#include "box-mcp/supervisor/clients.h"
+#include "box-mcp/supervisor/handshake.h"
+#include "box-mcp/supervisor/input.h"
+#include "box-mcp/supervisor/log.h"
+#include "box-mcp/supervisor/state.h"
 #include "common/base/json.h"
 
 enum {
@@ -67,9 +71,9 @@ static void fail_unread_reply(void)
 	if (!clients_await(id))
 		return;
 	g_autoptr(GError) error =
-		lines.overlong ? life_error(BOX_TOO_LARGE, "ask for less at a time",
-					    "sent a reply over the limit of %d MiB", RPC_MAX_MESSAGE >> 20)
-			       : life_error(BOX_SERVER_FAILED, NULL, "sent a reply that is not valid JSON-RPC");
+		lines.overlong ? supervisor_error(BOX_TOO_LARGE, "ask for less at a time",
+						  "sent a reply over the limit of %d MiB", RPC_MAX_MESSAGE >> 20)
+			       : supervisor_error(BOX_SERVER_FAILED, NULL, "sent a reply that is not valid JSON-RPC");
 
 	clients_fail(id, error);
 }

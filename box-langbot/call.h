@@ -24,6 +24,15 @@ struct call {
 	void *state;
 };
 
+/* `weight` is about the memory that the request takes. */
+struct call *call_new(struct connection *connection, const json_t *request, size_t weight);
+
+/* Of any connection. Returns whether there was one that matches. */
+bool calls_cancel(bool (*matches)(const struct call *call, const void *what), const void *what);
+
+/* Answers a request that could not be made a call. */
+void call_send_failure(struct connection *connection, json_int_t seq_id, const char *error_class, const char *text);
+
 /* Each answers and frees the call. call_reply takes over `data`. The error's code picks the class that LangBot sees. */
 void call_reply(struct call *call, json_t *data);
 void call_fail(struct call *call, const GError *error);
@@ -36,11 +45,9 @@ bool call_is_authenticated(const struct call *call);
 /* The files that the call's connection is receiving. */
 struct transfers *call_transfers(const struct call *call);
 
+/* A table of these ends with a row of zeros. */
 struct action {
 	const char *name;
 	void (*serve)(struct call *call);
 	bool host; /* it needs no context */
 };
-
-/* Each ends with a row of zeros. */
-extern const struct action runtime_actions[], session_actions[], process_actions[], skill_actions[];

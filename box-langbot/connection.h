@@ -1,9 +1,7 @@
-/* One client's requests and their answers, whatever carries them. */
+/* One client, whatever transport carries its messages. */
 #pragma once
 
 #include "common/base/error.h"
-
-struct connection;
 
 /* None may free the connection, or give it a message, before returning. */
 struct transport {
@@ -14,11 +12,20 @@ struct transport {
 	void (*drop)(void *user, const GError *why);
 };
 
+struct connection {
+	const struct transport *transport;
+	void *user;
+	struct transfers *transfers;
+	size_t calls, weight;
+	bool authenticated, dropped;
+};
+
 struct connection *connection_new(const struct transport *transport, void *user, bool authenticated);
-/* Cancels its calls. */
+/* It must have no calls left; see dispatch_close. */
 void connection_free(struct connection *connection);
 
-void connection_receive(struct connection *connection, const char *bytes, size_t length);
+/* Does nothing if the connection is NULL or dropped. */
+void connection_send(struct connection *connection, const char *text);
 /* The transport's backlog has been written. */
 void connection_drained(struct connection *connection);
 /* Drops it, for a fault that the transport has found. */

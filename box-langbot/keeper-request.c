@@ -1,6 +1,6 @@
 #include "box-langbot/keeper-request.h"
 
-#include "box-langbot/waiting.h"
+#include "box-langbot/wait-queue.h"
 #include "common/base/json.h"
 
 /* By now another session may have the name. */
@@ -56,7 +56,7 @@ static void on_finished(void *user, json_t *reply, const GError *error)
 	else if (!box_error_is(error, BOX_SESSION_NOT_FOUND))
 		call_fail(request->call, error);
 	else if (session)
-		waiting_add(&session->waiting, request->call, request->kind->retry);
+		wait_queue_add(&session->waiting, request->call, request->kind->retry);
 	else
 		request->kind->retry(request->call);
 	/* Its keeper cannot be reached, so the record is of no more use. */

@@ -1,6 +1,6 @@
 #include "box-langbot/probe.h"
 
-#include "box-langbot/waiting.h"
+#include "box-langbot/wait-queue.h"
 #include "common/base/json.h"
 #include "common/client/job.h"
 #include "common/settings/config.h"
@@ -25,7 +25,7 @@ static void conclude(json_t *finding, gint64 holds_until)
 	json_decref(probe.finding);
 	probe.finding = finding;
 	probe.holds_until = holds_until;
-	waiting_release(&probe.waiting, NULL);
+	wait_queue_release(&probe.waiting, NULL);
 }
 
 static void conclude_failure(const char *cause, const char *hint)
@@ -97,7 +97,7 @@ bool probe_await(struct call *call, void (*resume)(struct call *call))
 {
 	probe_refresh();
 	if (probe.job)
-		waiting_add(&probe.waiting, call, resume);
+		wait_queue_add(&probe.waiting, call, resume);
 	return probe.job != NULL;
 }
 

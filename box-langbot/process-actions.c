@@ -1,8 +1,10 @@
 /* Starting, showing and stopping managed processes. */
+#include "box-langbot/process-actions.h"
+
 #include "box-langbot/fields.h"
 #include "box-langbot/keeper-request.h"
 #include "box-langbot/process.h"
-#include "box-langbot/waiting.h"
+#include "box-langbot/wait-queue.h"
 
 enum {
 	LONGEST_ID = 4096
@@ -41,7 +43,7 @@ static struct process *require_process(struct call *call, void (*retry)(struct c
 	else if (!process)
 		fail_not_found(call, id);
 	else if (!process->relay)
-		waiting_add(&process->waiting, call, retry);
+		wait_queue_add(&process->waiting, call, retry);
 	else
 		return process;
 	return NULL;
@@ -89,7 +91,7 @@ static void serve_start(struct call *call)
 	struct process *earlier = process_find(session, id);
 
 	if (valid && earlier) {
-		waiting_add(&earlier->waiting, call, serve_start);
+		wait_queue_add(&earlier->waiting, call, serve_start);
 		if (earlier->relay)
 			process_stop(earlier);
 		return;
@@ -97,7 +99,7 @@ static void serve_start(struct call *call)
 	struct process *process = valid ? process_start(session, id, &launch, &error) : NULL;
 
 	if (process)
-		waiting_add(&process->waiting, call, answer_started);
+		wait_queue_add(&process->waiting, call, answer_started);
 	else
 		call_fail(call, error);
 }
@@ -136,7 +138,7 @@ static void serve_stop(struct call *call)
 
 	if (!process)
 		return;
-	waiting_add(&process->waiting, call, answer_stopped);
+	wait_queue_add(&process->waiting, call, answer_stopped);
 	process_stop(process);
 }
 

@@ -1,6 +1,6 @@
 #include "box-langbot/process.h"
 
-#include "box-langbot/waiting.h"
+#include "box-langbot/wait-queue.h"
 #include "common/base/json.h"
 #include "common/base/text.h"
 #include "common/settings/config.h"
@@ -50,13 +50,13 @@ static void forget(struct process *process, const GError *error)
 	g_clear_pointer(&process->job, box_job_free);
 	g_clear_pointer(&process->relay, relay_free);
 	g_clear_handle_id(&process->expiry, g_source_remove);
-	waiting_release(&process->waiting, error);
+	wait_queue_release(&process->waiting, error);
 	json_decref(process->description);
 	g_free(process->id);
 	g_free(process);
 }
 
-void processes_forget(const struct session *session)
+static void processes_forget(const struct session *session)
 {
 	g_autoptr(GError) error = NULL;
 
@@ -184,7 +184,7 @@ static void on_started(void *user, json_t *reply G_GNUC_UNUSED, const GError *er
 	if (!error)
 		process->relay = relay_new(process->session, process->id, on_ended, process, &failure);
 	if (process->relay)
-		waiting_release(&process->waiting, NULL);
+		wait_queue_release(&process->waiting, NULL);
 	else
 		forget(process, error ? error : failure);
 }
@@ -230,6 +230,7 @@ struct process *process_start(struct session *session, const char *id, const str
 		"stderr_preview", "");
 	/* clang-format on */
 	processes = g_list_prepend(processes, process);
+	session->ending = processes_forget;
 	process->job = ask(process, "detach", launch, &handlers, error);
 	if (process->job)
 		return process;

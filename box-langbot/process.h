@@ -20,8 +20,6 @@ struct process *process_find(const struct session *session, const char *id);
 struct process *process_start(struct session *session, const char *id, const struct box_launch *launch, GError **error);
 /* The record goes when it has stopped, which may be before this returns. */
 void process_stop(struct process *process);
-/* For a session that is ending. */
-void processes_forget(const struct session *session);
 
 /* The descriptions by id, brought up to date from the keeper's reply to "show". */
 json_t *processes_describe(const struct session *session, const json_t *reply);

@@ -11,7 +11,7 @@ static json_t *rights_asked_by(const struct call *call)
 	g_autoptr(GError) ignored = NULL;
 
 	session_spec_read(&wanted, call, &ignored);
-	if (!json_object_get(wanted.shape, "host_path"))
+	if (!json_object_get(wanted.fixed_fields, "host_path"))
 		return NULL;
 	wanted.spec->workspace = g_steal_pointer(&wanted.host_path);
 	return box_audit_rights(wanted.spec);

@@ -1,11 +1,12 @@
 /* The port: control connections, relays and the health routes. */
+#include "box-langbot/routes.h"
+
 #include "box-langbot/access.h"
-#include "box-langbot/connection.h"
+#include "box-langbot/dispatch.h"
 #include "box-langbot/framing.h"
 #include "box-langbot/relay-route.h"
 #include "box-langbot/runtime.h"
 #include "box-langbot/session.h"
-#include "box-langbot/transports.h"
 #include "common/base/json.h"
 
 #include <string.h>
@@ -95,7 +96,7 @@ static void drop(void *user, const GError *why)
 
 static void on_whole_message(void *user, const char *bytes, size_t length)
 {
-	connection_receive(((struct client *)user)->connection, bytes, length);
+	dispatch_message(((struct client *)user)->connection, bytes, length);
 }
 
 static void on_message(void *user, const char *bytes, size_t length)
@@ -119,7 +120,7 @@ static void on_closed(void *user)
 	struct client *client = user;
 
 	g_queue_remove(&clients, client);
-	connection_free(client->connection);
+	dispatch_close(client->connection);
 	framing_clear(&client->framing);
 	g_free(client);
 }

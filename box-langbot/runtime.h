@@ -1,7 +1,9 @@
 /* The runtime as a whole: its start and end, its settings, its health and its status. */
 #pragma once
 
-#include "common/base/error.h"
+#include "box-langbot/call.h"
+
+extern const struct action runtime_actions[];
 
 /* Before serving: takes in $LANGBOT_BOX_CONFIG, and makes the sessions end with this process. */
 bool runtime_start(GError **error);

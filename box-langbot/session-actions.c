@@ -1,8 +1,10 @@
 /* Running commands, and creating, showing and deleting sessions. */
+#include "box-langbot/session-actions.h"
+
 #include "box-langbot/fields.h"
 #include "box-langbot/keeper-request.h"
 #include "box-langbot/process.h"
-#include "box-langbot/waiting.h"
+#include "box-langbot/wait-queue.h"
 #include "common/base/json.h"
 
 /* As text without outer white space. It may hold NULs. */
@@ -142,7 +144,7 @@ static void serve_delete(struct call *call)
 
 	if (!session)
 		return;
-	waiting_add(&session->waiting, call, answer_deleted);
+	wait_queue_add(&session->waiting, call, answer_deleted);
 	session_stop(session);
 }
 

@@ -138,8 +138,8 @@ static bool read_workspace(struct session_spec *wanted, const json_t *data, GErr
 	if (!field_path(data, "host_path", &source, error) || !field_path(data, "mount_path", &target, error) ||
 	    !field_word(data, "host_path_mode", modes, &mode, error))
 		return false;
-	json_object_update_new(wanted->shape, json_pack("{ss? ss ss}", "host_path", source, "host_path_mode", mode,
-							"mount_path", target));
+	json_object_update_new(wanted->fixed_fields, json_pack("{ss? ss ss}", "host_path", source, "host_path_mode",
+							       mode, "mount_path", target));
 	if (source && !g_str_equal(mode, "none"))
 		wanted->host_path = box_absolute_path(source, NULL);
 	spec->workspace_writable = !g_str_equal(mode, "ro");
@@ -174,10 +174,10 @@ static bool read_limits(struct session_spec *wanted, const json_t *data, GError 
 		spec->disk_mb = quota;
 	box_spec_set_network(spec, g_str_equal(network, "on") ? BOX_NETWORK_ON : BOX_NETWORK_OFF, NULL);
 	box_spec_set_image(spec, image);
-	wanted->shape = json_pack("{ss ss sb sb sf sI sI sI}", "image", image, "network", network, "persistent",
-				  spec->persistent, "read_only_rootfs", spec->read_only_root, "cpus", spec->cpus,
-				  "memory_mb", (json_int_t)spec->memory_mb, "pids_limit", (json_int_t)spec->pids,
-				  "workspace_quota_mb", (json_int_t)quota);
+	wanted->fixed_fields = json_pack("{ss ss sb sb sf sI sI sI}", "image", image, "network", network, "persistent",
+					 spec->persistent, "read_only_rootfs", spec->read_only_root, "cpus", spec->cpus,
+					 "memory_mb", (json_int_t)spec->memory_mb, "pids_limit", (json_int_t)spec->pids,
+					 "workspace_quota_mb", (json_int_t)quota);
 	return true;
 }
 
@@ -239,6 +239,6 @@ void session_spec_clear(struct session_spec *wanted)
 {
 	box_spec_free(wanted->spec);
 	g_free(wanted->host_path);
-	json_decref(wanted->shape);
+	json_decref(wanted->fixed_fields);
 	box_launch_clear(&wanted->launch);
 }

@@ -12,7 +12,7 @@ enum {
 typedef struct session_spec {
 	struct box_spec *spec; /* without its workspace, until session_spec_make_workspace */
 	char *host_path;       /* NULL when none is to be mounted */
-	json_t *shape;         /* the fields that a session keeps for life, as LangBot names and sent them */
+	json_t *fixed_fields;  /* the fields that a session keeps for life, as LangBot names and sent them */
 	struct box_launch launch;
 	gint64 timeout_sec;
 } SessionSpec;
@@ -23,7 +23,7 @@ bool session_spec_read(struct session_spec *wanted, const struct call *call, GEr
 /* Checks host_path, and creates it if it is missing. */
 bool session_spec_make_workspace(struct session_spec *wanted, GError **error);
 
-/* For a request to the running session: the fields that bring its mounts in line with the order. */
+/* For a request to the running session: the fields that bring its mounts in line with `wanted`. */
 json_t *session_spec_mount_fields(const struct session_spec *wanted);
 
 void session_spec_clear(struct session_spec *wanted);

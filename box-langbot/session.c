@@ -2,10 +2,9 @@
 
 #include "box-langbot/fields.h"
 #include "box-langbot/probe.h"
-#include "box-langbot/process.h"
 #include "box-langbot/refusal.h"
 #include "box-langbot/settings.h"
-#include "box-langbot/waiting.h"
+#include "box-langbot/wait-queue.h"
 #include "common/base/json.h"
 #include "common/base/text.h"
 #include "common/settings/config.h"
@@ -23,7 +22,7 @@ const GList *sessions_all(void)
 
 bool session_is_running(const struct session *session)
 {
-	return session->keeper && !session->doomed;
+	return session->keeper && !session->stopping;
 }
 
 guint sessions_count(const char *tenant)
@@ -85,11 +84,12 @@ static void forget(struct session *session, const GError *error)
 	sessions = g_list_remove(sessions, session);
 	g_clear_pointer(&session->job, box_job_free);
 	g_clear_handle_id(&session->retry, g_source_remove);
-	processes_forget(session);
-	waiting_release(&session->waiting, error);
+	if (session->ending)
+		session->ending(session);
+	wait_queue_release(&session->waiting, error);
 	g_free(session->tenant);
 	g_free(session->id);
-	json_decref(session->shape);
+	json_decref(session->fixed_fields);
 	json_decref(session->keeper);
 	g_free(session);
 }
@@ -109,7 +109,8 @@ static bool await_end(struct session *session, const GError *failure)
 
 	g_clear_pointer(&session->job, box_job_free);
 	g_clear_handle_id(&session->retry, g_source_remove);
-	session->job = session_ask(session, session->doomed ? "stop" : "watch", NULL, NULL, &handlers, session, &error);
+	session->job =
+		session_ask(session, session->stopping ? "stop" : "watch", NULL, NULL, &handlers, session, &error);
 	/* This process is short of descriptors or memory. The sandbox runs on, so it must not pass for gone. */
 	if (box_error_is(error, BOX_FAILED))
 		session->retry = g_timeout_add(RETRY_MS, on_retry, session);
@@ -130,10 +131,11 @@ static gboolean on_retry(void *user)
 
 void session_stop(struct session *session)
 {
-	if (session->doomed)
+	if (session->stopping)
 		return;
-	session->doomed = true;
-	processes_forget(session);
+	session->stopping = true;
+	if (session->ending)
+		session->ending(session);
 	if (session->keeper)
 		await_end(session, NULL);
 }
@@ -146,16 +148,16 @@ static void on_started(void *user, json_t *reply, const GError *error)
 	if (box_error_is(error, BOX_BACKEND_UNAVAILABLE))
 		probe_doubt();
 	if (error) {
-		forget(session, session->doomed ? NULL : error);
+		forget(session, session->stopping ? NULL : error);
 		return;
 	}
 	session->keeper = json_incref(json_object_get(reply, "session"));
 	session->last_used_at = g_get_real_time();
 	box_fail(&lost, BOX_SESSION_LOST, "run `box doctor`", "the sandbox ended as soon as it had started");
-	if (session->doomed)
+	if (session->stopping)
 		await_end(session, NULL);
 	else if (await_end(session, lost))
-		waiting_release(&session->waiting, NULL);
+		wait_queue_release(&session->waiting, NULL);
 }
 
 static struct session *start(struct session_spec *wanted, json_int_t generation, GError **error)
@@ -174,18 +176,18 @@ static struct session *start(struct session_spec *wanted, json_int_t generation,
 	session->tenant = g_strdup(wanted->spec->tenant);
 	session->id = g_strdup(wanted->spec->session);
 	session->generation = generation;
-	session->shape = json_incref(wanted->shape);
+	session->fixed_fields = json_incref(wanted->fixed_fields);
 	sessions = g_list_append(sessions, session);
 	return g_steal_pointer(&session);
 }
 
-static bool check_shape(const struct session *session, const struct session_spec *wanted, GError **error)
+static bool check_fixed_fields(const struct session *session, const struct session_spec *wanted, GError **error)
 {
 	const char *field;
 	json_t *is;
 
-	json_object_foreach (session->shape, field, is) {
-		const json_t *asked = json_object_get(wanted->shape, field);
+	json_object_foreach (session->fixed_fields, field, is) {
+		const json_t *asked = json_object_get(wanted->fixed_fields, field);
 
 		if (json_equal(is, asked))
 			continue;
@@ -207,15 +209,15 @@ static bool admit(struct call *call)
 	return !refusal;
 }
 
-static struct session *settle(struct session *session, const GError *error, struct call *call,
-			      void (*retry)(struct call *call))
+static struct session *use_or_wait(struct session *session, const GError *error, struct call *call,
+				   void (*retry)(struct call *call))
 {
 	if (!session || error)
 		refuse_call(call, error);
 	else if (session_is_running(session))
 		return session;
 	else
-		waiting_add(&session->waiting, call, retry);
+		wait_queue_add(&session->waiting, call, retry);
 	return NULL;
 }
 
@@ -229,7 +231,7 @@ struct session *session_require(struct call *call, void (*retry)(struct call *ca
 		return NULL;
 	if (field_name(call->data, "session_id", &id, &error) && !(session = find(call->tenant, id)))
 		box_fail(&error, BOX_SESSION_NOT_FOUND, NULL, "the session \"%.200s\" is not running", id);
-	return settle(session, error, call, retry);
+	return use_or_wait(session, error, call, retry);
 }
 
 struct session *session_provide(struct call *call, struct session_spec *wanted, void (*retry)(struct call *call))
@@ -241,9 +243,9 @@ struct session *session_provide(struct call *call, struct session_spec *wanted, 
 		return NULL;
 	if (session_spec_read(wanted, call, &error) && !(session = find(call->tenant, wanted->spec->session)))
 		session = start(wanted, call->generation, &error);
-	if (session && session_is_running(session) && check_shape(session, wanted, &error))
+	if (session && session_is_running(session) && check_fixed_fields(session, wanted, &error))
 		session->last_used_at = g_get_real_time();
-	return settle(session, error, call, retry);
+	return use_or_wait(session, error, call, retry);
 }
 
 /* Stopping one resumes calls, which may change the list, so each search starts afresh. */
@@ -253,7 +255,7 @@ static void stop_matching(bool any_tenant, const char *tenant, json_int_t before
 		struct session *session = link->data;
 
 		link = link->next;
-		if (session->doomed || session->generation >= before ||
+		if (session->stopping || session->generation >= before ||
 		    (!any_tenant && g_strcmp0(session->tenant, tenant) != 0))
 			continue;
 		session_stop(session);
@@ -276,8 +278,8 @@ bool sessions_await_stopped(struct call *call, void (*retry)(struct call *call))
 	for (const GList *link = sessions; link; link = link->next) {
 		struct session *session = link->data;
 
-		if (session->doomed) {
-			waiting_add(&session->waiting, call, retry);
+		if (session->stopping) {
+			wait_queue_add(&session->waiting, call, retry);
 			return true;
 		}
 	}
@@ -294,6 +296,6 @@ json_t *session_describe(const struct session *session)
 		"created_at", json_object_get(keeper, "created_at"), "last_used_at", last_used_at, "status",
 		session->commands ? "running" : "idle", "unenforced", json_object_get(keeper, "unenforced"));
 
-	json_object_update(description, session->shape);
+	json_object_update(description, session->fixed_fields);
 	return description;
 }

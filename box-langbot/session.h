@@ -7,14 +7,16 @@
 struct session {
 	char *tenant, *id;
 	json_int_t generation;
-	json_t *shape;       /* see struct session_spec */
-	json_t *keeper;      /* its own description; NULL until it has started */
-	bool doomed;         /* it is stopping, or will as soon as it has started */
-	struct box_job *job; /* that starts it, then watches it, then stops it */
-	guint retry;         /* a timer, in place of a job that could not be started */
-	GQueue waiting;      /* calls, until it has started or gone */
-	guint commands;      /* running for box_exec */
+	json_t *fixed_fields; /* see struct session_spec */
+	json_t *keeper;       /* its own description; NULL until it has started */
+	bool stopping;        /* it is stopping, or will as soon as it has started */
+	struct box_job *job;  /* that starts it, then watches it, then stops it */
+	guint retry;          /* a timer, in place of a job that could not be started */
+	GQueue waiting;       /* calls, until it has started or gone */
+	guint commands;       /* running for box_exec */
 	gint64 last_used_at;
+	/* May be NULL. Lets go of what lives in the session, when that begins to stop and when it has gone. */
+	void (*ending)(const struct session *session);
 };
 
 /* Of struct session, the oldest first. */

@@ -1,5 +1,6 @@
 /* The skill actions. `box skill request` carries out each, so this process reads neither archives nor the store. */
-#include "box-langbot/call.h"
+#include "box-langbot/skills.h"
+
 #include "box-langbot/transfer.h"
 #include "common/base/child.h"
 #include "common/base/file.h"

@@ -1,6 +1,7 @@
-#include "box-langbot/connection.h"
+#include "box-langbot/stdio.h"
+
+#include "box-langbot/dispatch.h"
 #include "box-langbot/framing.h"
-#include "box-langbot/transports.h"
 #include "common/serving/stdio-transport.h"
 
 #include <errno.h>
@@ -73,7 +74,7 @@ static void drop(G_GNUC_UNUSED void *user, const GError *why)
 
 static void on_message(G_GNUC_UNUSED void *user, const char *bytes, size_t length)
 {
-	connection_receive(pipes.connection, bytes, length);
+	dispatch_message(pipes.connection, bytes, length);
 }
 
 bool stdio_start(void (*ended)(const GError *fault), GError **error)
@@ -93,7 +94,7 @@ void stdio_stop(void)
 {
 	if (!pipes.connection)
 		return;
-	g_clear_pointer(&pipes.connection, connection_free);
+	g_clear_pointer(&pipes.connection, dispatch_close);
 	g_clear_handle_id(&pipes.reader, g_source_remove);
 	framing_clear(&pipes.framing);
 	box_pipes_release();

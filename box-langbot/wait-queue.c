@@ -1,4 +1,4 @@
-#include "box-langbot/waiting.h"
+#include "box-langbot/wait-queue.h"
 
 #include "box-langbot/refusal.h"
 
@@ -16,7 +16,7 @@ static void leave(void *state)
 	g_free(waiter);
 }
 
-void waiting_add(GQueue *queue, struct call *call, void (*resume)(struct call *call))
+void wait_queue_add(GQueue *queue, struct call *call, void (*resume)(struct call *call))
 {
 	struct waiter *waiter = g_new(struct waiter, 1);
 
@@ -26,7 +26,7 @@ void waiting_add(GQueue *queue, struct call *call, void (*resume)(struct call *c
 	g_queue_push_tail(queue, waiter);
 }
 
-void waiting_release(GQueue *queue, const GError *error)
+void wait_queue_release(GQueue *queue, const GError *error)
 {
 	/* A resumed call may free whatever holds the queue. */
 	GQueue released = *queue;

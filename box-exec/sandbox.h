@@ -24,4 +24,7 @@ struct sandbox {
 	pid_t init;            /* box-init, if it can be seen here; else 0. Without a helper, sandbox_start sets it. */
 	struct limits *limits; /* NULL where the keeper imposes none */
 	void *state;           /* the backend's own */
+
+	/* Set by stop, if changes to files may not have reached this machine. */
+	GError *unsaved;
 };

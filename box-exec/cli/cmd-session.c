@@ -148,12 +148,17 @@ static void print_session(const json_t *session)
 	};
 	g_autoptr(GPtrArray) rows = g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev);
 	const json_t *mounts = json_object_get(session, "mounts"), *processes = json_object_get(session, "processes");
+	json_t *warning;
+	size_t index;
 
 	for (size_t i = 0; i < G_N_ELEMENTS(fields); i++) {
 		g_autofree char *value = cell(json_object_get(session, fields[i]));
 
 		g_ptr_array_add(rows, g_strdupv((char *[]){ (char *)fields[i], value, NULL }));
 	}
+	json_array_foreach (json_object_get(session, "warnings"), index, warning)
+		g_ptr_array_add(rows,
+				g_strdupv((char *[]){ "warning", (char *)box_json_string(warning, "problem"), NULL }));
 	box_print_table(rows);
 	if (json_array_size(mounts) > 0) {
 		putchar('\n');
@@ -180,6 +185,20 @@ static int run_show(char **arguments, GError **error)
 	return 0;
 }
 
+/* Returns whether the session was stopped. Even then *error is set, if changes to files were lost with it. */
+static bool ask_to_stop(const char *tenant, const char *name, GError **error)
+{
+	json_auto_t *fields = json_pack("{sb}", "asks_unsaved", true);
+	json_auto_t *reply = box_ask(
+		&(struct box_request){ .op = "stop", .fields = fields, .tenant = tenant, .session = name }, 0, error);
+
+	if (json_object_get(reply, "unsaved")) {
+		box_error_from_json(json_object_get(reply, "unsaved"), error);
+		g_prefix_error(error, "session \"%s\": ", name);
+	}
+	return reply != NULL;
+}
+
 static void stop_every_session(json_t *stopped, GError **error)
 {
 	json_auto_t *sessions = list_sessions(error);
@@ -188,14 +207,17 @@ static void stop_every_session(json_t *stopped, GError **error)
 	size_t i;
 
 	json_array_foreach (sessions, i, session) {
-		struct box_request stop = { .op = "stop",
-					    .tenant = box_json_string(session, "tenant"),
-					    .session = box_json_string(session, "session_id") };
-		g_autoptr(GError) already_gone = NULL;
-		json_auto_t *reply = box_ask(&stop, 0, &already_gone);
+		const char *name = box_json_string(session, "session_id");
+		g_autoptr(GError) failure = NULL;
 
-		if (reply)
-			json_array_append_new(stopped, json_string(stop.session));
+		/* It may have ended by itself since it was listed. */
+		if (!ask_to_stop(box_json_string(session, "tenant"), name, &failure))
+			continue;
+		json_array_append_new(stopped, json_string(name));
+		if (failure && *error)
+			box_warn("%s", failure->message);
+		else if (failure)
+			*error = g_steal_pointer(&failure);
 	}
 	box_keeper_remove_dead_sockets();
 	box_records_forget_all(spec);
@@ -210,10 +232,8 @@ static bool stop_session(const char *name, GError **error)
 		return false;
 	g_autoptr(BoxSpec) spec = locate(tenant, name);
 	bool had_record = box_record_forget(spec);
-	G_GNUC_UNUSED json_auto_t *reply =
-		box_ask(&(struct box_request){ .op = "stop", .tenant = tenant, .session = name }, 0, error);
 
-	if (had_record && box_error_is(*error, BOX_SESSION_NOT_FOUND))
+	if (!ask_to_stop(tenant, name, error) && had_record && box_error_is(*error, BOX_SESSION_NOT_FOUND))
 		g_clear_error(error);
 	return !*error;
 }
@@ -234,6 +254,8 @@ static int run_stop(char **arguments, GError **error)
 			json_array_append_new(stopped, json_string(*name));
 		else if (!*error)
 			*error = g_steal_pointer(&failure);
+		else
+			box_warn("%s", failure->message);
 	}
 	if (!*error && box_flags.json)
 		box_json_print_new(json_pack("{sb sO}", "ok", true, "stopped", stopped));

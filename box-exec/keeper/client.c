@@ -38,9 +38,14 @@ static json_t *last_reply;
 static void send_reply(struct client *client, json_t *reply)
 {
 	g_autofree char *log_failure = box_audit_take_failure();
+	const GError *unsaved = keeper.sandbox.unsaved;
 
 	if (log_failure)
 		json_object_set_new(reply, "warning", box_json_text(log_failure));
+	if (unsaved && box_json_bool(client->request, "asks_unsaved"))
+		json_object_set_new(reply, "unsaved", box_error_to_json(unsaved));
+	else if (unsaved)
+		json_object_set_new(reply, "warning", box_json_text(unsaved->message));
 	box_link_send_json(client->link, BOX_FRAME_REPLY, reply);
 	json_decref(reply);
 	client->replied = true;

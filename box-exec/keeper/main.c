@@ -3,6 +3,7 @@
 #include "box-exec/keeper/keeper.h"
 #include "box-exec/keeper/scratch.h"
 #include "box-exec/tag.h"
+#include "common/audit/audit.h"
 #include "common/base/acceptor.h"
 #include "common/base/file.h"
 #include "common/client/idle.h"
@@ -206,6 +207,15 @@ static void watch_signals(void)
 		      "the sandbox is gone: its keeper was told to end");
 }
 
+/* After an idle end nobody is listening, so the log and the session's next caller are told too. */
+static void note_unsaved(struct sandbox *sandbox)
+{
+	g_prefix_error(&sandbox->unsaved, "the sandbox has ended, and its last changes to files may be lost: ");
+	box_audit(sandbox->spec, "file", box_audit_outcome(json_pack("{ss}", "action", "sync"), sandbox->unsaved));
+	if (sandbox->spec->recorded && sandbox->spec->session)
+		box_record_leave_notice(sandbox->spec, sandbox->unsaved->message);
+}
+
 static void clean_up(void)
 {
 	bool isolated = keeper.enforcement && json_is_true(json_object_get(keeper.enforcement, "isolated"));
@@ -218,6 +228,8 @@ static void clean_up(void)
 	g_clear_pointer(&keeper.init, box_link_free);
 	network_stop();
 	sandbox_stop(&keeper.sandbox);
+	if (keeper.sandbox.unsaved)
+		note_unsaved(&keeper.sandbox);
 	if (!isolated)
 		tag_kill_session(keeper.tag);
 	scratch_remove(&keeper.sandbox);

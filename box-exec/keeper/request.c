@@ -19,6 +19,7 @@ static json_t *describe_enforcement(void)
 		json_array_append_new(json_object_get(description, "unenforced"), json_string("image"));
 	if (keeper.disk)
 		disk_watch_describe(keeper.disk, description);
+	disk_reserve_describe(keeper.reserve, sandbox, description);
 	if (sandbox->passed_over)
 		json_object_set(description, "passed_over", sandbox->passed_over);
 	return description;

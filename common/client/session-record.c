@@ -17,6 +17,8 @@
 #define DROPPED "dropped"
 #define DROPPED_HEADING "version 1\n"
 
+#define NOTICE_SUFFIX ".notice"
+
 enum {
 	VERSION = 1,
 	MAX_FILE = 16 << 20,
@@ -227,11 +229,34 @@ bool box_record_save_asleep(const struct box_spec *spec, bool *lost, GError **er
 	return true;
 }
 
+void box_record_leave_notice(const struct box_spec *spec, const char *text)
+{
+	g_autofree char *record = file_name(spec, BOX_RECORD_SUFFIX), *name = file_name(spec, NOTICE_SUFFIX);
+	json_auto_t *notice =
+		json_pack("{si ss? so}", "version", VERSION, "tenant", spec->tenant, "text", box_json_text(text));
+	g_autofree char *content = box_json_dump(notice);
+	BOX_AUTO_FD int records = lock_if_present(spec);
+
+	if (records >= 0 && faccessat(records, record, F_OK, 0) == 0)
+		replace_file(records, name, content);
+}
+
+char *box_record_take_notice(const struct box_spec *spec)
+{
+	g_autofree char *name = file_name(spec, NOTICE_SUFFIX);
+	BOX_AUTO_FD int records = open_if_present(spec);
+	json_auto_t *notice = records < 0 ? NULL : read_record(records, name);
+
+	return notice && unlinkat(records, name, 0) == 0 ? g_strdup(box_json_string(notice, "text")) : NULL;
+}
+
 static bool remove_files(int records, const char *name)
 {
 	g_autofree char *record = with_suffix(name, BOX_RECORD_SUFFIX), *skills = with_suffix(name, BOX_SKILLS_SUFFIX);
+	g_autofree char *notice = with_suffix(name, NOTICE_SUFFIX);
 	bool had_skills = unlinkat(records, skills, 0) == 0;
 
+	unlinkat(records, notice, 0);
 	return unlinkat(records, record, 0) == 0 || had_skills;
 }
 

@@ -27,6 +27,10 @@ bool box_record_save_started(const struct box_spec *spec, GError **error);
 /* For a tool that needs no sandbox. *lost is set, once, if the session has lost its processes. */
 bool box_record_save_asleep(const struct box_spec *spec, bool *lost, GError **error);
 
+/* Keeps a warning for whoever next uses the session, unless that has been stopped. Taking it gives it once, or NULL. */
+void box_record_leave_notice(const struct box_spec *spec, const char *text);
+char *box_record_take_notice(const struct box_spec *spec);
+
 /* Keeps the number of records bounded. */
 void box_records_prune(const struct box_spec *spec);
 

@@ -135,6 +135,10 @@ bool box_session_recall(struct box_spec *spec, bool *restarted, GError **error)
 	*restarted = false;
 	if (!box_record_load(spec, &record, error))
 		return false;
+	g_autofree char *notice = record ? box_record_take_notice(spec) : NULL;
+
+	if (notice)
+		box_warn("session \"%s\": %s", spec->session, notice);
 	box_spec_identify(spec);
 	if (!record || spec->automatic) {
 		*restarted = box_json_bool(record, "started");

@@ -138,6 +138,20 @@ void provider_explain_loss(struct sandbox *sandbox, GError **error)
 	ask(sandbox, json_pack("{ss}", "op", "explain_loss"), error);
 }
 
+/* The helper has exited, so nothing here waits. */
+static void read_last_words(struct sandbox *sandbox, int control)
+{
+	while (!sandbox->unsaved && poll(&(struct pollfd){ control, POLLIN, 0 }, 1, 0) > 0) {
+		enum box_frame_type type;
+		json_auto_t *message = message_receive(control, &type);
+
+		if (!message)
+			return;
+		if (json_object_get(message, "unsaved"))
+			box_error_from_json(json_object_get(message, "unsaved"), &sandbox->unsaved);
+	}
+}
+
 void provider_stop(struct sandbox *sandbox)
 {
 	struct helper *helper = sandbox->state;
@@ -145,7 +159,7 @@ void provider_stop(struct sandbox *sandbox)
 	/* One that was stopped could not clean up. */
 	if (sandbox->pid > 0)
 		kill(sandbox->pid, SIGCONT);
-	box_close_fd(&helper->control);
+	shutdown(helper->control, SHUT_WR);
 	if (sandbox->pid > 0) {
 		BOX_AUTO_FD int process = (int)syscall(SYS_pidfd_open, sandbox->pid, 0);
 
@@ -154,6 +168,8 @@ void provider_stop(struct sandbox *sandbox)
 			kill(sandbox->pid, SIGKILL);
 		TEMP_FAILURE_RETRY(waitpid(sandbox->pid, NULL, 0));
 	}
+	read_last_words(sandbox, helper->control);
+	box_close_fd(&helper->control);
 	json_decref(helper->description);
 	g_free(helper);
 }

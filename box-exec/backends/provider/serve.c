@@ -46,6 +46,13 @@ void provider_notice(const char *format, ...)
 	message_send(PROVIDER_CONTROL, BOX_FRAME_NOTICE, notice);
 }
 
+void provider_report_unsaved(const GError *error)
+{
+	json_auto_t *notice = json_pack("{so}", "unsaved", box_error_to_json(error));
+
+	message_send(PROVIDER_CONTROL, BOX_FRAME_NOTICE, notice);
+}
+
 bool provider_is_abandoned(void)
 {
 	return poll(&(struct pollfd){ PROVIDER_CONTROL, POLLRDHUP, 0 }, 1, 0) > 0;

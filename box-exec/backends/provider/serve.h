@@ -49,6 +49,9 @@ bool provider_serve(const struct provider_operations *operations);
 /* During a request, and from its thread: one line of progress for a terminal, in place of the last. */
 void provider_notice(const char *format, ...) G_GNUC_PRINTF(1, 2);
 
+/* After the last request: why changes to files have not reached this machine. */
+void provider_report_unsaved(const GError *error);
+
 /* Whether the keeper has gone or given up, so that long work should stop. It does not block. */
 bool provider_is_abandoned(void);
 

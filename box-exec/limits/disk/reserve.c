@@ -184,7 +184,7 @@ struct disk_reserve *disk_reserve_new(const struct sandbox *sandbox, void (*stop
 {
 	pid_t init = sandbox->init;
 
-	if (!init || !sandbox->spec->disk_reserve_mb)
+	if (!init || !sandbox->spec->disk_reserve_mb || !process_list_is_possible(init))
 		return NULL;
 	struct disk_reserve *reserve = g_new(struct disk_reserve, 1);
 
@@ -197,6 +197,20 @@ struct disk_reserve *disk_reserve_new(const struct sandbox *sandbox, void (*stop
 		.activity = activity_new(),
 	};
 	return reserve;
+}
+
+void disk_reserve_describe(const struct disk_reserve *reserve, const struct sandbox *sandbox, json_t *description)
+{
+	if (reserve || !sandbox->spec->disk_reserve_mb)
+		return;
+	json_object_set_new(json_object_get(description, "limits"), "disk_reserve", json_string("none"));
+	json_array_append_new(
+		json_object_get(description, "warnings"),
+		json_pack(
+			"{ss ss}", "problem",
+			"the reserve of free disk space does not hold, since the sandbox's processes are out of sight",
+			"fix",
+			"give --disk, or use the native or nsjail backend, on a kernel with CONFIG_PROC_CHILDREN"));
 }
 
 void disk_reserve_free(struct disk_reserve *reserve)

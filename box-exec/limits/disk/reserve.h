@@ -15,5 +15,11 @@ struct disk_reserve;
 struct disk_reserve *disk_reserve_new(const struct sandbox *sandbox, void (*stopped)(guint64 tag, const char *why));
 void disk_reserve_free(struct disk_reserve *reserve);
 
+/*
+ * Reports a reserve that does not hold, for which `reserve` is NULL. Not in "unenforced": scripts take that for the
+ * limits that they chose, and nobody chose this one.
+ */
+void disk_reserve_describe(const struct disk_reserve *reserve, const struct sandbox *sandbox, json_t *description);
+
 /* Says whether a command is running. */
 void disk_reserve_set_busy(struct disk_reserve *reserve, bool busy);

@@ -335,6 +335,14 @@ def test_the_disk_cap_is_unenforced_where_the_engines_pids_are_not_ours(box):
 
 
 @pytest.mark.users("root")
+def test_the_disk_reserve_is_reported_where_the_engines_pids_are_not_ours(box):
+    assert "disk_reserve" not in finding(box)["limits"]
+    blind = finding(box, wrapper=["unshare", "--pid", "--fork", "--mount-proc"])
+    assert (blind["limits"]["disk_reserve"], blind["unenforced"]) == ("none", [])
+    assert any("reserve" in warning["problem"] for warning in blind["warnings"])
+
+
+@pytest.mark.users("root")
 @pytest.mark.parametrize("workspace", ["mine", "mine/only"])
 def test_a_workspace_that_differs_for_the_engine_is_explained(box, engine, workspace):
     wrapper = hiding(box.mkdir(box.home / "mine"), then="mkdir mine/only")

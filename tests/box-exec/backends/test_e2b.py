@@ -307,6 +307,14 @@ def test_stopping_fetches_what_a_job_wrote_last(box):
     assert (box.workspace / "late").read_text() == "kept"
 
 
+def test_the_disk_reserve_is_reported_as_not_holding(box):
+    assert "disk_reserve" not in box.json("exec", *S, "-c", "true")["unenforced"]
+    assert box.session("s")["limits"]["disk_reserve"] == "none"
+    for command in (["doctor"], ["session", "show", "s"]):
+        assert "reserve of free disk space does not hold" in box.out(*command)
+    assert "reserve" not in box.out("doctor", env={"BOX__LIMITS__DISK_RESERVE_MB": 0})
+
+
 @both_users
 def test_links_are_never_followed_and_special_files_stay(box):
     outside = box.write(box.home / "outside/secret", "secret").parent

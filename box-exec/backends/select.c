@@ -68,7 +68,7 @@ void sandbox_stop(struct sandbox *sandbox)
 
 static bool try_backend(struct sandbox *sandbox, const struct box_abilities *backend, GError **error)
 {
-	if (sandbox->spec->allow_hosts && !(backend->networks & 1 << BOX_NETWORK_LIST))
+	if (!(backend->networks & 1 << sandbox->spec->network_mode))
 		return box_fail(error, BOX_BACKEND_UNAVAILABLE, "use another backend",
 				"the %s backend cannot enforce --allow-host (box.allow_hosts)", backend->name);
 	sandbox->abilities = backend;

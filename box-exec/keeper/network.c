@@ -131,7 +131,7 @@ bool network_start(GError **error)
 {
 	const struct sandbox *sandbox = &keeper.sandbox;
 
-	if (!sandbox->spec->allow_hosts || !sandbox->backend->listen_for_proxy)
+	if (sandbox->spec->network_mode != BOX_NETWORK_LIST || !sandbox->backend->listen_for_proxy)
 		return true;
 	BOX_AUTO_FD int listener = sandbox->backend->listen_for_proxy(sandbox, error);
 

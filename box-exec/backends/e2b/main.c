@@ -162,10 +162,13 @@ static gboolean on_request(int fd G_GNUC_UNUSED, GIOCondition condition G_GNUC_U
 static void *fetch_last_changes(void *user G_GNUC_UNUSED)
 {
 	bool wanted = bridge_may_have_changes();
+	g_autoptr(GError) failure = NULL;
 
 	bridge_stop();
-	if (wanted)
-		synchronise(true, NULL);
+	if (wanted && !synchronise(true, &failure)) {
+		box_refine(&failure, BOX_SESSION_LOST, "check the workspace, and run again what is missing from it");
+		provider_report_unsaved(failure);
+	}
 	g_async_queue_push(e2b.finished, &e2b);
 	return NULL;
 }

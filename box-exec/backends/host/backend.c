@@ -137,7 +137,7 @@ static void describe(const struct sandbox *sandbox, json_t *description)
 
 	json_object_set_new(description, "isolated", json_false());
 	json_array_append_new(unenforced, json_string("filesystem"));
-	if (!spec->network)
+	if (spec->network_mode != BOX_NETWORK_ON)
 		json_array_append_new(unenforced, json_string("network"));
 	for (guint i = 0; i < spec->mounts->len; i++)
 		read_only |= !((const struct box_mount *)spec->mounts->pdata[i])->writable;

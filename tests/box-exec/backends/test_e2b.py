@@ -307,6 +307,32 @@ def test_stopping_fetches_what_a_job_wrote_last(box):
     assert (box.workspace / "late").read_text() == "kept"
 
 
+def doom_last_fetch(box):
+    box.sh("true", *S)
+    box.write(remote(box, "late"), "lost")
+    box.e2b.faults.append(fault := Fault("POST /files.*wanted", 400, times=99))
+    return fault
+
+
+@pytest.mark.parametrize("which", ["s", "--all"])
+def test_stopping_fails_if_the_last_changes_cannot_be_fetched(box, which):
+    fault = doom_last_fetch(box)
+    failure = box.json("session", "stop", which, status=1)
+    assert failure["code"] == "session_lost" and "may be lost: cannot synchronise" in failure["error"]
+    assert not box.e2b.sandboxes and not (box.workspace / "late").exists()
+    assert "sync" in box.out("log", "--kind", "file")
+    fault.times = 0
+    assert "lost" not in box.run("exec", *S, "true").stderr
+
+
+def test_a_loss_that_nobody_saw_is_told_once_to_the_next_command(box):
+    fault = doom_last_fetch(box)
+    os.kill(box.session("s")["keeper_pid"], signal.SIGTERM)
+    wait_until(lambda: not box.processes(), "the session to end")
+    fault.times = 0
+    assert ["may be lost" in box.run("exec", *S, "true").stderr for _ in range(2)] == [True, False]
+
+
 def test_the_disk_reserve_is_reported_as_not_holding(box):
     assert "disk_reserve" not in box.json("exec", *S, "-c", "true")["unenforced"]
     assert box.session("s")["limits"]["disk_reserve"] == "none"

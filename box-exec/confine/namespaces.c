@@ -30,12 +30,16 @@ bool namespaces_begin(struct sandbox *sandbox, GError **error)
 	struct namespaces *namespaces = sandbox->state = g_new0(struct namespaces, 1);
 
 	namespaces->init = -1;
-	if (!identity_choose(sandbox->spec->workspace, &namespaces->identity, error) ||
-	    !make_own_directory(sandbox, "tmp", error) || !make_own_directory(sandbox, "home", error) ||
-	    (!sandbox->spec->workspace && !make_own_directory(sandbox, "workspace", error)))
+	if (!identity_choose(sandbox->spec->workspace, &namespaces->identity, error))
 		return false;
 	sandbox->limits = limits_new(sandbox->spec, sandbox->id, sandbox->scratch, error);
 	return sandbox->limits != NULL;
+}
+
+bool namespaces_make_directories(const struct sandbox *sandbox, GError **error)
+{
+	return make_own_directory(sandbox, "tmp", error) && make_own_directory(sandbox, "home", error) &&
+	       (sandbox->spec->workspace || make_own_directory(sandbox, "workspace", error));
 }
 
 bool namespaces_hold(struct sandbox *sandbox, GError **error)

@@ -16,6 +16,9 @@ struct namespaces {
 /* Sets `state` and `limits`. */
 bool namespaces_begin(struct sandbox *sandbox, GError **error);
 
+/* Makes the sandbox's own directories in its scratch space, before the rootfs opens them. */
+bool namespaces_make_directories(const struct sandbox *sandbox, GError **error);
+
 /* Called once `pid` is known, before the first visit. */
 bool namespaces_hold(struct sandbox *sandbox, GError **error);
 

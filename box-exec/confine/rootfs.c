@@ -24,6 +24,7 @@ struct rootfs {
 	GArray *mounts; /* of struct planned_mount, in the order of attaching */
 	char *init_path;
 	int init;
+	int root; /* in the child, once it has begun */
 };
 
 static void plan_mount(struct rootfs *rootfs, const char *source, const char *target, bool writable, bool own)
@@ -119,6 +120,7 @@ struct rootfs *rootfs_plan(const struct sandbox *sandbox, const struct identity 
 		.mounts = g_array_new(FALSE, FALSE, sizeof(struct planned_mount)),
 		.init_path = box_program_path("box-init"),
 		.init = -1,
+		.root = -1,
 	};
 	g_array_set_clear_func(rootfs->mounts, clear_planned_mount);
 	if (!rootfs->init_path) {
@@ -293,11 +295,9 @@ static bool protect_proc(GError **error)
 	return true;
 }
 
-/* The last steps, which nsjail cannot take: it has no id-mapped mounts, and follows symlinks out of the new root. */
-static bool furnish(const struct rootfs *rootfs, int root, GError **error)
+/* The last step, which nsjail cannot take: it has no id-mapped mounts, and follows symlinks out of the new root. */
+static bool attach_trees(const struct rootfs *rootfs, int root, GError **error)
 {
-	if (!protect_proc(error))
-		return false;
 	for (guint i = 0; i < rootfs->mounts->len; i++) {
 		const struct planned_mount *planned = &g_array_index(rootfs->mounts, struct planned_mount, i);
 
@@ -322,31 +322,30 @@ static bool leave_old_root(const struct rootfs *rootfs, GError **error)
 	return true;
 }
 
-static bool build(struct rootfs *rootfs, int stream, GError **error)
+bool rootfs_begin(struct rootfs *rootfs, GError **error)
 {
 	const struct box_spec *spec = rootfs->spec;
 	g_autofree char *shm_size = view_shm_size(spec->memory_mb), *root_size = view_root_size(spec->memory_mb);
 
 	if (syscall(SYS_mount, NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
 		return box_fail_errno(error, "cannot make the sandbox's mounts private");
-	if (!rootfs_open_as_user(rootfs, error))
-		return false;
-	BOX_AUTO_FD int root = mount_new_root(root_size);
-
-	if (root < 0)
+	rootfs->root = mount_new_root(root_size);
+	if (rootfs->root < 0)
 		return box_fail_errno(error, "cannot mount the sandbox's root");
 	return apply_view(spec->network_mode == BOX_NETWORK_ON, create_entry, error) && mount_dev(shm_size, error) &&
-	       mount_proc(error) && take_trees(rootfs, stream, error) && furnish(rootfs, root, error) &&
-	       leave_old_root(rootfs, error);
+	       mount_proc(error) && protect_proc(error);
 }
 
 int rootfs_enter(struct rootfs *rootfs, int stream, GError **error)
 {
-	return build(rootfs, stream, error) ? rootfs->init : -1;
+	bool entered = rootfs_open_as_user(rootfs, error) && take_trees(rootfs, stream, error) &&
+		       attach_trees(rootfs, rootfs->root, error) && leave_old_root(rootfs, error);
+
+	return entered ? rootfs->init : -1;
 }
 
 bool rootfs_complete(const struct rootfs *rootfs, int root, GError **error)
 {
-	return apply_view(rootfs->spec->network_mode == BOX_NETWORK_ON, complete_entry, error) &&
-	       furnish(rootfs, root, error);
+	return apply_view(rootfs->spec->network_mode == BOX_NETWORK_ON, complete_entry, error) && protect_proc(error) &&
+	       attach_trees(rootfs, root, error);
 }

@@ -19,12 +19,15 @@ struct rootfs *rootfs_plan(const struct sandbox *sandbox, const struct identity 
 bool rootfs_open_as_root(struct rootfs *rootfs, GError **error);
 bool rootfs_open_as_user(struct rootfs *rootfs, GError **error);
 
-/* For root, opens the mounts and sends them to the child, which awaits them late in rootfs_enter. */
+/* For root, opens the mounts and sends them to the child, which awaits them in rootfs_enter. */
 bool rootfs_hand_over(struct rootfs *rootfs, int stream, GError **error);
 
+/* Called in new user, mount and PID namespaces. Builds what needs nothing of the keeper's: the view, /dev and /proc. */
+bool rootfs_begin(struct rootfs *rootfs, GError **error);
+
 /*
- * Called in new user, mount and PID namespaces. Leaves the process in the new root, with the host's detached, and
- * returns a descriptor from which box-init can be run but never written; or -1.
+ * Adds the planned mounts. Leaves the process in the new root, with the host's detached, and returns a descriptor from
+ * which box-init can be run but never written; or -1.
  */
 int rootfs_enter(struct rootfs *rootfs, int stream, GError **error);
 

@@ -47,17 +47,24 @@ static bool move_to_cgroup(const struct sandbox *sandbox, GError **error)
 	return true;
 }
 
-/* The child makes its network and the view meanwhile, which takes longer. */
+static bool map_ids(const struct sandbox *sandbox, GError **error)
+{
+	g_autoptr(GArray) none = g_array_new(FALSE, FALSE, sizeof(int));
+
+	return identity_map(namespaces_identity(sandbox), sandbox->pid, error) &&
+	       fds_send(sandbox->stream, none, error);
+}
+
 static bool equip(const struct sandbox *sandbox, struct rootfs *rootfs, GError **error)
 {
 	g_autoptr(GArray) entrances = g_array_new(FALSE, FALSE, sizeof(int));
 
-	return identity_map(namespaces_identity(sandbox), sandbox->pid, error) &&
-	       limits_admit(sandbox->limits, sandbox->pid, entrances, error) &&
+	return limits_admit(sandbox->limits, sandbox->pid, entrances, error) &&
 	       fds_send(sandbox->stream, entrances, error) && rootfs_hand_over(rootfs, sandbox->stream, error);
 }
 
-static bool launch(struct sandbox *sandbox, struct rootfs *rootfs, GError **error)
+/* Sets *report to the pipe on which the child would tell of a failure. */
+static bool launch(struct sandbox *sandbox, struct rootfs *rootfs, int *report, GError **error)
 {
 	int ends[2];
 	bool in_cgroup;
@@ -69,7 +76,7 @@ static bool launch(struct sandbox *sandbox, struct rootfs *rootfs, GError **erro
 
 	if (pipe2(ends, O_CLOEXEC) < 0)
 		return box_fail_errno(error, "cannot make a pipe");
-	BOX_AUTO_FD int report = ends[0];
+	*report = ends[0];
 	BOX_AUTO_FD int child_report = ends[1];
 	pid_t pid = clone_into_namespaces(limits_cgroup_fd(sandbox->limits), &in_cgroup);
 
@@ -83,19 +90,22 @@ static bool launch(struct sandbox *sandbox, struct rootfs *rootfs, GError **erro
 		child_error_exit(child_report, failure);
 	}
 	sandbox->pid = pid;
-	box_close_fd(&child_report);
-	box_close_fd(&child_stream);
-	return (in_cgroup || move_to_cgroup(sandbox, error)) && equip(sandbox, rootfs, error) &&
-	       child_error_read(report, error);
+	return (in_cgroup || move_to_cgroup(sandbox, error)) && map_ids(sandbox, error);
 }
 
+/* The child starts as early as it can, and makes its network and the view while the keeper does the rest. */
 static bool native_start(struct sandbox *sandbox, GError **error)
 {
 	if (!namespaces_begin(sandbox, error))
 		return false;
 	g_autoptr(Rootfs) rootfs = rootfs_plan(sandbox, namespaces_identity(sandbox), error);
+	BOX_AUTO_FD int report = -1;
 
-	if (!rootfs || !launch(sandbox, rootfs, error))
+	if (!rootfs || !launch(sandbox, rootfs, &report, error))
+		return diagnose(error);
+	if (!namespaces_make_directories(sandbox, error))
+		return false;
+	if (!equip(sandbox, rootfs, error) || !child_error_read(report, error))
 		return diagnose(error);
 	return namespaces_hold(sandbox, error) && namespaces_finish(sandbox, error) &&
 	       skill_mounts_refresh(sandbox, error);

@@ -1,5 +1,6 @@
 #include "box-exec/backends/native/enter.h"
 
+#include "box-exec/backends/native/network-namespace.h"
 #include "box-exec/confine/fd-passing.h"
 #include "box-exec/confine/landlock.h"
 #include "box-exec/confine/view.h"
@@ -9,36 +10,36 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/close_range.h>
-#include <net/if.h>
 #include <sched.h>
 #include <signal.h>
-#include <sys/ioctl.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-static bool leave_network(GError **error)
-{
-	struct ifreq loopback = { .ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING };
-
-	if (unshare(CLONE_NEWNET) < 0)
-		return box_fail_errno(error, "cannot create a network namespace");
-	BOX_AUTO_FD int control = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-
-	if (control < 0 || ioctl(control, SIOCSIFFLAGS, &loopback) < 0)
-		return box_fail_errno(error, "cannot bring up the sandbox's loopback interface");
-	return true;
-}
-
-/* A cgroup namespace is rooted where its maker is, so it comes after the limits. */
 static bool leave_other_namespaces(GError **error)
 {
-	if (unshare(CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP) < 0)
-		return box_fail_errno(error, "cannot create the IPC, UTS and cgroup namespaces");
+	if (unshare(CLONE_NEWIPC | CLONE_NEWUTS) < 0)
+		return box_fail_errno(error, "cannot create the IPC and UTS namespaces");
 	if (sethostname(VIEW_NAME, strlen(VIEW_NAME)) < 0)
 		return box_fail_errno(error, "cannot set the sandbox's host name");
 	return true;
+}
+
+/* Even a failure waits: the maps of a process that has exited cannot be written, which would hide the cause. */
+static bool await_id_maps(int stream, GError **error)
+{
+	g_autoptr(GArray) none = fds_receive(stream, error);
+
+	return none != NULL;
+}
+
+/* A cgroup namespace is rooted where its maker is, so it comes after the limits. */
+static bool enter_cgroups(int stream, GError **error)
+{
+	g_autoptr(GArray) entrances = fds_receive(stream, error);
+
+	return entrances && limits_enter(entrances, error) &&
+	       (unshare(CLONE_NEWCGROUP) == 0 || box_fail_errno(error, "cannot create the cgroup namespace"));
 }
 
 /* A change of user clears the parent-death signal, so this comes after. */
@@ -77,19 +78,16 @@ bool enter_sandbox(const struct sandbox *sandbox, const struct identity *identit
 	g_auto(GStrv) environment = view_environment();
 	char *arguments[] = { "box-init", NULL };
 	bool network = sandbox->spec->network_mode == BOX_NETWORK_ON;
+	pid_t network_helper = network ? -1 : network_namespace_prepare();
+	bool has_left = leave_other_namespaces(error);
 
-	/* The network is the slowest step and needs nothing of the keeper's. */
-	bool has_network = network || leave_network(error);
-	/* Even a failure waits: the maps of a process that has exited cannot be written, which would hide the cause. */
-	g_autoptr(GArray) entrances = fds_receive(stream, has_network ? error : NULL);
-
-	if (!has_network || !entrances || !limits_enter(entrances, error) || !leave_other_namespaces(error) ||
-	    !identity_assume(identity, error) || !leave_keeper(error))
+	if (!await_id_maps(stream, has_left ? error : NULL) || !has_left || !identity_assume(identity, error) ||
+	    !leave_keeper(error) || !rootfs_begin(rootfs, error) || !enter_cgroups(stream, error))
 		return false;
 	int init = rootfs_enter(rootfs, stream, error);
 
-	if (init < 0 || (network && !landlock_scope_sockets(error)) || !empty_bounding_set(error) ||
-	    !keep_only_stream(stream, error))
+	if (init < 0 || !(network ? landlock_scope_sockets(error) : network_namespace_enter(network_helper, error)) ||
+	    !empty_bounding_set(error) || !keep_only_stream(stream, error))
 		return false;
 	syscall(SYS_execveat, init, "", arguments, environment, AT_EMPTY_PATH);
 	return box_fail(error, BOX_BACKEND_UNAVAILABLE,

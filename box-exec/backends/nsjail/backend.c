@@ -201,7 +201,8 @@ static bool nsjail_start(struct sandbox *sandbox, GError **error)
 
 	if (!program)
 		return box_fail(error, BOX_BACKEND_UNAVAILABLE, INSTALL_HINT, "there is no program nsjail on PATH");
-	return namespaces_begin(sandbox, error) && (launch(sandbox, program, error) || diagnose(error));
+	return namespaces_begin(sandbox, error) && namespaces_make_directories(sandbox, error) &&
+	       (launch(sandbox, program, error) || diagnose(error));
 }
 
 /* The keeper inherits box-init from nsjail, and cannot reap it before the rest of the jail's processes are gone. */

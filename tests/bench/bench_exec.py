@@ -1,6 +1,10 @@
 """The cost of a command, of a session and of relaying output, beside bubblewrap and a plain pipe."""
 
+import contextlib
+import ctypes
 import os
+import resource
+import statistics
 import subprocess
 import sys
 import time
@@ -10,7 +14,10 @@ from measure import Report, command, context_switches, medians, peak_rss_mib, pe
 
 ROUNDS = 300
 SESSIONS = 500
+BACK_TO_BACK = 200
+IDLE_SESSIONS = 20
 IDLE_SECONDS = 5
+PR_SET_CHILD_SUBREAPER = 36
 GIB = 1 << 30
 TRUE = ["sh", "-c", "true"]
 
@@ -36,9 +43,39 @@ def session_pids(box, name):
 def starting(box, report):
     result = box.json("exec", "--", *TRUE, status=0)
     print(f"  backend {result['backend']}, unenforced {result['unenforced']}, stand-ins {result['stand_ins']}")
-    for name, flags, target in [("one-off", [], 1.1), ("in a session", ["-s", "warm"], 0.55)]:
+    for name, flags, target in [("one-off", [], 0.95), ("in a session", ["-s", "warm"], 0.45)]:
         ours, theirs = medians(box_exec(box, *flags), bubblewrap(box), rounds=ROUNDS)
         report.at_most(f"{name} / bwrap", ours / theirs, target, detail=f"{ours * 1e3:.2f} / {theirs * 1e3:.2f} ms")
+
+
+def children_cpu_seconds():
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def back_to_back(box, report):
+    """A keeper tidies up after its reply. This process adopts the keepers, so that a run ends when the last has."""
+
+    def repeated(side, cpu_seconds):
+        def run():
+            before = children_cpu_seconds()
+            for _ in range(BACK_TO_BACK):
+                side()
+            with contextlib.suppress(ChildProcessError):
+                while True:
+                    os.wait()
+            cpu_seconds.append(children_cpu_seconds() - before)
+
+        return run
+
+    our_cpu, their_cpu = [], []
+    prctl = ctypes.CDLL(None).prctl
+    assert prctl(PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1)) == 0
+    ours, theirs = medians(repeated(box_exec(box), our_cpu), repeated(bubblewrap(box), their_cpu), rounds=5)
+    prctl(PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(0))
+    cpu_ratio = statistics.median(our_cpu) / statistics.median(their_cpu)
+    detail = f"{ours:.2f} / {theirs:.2f} s; processor time {cpu_ratio:.2f} x"
+    report.at_most(f"{BACK_TO_BACK} back to back / bwrap", ours / theirs, 1.1, detail=detail)
 
 
 def logging(box, report):
@@ -54,9 +91,16 @@ def idling(box, report):
     time.sleep(IDLE_SECONDS)
     report.at_most(f"idle session: wake-ups in {IDLE_SECONDS} s", context_switches(pids) - before, 0, "")
     try:
-        report.at_most("idle session: PSS, keeper and box-init", pss_mib(pids), 2, "MiB", "with no other session")
+        alone = pss_mib(pids)
     except LookupError:
         print("  idle session: PSS is not measured, since only root may read box-init's")
+        return
+    # The first session bears all of the programs' code, which is in memory once however many there are.
+    for number in range(1, IDLE_SESSIONS):
+        box_exec(box, "-s", f"idle{number}")()
+        pids += session_pids(box, f"idle{number}")
+    detail = f"each of {IDLE_SESSIONS}; one alone has {alone:.2f} MiB"
+    report.at_most("idle session: PSS, keeper and box-init", pss_mib(pids) / IDLE_SESSIONS, 1, "MiB", detail)
 
 
 def crowding(box, report):
@@ -108,7 +152,7 @@ def relaying(box, report):
 
 def main():
     report = Report("box exec")
-    for part in (starting, logging, idling, relaying, crowding):
+    for part in (starting, back_to_back, logging, idling, relaying, crowding):
         box = plain_box()
         try:
             part(box, report)

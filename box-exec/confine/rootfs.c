@@ -199,11 +199,13 @@ static int mount_new_root(const char *size)
 	return root >= 0 && mount_tree_move(root, AT_FDCWD, "/") && fchdir(root) == 0 ? g_steal_fd(&root) : -1;
 }
 
+/* Cheaper than a detached tree. Until the first command, nobody can use the mount before it has its attributes. */
 static bool bind_path(const char *source, const char *target, uint64_t attributes)
 {
-	BOX_AUTO_FD int tree = mount_tree_open(AT_FDCWD, source, attributes);
+	struct mount_attr wanted = { .attr_set = attributes, .propagation = MS_PRIVATE };
 
-	return tree >= 0 && mount_tree_move(tree, AT_FDCWD, target);
+	return syscall(SYS_mount, source, target, NULL, MS_BIND | MS_REC, NULL) == 0 &&
+	       syscall(SYS_mount_setattr, AT_FDCWD, target, AT_RECURSIVE, &wanted, sizeof(wanted)) == 0;
 }
 
 static bool write_new_file(const char *path, const char *text)

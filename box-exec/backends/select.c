@@ -55,15 +55,20 @@ static bool await_ready(int stream, GError **error)
 			"box-init failed: %s", cause);
 }
 
-void sandbox_stop(struct sandbox *sandbox)
+void sandbox_end_processes(struct sandbox *sandbox)
 {
 	box_close_fd(&sandbox->stream);
 	if (sandbox->backend)
 		sandbox->backend->stop(sandbox);
 	sandbox->backend = NULL;
 	sandbox->pid = 0;
-	sandbox->limits = NULL;
 	sandbox->state = NULL;
+}
+
+void sandbox_stop(struct sandbox *sandbox)
+{
+	sandbox_end_processes(sandbox);
+	g_clear_pointer(&sandbox->limits, limits_free);
 }
 
 static bool try_backend(struct sandbox *sandbox, const struct box_abilities *backend, GError **error)

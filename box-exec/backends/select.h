@@ -8,4 +8,7 @@ bool backend_check_name(const char *name, GError **error);
 
 /* Starts the backend that the spec names, or for "local" the first that works, and waits until box-init is ready. */
 bool sandbox_start(struct sandbox *sandbox, GError **error);
+
+/* Returns once no process of the sandbox is left. Its cgroups stay until sandbox_stop. */
+void sandbox_end_processes(struct sandbox *sandbox);
 void sandbox_stop(struct sandbox *sandbox);

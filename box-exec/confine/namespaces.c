@@ -72,7 +72,6 @@ void namespaces_free(struct sandbox *sandbox)
 	struct namespaces *namespaces = sandbox->state;
 
 	box_close_fd(&namespaces->init);
-	g_clear_pointer(&sandbox->limits, limits_free);
 	g_clear_pointer(&sandbox->state, g_free);
 }
 

@@ -25,7 +25,7 @@ bool namespaces_hold(struct sandbox *sandbox, GError **error);
 /* Called once the file system is whole: starts watching the limits. */
 bool namespaces_finish(struct sandbox *sandbox, GError **error);
 
-/* Frees `state` and `limits`. The sandbox's processes have ended. */
+/* Frees `state`. The sandbox's processes have ended. */
 void namespaces_free(struct sandbox *sandbox);
 
 const struct identity *namespaces_identity(const struct sandbox *sandbox);

@@ -81,20 +81,24 @@ bool scratch_create(struct sandbox *sandbox, GError **error)
 
 /*
  * Freeing a directory's block can take milliseconds, as it does with `discard`. That is put off for as long as the
- * directory is open, so these are left open, and the keeper's exit pays for it when no client is waiting any more.
+ * directory is open, so each is left open, and the keeper's exit pays for it when no client is waiting any more.
  */
-static void pin_entries(int scratch)
+void scratch_empty(const struct sandbox *sandbox)
 {
-	g_autoptr(GPtrArray) names = box_list_directory(scratch);
+	g_autoptr(GPtrArray) names = box_list_directory(sandbox->scratch);
 
-	for (guint i = 0; names && i < names->len; i++)
-		(void)openat(scratch, names->pdata[i], O_PATH | O_NOFOLLOW | O_CLOEXEC);
+	for (guint i = 0; names && i < names->len; i++) {
+		(void)openat(sandbox->scratch, names->pdata[i], O_PATH | O_NOFOLLOW | O_CLOEXEC);
+		if (!g_str_equal(names->pdata[i], RECORD_NAME))
+			box_remove_tree(sandbox->scratch, names->pdata[i]);
+	}
 }
 
 void scratch_remove(struct sandbox *sandbox)
 {
-	if (sandbox->scratch >= 0) {
-		pin_entries(sandbox->scratch);
+	if (sandbox->scratch_path && sandbox->scratch >= 0) {
+		scratch_empty(sandbox);
+		unlinkat(sandbox->scratch, RECORD_NAME, 0);
 		box_remove_tree(AT_FDCWD, sandbox->scratch_path);
 	}
 	g_clear_pointer(&sandbox->scratch_path, g_free);

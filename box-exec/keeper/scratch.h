@@ -5,7 +5,9 @@
 
 /* Sets the sandbox's id, scratch and scratch_path. */
 bool scratch_create(struct sandbox *sandbox, GError **error);
-/* For a keeper that is about to exit. */
+
+/* These are for a keeper that is about to exit. The first leaves only the directory and the note of its cgroups. */
+void scratch_empty(const struct sandbox *sandbox);
 void scratch_remove(struct sandbox *sandbox);
 
 /* Removes the directories and cgroups of killed keepers. Returns whether there were any. */

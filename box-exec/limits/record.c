@@ -8,8 +8,6 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#define RECORD_NAME "cgroups.json"
-
 enum {
 	RECORD_VERSION = 1,
 	RECORD_LIMIT = 1 << 16

@@ -3,6 +3,8 @@
 
 #include "common/base/error.h"
 
+#define RECORD_NAME "cgroups.json"
+
 /* `paths` is an array of strings. */
 bool record_write(int record, json_t *paths, GError **error);
 

@@ -8,6 +8,9 @@
 #include "box-exec/sandbox.h"
 #include "common/spec/launch.h"
 
+/* Called from the main loop, with NULL if all is well. */
+typedef void backend_answer(const GError *error);
+
 struct backend {
 	const char *name;   /* that of its row in box_backends */
 	const char *helper; /* see provider.h */
@@ -26,6 +29,11 @@ struct backend {
 	int (*listen_for_proxy)(const struct sandbox *sandbox, GError **error);
 	/* May be NULL. Adapts a command, or refuses it, just before it starts. */
 	bool (*prepare)(struct sandbox *sandbox, struct box_launch *launch, GError **error);
+	/*
+	 * May be NULL. A backend that has this only sends a question in add_mount and prepare, since its answer may be
+	 * slow. This follows each such call, and `answer` then gets the outcome, unless stop comes first.
+	 */
+	void (*await)(struct sandbox *sandbox, backend_answer *answer);
 	/*
 	 * Sets the boolean "isolated", and adds to "unenforced", "stand_ins", "limits" and "warnings" as
 	 * limits_describe does. "unenforced" may also name "network", "filesystem" and "read_only".

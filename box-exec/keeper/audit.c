@@ -1,16 +1,17 @@
-/* Each command's line in the audit log. The keeper writes it, since only the keeper is sure to see the end. */
+#include "box-exec/keeper/audit.h"
+
+#include "box-exec/keeper/result.h"
 #include "common/audit/audit.h"
-#include "box-exec/keeper/keeper.h"
 #include "common/base/json.h"
 #include "common/base/text.h"
 
 /* Whether it is logged, and where, is up to whoever asked for the command, and not who started the session. */
-struct record {
+struct audit_entry {
 	struct box_spec *spec;
 	json_t *fields;
 };
 
-struct record *record_new(const json_t *request, const struct box_launch *launch)
+struct audit_entry *audit_entry_new(const json_t *request, const struct box_launch *launch)
 {
 	struct box_spec *session = keeper.sandbox.spec;
 	json_t *given = json_object_get(request, "spec");
@@ -20,49 +21,49 @@ struct record *record_new(const json_t *request, const struct box_launch *launch
 
 	if (!box_json_bool(spec, "log"))
 		return NULL;
-	struct record *record = g_new(struct record, 1);
+	struct audit_entry *entry = g_new(struct audit_entry, 1);
 	g_autofree char *now = box_timestamp(g_get_real_time());
 
 	/* The session's network decisions may be this command's. */
 	if (session)
 		session->log = true;
-	*record = (struct record){ box_spec_from_json(spec), box_audit_command(launch) };
-	json_object_set(record->fields, "process", json_object_get(request, "process"));
-	json_object_set_new(record->fields, "started_at", json_string(now));
-	return record;
+	*entry = (struct audit_entry){ box_spec_from_json(spec), box_audit_command(launch) };
+	json_object_set(entry->fields, "process", json_object_get(request, "process"));
+	json_object_set_new(entry->fields, "started_at", json_string(now));
+	return entry;
 }
 
-void record_free(struct record *record)
+void audit_entry_free(struct audit_entry *entry)
 {
-	if (!record)
+	if (!entry)
 		return;
-	box_spec_free(record->spec);
-	json_decref(record->fields);
-	g_free(record);
+	box_spec_free(entry->spec);
+	json_decref(entry->fields);
+	g_free(entry);
 }
 
 /* A caller that joins a session may have asked for less than that has. */
-static void write_line(const struct record *record, json_t *fields)
+static void write_line(const struct audit_entry *entry, json_t *fields)
 {
 	if (keeper.sandbox.spec)
 		json_object_update_new(fields, box_audit_rights(keeper.sandbox.spec));
-	box_audit(record->spec, "command", fields);
+	box_audit(entry->spec, "command", fields);
 }
 
-void record_refusal(const struct record *record, const GError *error)
+void audit_refusal(const struct audit_entry *entry, const GError *error)
 {
-	if (record)
-		write_line(record, box_audit_refused(json_copy(record->fields), error));
+	if (entry)
+		write_line(entry, box_audit_refused(json_copy(entry->fields), error));
 }
 
-void record_start(const struct record *record)
+void audit_start(const struct audit_entry *entry)
 {
-	if (!record)
+	if (!entry)
 		return;
-	json_t *fields = json_copy(record->fields);
+	json_t *fields = json_copy(entry->fields);
 
 	json_object_set_new(fields, "outcome", json_string("started"));
-	write_line(record, fields);
+	write_line(entry, fields);
 }
 
 static const char *name_outcome(const struct command *command)
@@ -77,16 +78,16 @@ static const char *name_outcome(const struct command *command)
 	return command->exit.code == 0 ? "ok" : "failed";
 }
 
-void record_end(struct command *command)
+void audit_end(struct command *command)
 {
 	static const char *const measured[] = { "exit_code", "limit_hit", "cpu_ms", "peak_memory_bytes", NULL };
 	static const char *const always[] = { "duration_ms", "backend", "unenforced", NULL };
-	struct record *record = g_steal_pointer(&command->record);
+	struct audit_entry *entry = g_steal_pointer(&command->audit);
 
-	if (!record)
+	if (!entry)
 		return;
 	json_auto_t *result = command_result(command);
-	json_t *fields = json_incref(record->fields);
+	json_t *fields = json_incref(entry->fields);
 
 	json_object_set_new(fields, "outcome", json_string(name_outcome(command)));
 	for (const char *const *key = measured; *key; key++)
@@ -95,16 +96,16 @@ void record_end(struct command *command)
 		json_object_set(fields, *key, json_object_get(result, *key));
 	if (!command->ended && keeper.end)
 		json_object_set_new(fields, "error", box_json_text(keeper.end->message));
-	write_line(record, fields);
-	record_free(record);
+	write_line(entry, fields);
+	audit_entry_free(entry);
 }
 
-void record_end_all(void)
+void audit_end_all(void)
 {
 	GHashTableIter each;
 	void *command;
 
 	g_hash_table_iter_init(&each, keeper.commands);
 	while (g_hash_table_iter_next(&each, NULL, &command))
-		record_end(command);
+		audit_end(command);
 }

@@ -1,5 +1,7 @@
-/* A session's workspace and mounts are the directories that it was given, whatever has become of their paths. */
-#include "box-exec/keeper/keeper.h"
+#include "box-exec/keeper/directories.h"
+
+#include "box-exec/keeper/session.h"
+#include "box-exec/keeper/state.h"
 #include "common/base/directory-id.h"
 #include "common/base/file.h"
 #include "common/base/json.h"
@@ -72,7 +74,7 @@ static bool follow_mount(struct box_mount *mount, const struct box_mount *asked,
 	return true;
 }
 
-bool directories_follow(const struct box_spec *wanted, bool by_path, bool *moved, GError **error)
+static bool follow_all(const struct box_spec *wanted, bool by_path, bool *moved, GError **error)
 {
 	const struct box_spec *spec = keeper.sandbox.spec;
 
@@ -91,4 +93,12 @@ bool directories_follow(const struct box_spec *wanted, bool by_path, bool *moved
 			return false;
 	}
 	return true;
+}
+
+/* LangBot's requests are left alone: nobody there could stop a session that refuses them. */
+bool directories_follow(const struct box_spec *wanted, bool by_path, GError **error)
+{
+	bool moved = false;
+
+	return !wanted->recorded || (follow_all(wanted, by_path, &moved, error) && (!moved || session_save(error)));
 }

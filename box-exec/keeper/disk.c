@@ -1,6 +1,7 @@
-/* The disk cap as commands meet it: one may wait for a walk before it starts, and again before its result is given. */
-#include "box-exec/keeper/keeper.h"
-#include "box-exec/limits/disk/watch.h"
+#include "box-exec/keeper/disk.h"
+
+#include "box-exec/keeper/command.h"
+#include "box-exec/keeper/init-link.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -51,9 +52,12 @@ static void on_measured(guint64 walk)
 		if (!command->awaited_walk || command->awaited_walk > walk)
 			continue;
 		command->awaited_walk = 0;
-		if (command->held)
+		if (command->held) {
 			command->began_frozen = disk_watch_is_frozen(keeper.disk);
-		command_resume(command);
+			command_release(command);
+		} else {
+			init_link_resume_exit(command);
+		}
 	}
 }
 

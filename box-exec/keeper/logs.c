@@ -1,24 +1,11 @@
 #include "box-exec/keeper/logs.h"
 
+#include "box-exec/keeper/client.h"
 #include "common/base/json.h"
 
 enum {
 	LONGEST_CHARACTER = 4
 };
-
-struct log_reader {
-	struct logs *logs;
-	guint64 asked_from, next, dropped;
-	bool follows, wants_new, wants_text;
-	guint timer; /* while it waits for output */
-};
-
-void logs_drop_reader(struct client *client)
-{
-	if (client->reader)
-		g_clear_handle_id(&client->reader->timer, g_source_remove);
-	g_clear_pointer(&client->reader, g_free);
-}
 
 /* The bytes of a character that the process has only begun to print. */
 static size_t unfinished_bytes(const struct ring *ring)

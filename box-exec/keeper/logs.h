@@ -1,8 +1,8 @@
 /* What a named process has printed on both streams, and the clients that read it. A reader never holds it back. */
 #pragma once
 
-#include "box-exec/keeper/keeper.h"
 #include "box-exec/keeper/ring.h"
+#include "box-exec/keeper/state.h"
 
 struct logs {
 	struct ring ring;
@@ -22,3 +22,5 @@ void logs_clear(struct logs *logs);
 
 /* Serves the client's request, which docs/architecture.md describes. */
 bool logs_serve(struct logs *logs, struct client *client, GError **error);
+/* Sends a reader what it can take, and its reply if that is due. */
+void logs_advance(struct client *client);

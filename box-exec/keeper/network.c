@@ -1,5 +1,6 @@
-/* The keeper's side of --allow-host: it starts the proxy, and hears its decisions, which it distrusts. */
-#include "box-exec/keeper/keeper.h"
+#include "box-exec/keeper/network.h"
+
+#include "box-exec/keeper/state.h"
 #include "box-exec/network/contract.h"
 #include "common/audit/audit.h"
 #include "common/base/file.h"

@@ -1,6 +1,9 @@
-/* Named processes. They outlive their clients, and the newest of their output is kept. */
-#include "box-exec/keeper/keeper.h"
+#include "box-exec/keeper/process.h"
+
+#include "box-exec/keeper/client.h"
+#include "box-exec/keeper/command.h"
 #include "box-exec/keeper/logs.h"
+#include "box-exec/keeper/result.h"
 #include "common/base/json.h"
 #include "common/base/text.h"
 
@@ -20,7 +23,6 @@ struct process {
 	struct logs logs;
 	struct ring held, stderr_tail; /* `held` is the stdout that waits for a client to attach */
 	guint64 handed_over;           /* the offset in `held` that clients have reached */
-	bool lossless;                 /* it waits for a client rather than overrun `held` */
 	gint64 started_at, exited_at;
 	bool doomed; /* it is being killed, and will be forgotten */
 };
@@ -98,9 +100,10 @@ struct command *process_start(const json_t *request, struct box_launch *launch, 
 		.logs = LOGS_INIT,
 		.held.capacity = BOX_WINDOW,
 		.stderr_tail.capacity = STDERR_TAIL_BYTES,
-		.lossless = box_json_bool(request, "lossless"),
 		.started_at = g_get_real_time(),
 	};
+	if (box_json_bool(request, "lossless"))
+		command->unread = &command->process->held;
 	processes = g_list_prepend(processes, command->process);
 	forget_oldest_exited();
 	return command;
@@ -170,6 +173,7 @@ bool process_kill(struct client *client, const char *name, GError **error)
 	}
 	client->awaited = process;
 	process->doomed = true;
+	command->unread = NULL;
 	command_end(command, 0);
 	command_take_frame(command, &(struct box_frame){ .type = BOX_FRAME_STDIN_END }, NULL);
 	command_grant_credit(command);
@@ -183,11 +187,6 @@ void process_take_output(struct process *process, int stream, const char *bytes,
 		ring_add(&process->stderr_tail, bytes, length);
 	else if (!process->command->client)
 		ring_add(&process->held, bytes, length);
-}
-
-size_t process_held_output(const struct process *process)
-{
-	return process->lossless && !process->doomed ? ring_length(&process->held) : 0;
 }
 
 void process_finish(struct process *process)

@@ -1,8 +1,6 @@
-/*
- * Putting a skill's Python environment before a command. It is done here because only the keeper is sure to know the
- * session's mounts and network. python-env.sh does the work, inside the sandbox.
- */
-#include "box-exec/keeper/keeper.h"
+#include "box-exec/keeper/python.h"
+
+#include "box-exec/keeper/state.h"
 #include "common/base/file.h"
 #include "common/base/json.h"
 #include "common/skills/skill.h"

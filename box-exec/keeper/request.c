@@ -1,85 +1,46 @@
-/* The requests that a keeper serves. */
-#include "box-exec/keeper/keeper.h"
+#include "box-exec/keeper/request.h"
+
+#include "box-exec/keeper/audit.h"
+#include "box-exec/keeper/client.h"
+#include "box-exec/keeper/directories.h"
+#include "box-exec/keeper/frame-queue.h"
+#include "box-exec/keeper/lifecycle.h"
+#include "box-exec/keeper/mounts.h"
+#include "box-exec/keeper/network.h"
+#include "box-exec/keeper/operations.h"
+#include "box-exec/keeper/python.h"
+#include "box-exec/keeper/session.h"
 #include "common/base/json.h"
-#include "common/base/text.h"
-#include "common/client/session-record.h"
 
-static json_t *describe_enforcement(void)
+struct request {
+	struct client *client; /* NULL if it has gone while the backend was being asked */
+	const struct operation *operation;
+	struct new_command command;
+	GQueue mounts; /* the changes that are still to be made */
+	bool begun, needs_preparing;
+	GByteArray *frames;
+};
+
+static GQueue turns;
+
+static void request_free(struct request *request)
 {
-	static const char *const limits[] = { "memory", "cpus", "pids" };
-	const struct sandbox *sandbox = &keeper.sandbox;
-	json_t *description = json_pack("{s[] s[] s{} s[]}", "unenforced", "stand_ins", "limits", "warnings");
-
-	sandbox->backend->describe(sandbox, description);
-	for (size_t i = 0; !sandbox->abilities->has_limits && i < G_N_ELEMENTS(limits); i++) {
-		json_array_append_new(json_object_get(description, "unenforced"), json_string(limits[i]));
-		json_object_set_new(json_object_get(description, "limits"), limits[i], json_string("none"));
-	}
-	if (sandbox->spec->image && !sandbox->abilities->uses_image)
-		json_array_append_new(json_object_get(description, "unenforced"), json_string("image"));
-	if (keeper.disk)
-		disk_watch_describe(keeper.disk, description);
-	disk_reserve_describe(keeper.reserve, sandbox, description);
-	if (sandbox->passed_over)
-		json_object_set(description, "passed_over", sandbox->passed_over);
-	return description;
+	g_queue_remove(&turns, request);
+	if (request->client)
+		request->client->pending = NULL;
+	box_launch_clear(&request->command.launch);
+	audit_entry_free(request->command.audit);
+	g_queue_clear_full(&request->mounts, (GDestroyNotify)box_mount_free);
+	g_clear_pointer(&request->frames, g_byte_array_unref);
+	g_free(request);
 }
 
-static json_t *describe_session(void)
+static void refuse(struct request *request, const GError *error)
 {
-	json_t *session = box_spec_to_json(keeper.sandbox.spec, BOX_SPEC_SHOWN);
-	g_autofree char *created_at = box_timestamp(keeper.created_at);
-	g_autofree char *last_used_at = box_timestamp(keeper.last_used_at);
-
-	json_object_update(session, keeper.enforcement);
-	if (keeper.disk)
-		json_object_set_new(session, "disk_usage", disk_watch_usage(keeper.disk));
-	json_object_update_new(session,
-			       json_pack("{ss si si ss ss si so}", "sandbox_id", keeper.sandbox.id, "keeper_pid",
-					 getpid(), "init_pid", keeper.sandbox.pid, "created_at", created_at,
-					 "last_used_at", last_used_at, "running_commands",
-					 g_hash_table_size(keeper.commands), "processes", processes_describe()));
-	return session;
-}
-
-static bool add_missing_mounts(const GPtrArray *wanted, GError **error)
-{
-	struct sandbox *sandbox = &keeper.sandbox;
-
-	for (guint i = 0; i < wanted->len; i++) {
-		const struct box_mount *mount = wanted->pdata[i];
-		const struct box_mount *present = box_spec_find_mount(sandbox->spec, mount->target);
-
-		if (present && box_mount_equal(present, mount))
-			continue;
-		if (!sandbox->backend->add_mount(sandbox, mount, error))
-			return false;
-		box_spec_set_mount(sandbox->spec, mount);
-		json_decref(keeper.enforcement);
-		keeper.enforcement = describe_enforcement();
-		directories_hold();
-		if (!keeper_save(error))
-			return false;
-	}
-	return true;
-}
-
-/* A command that is running may be using them, so then they stay until a later request. */
-static bool withdraw_other_skills(const struct box_spec *wanted, GError **error)
-{
-	struct sandbox *sandbox = &keeper.sandbox;
-	g_autoptr(GPtrArray) skills = box_spec_skill_mounts(sandbox->spec);
-
-	for (guint i = skills->len; i-- > 0 && g_hash_table_size(keeper.commands) == 0;) {
-		struct box_mount *skill = skills->pdata[i];
-
-		if (box_spec_find_mount(wanted, skill->target))
-			continue;
-		if (!sandbox->backend->add_mount(sandbox, &(struct box_mount){ "", skill->target, false }, error))
-			return false;
-		g_ptr_array_remove(sandbox->spec->mounts, skill);
-	}
-	return true;
+	audit_refusal(request->command.audit, error);
+	if (request->client)
+		client_fail(request->client, error);
+	request_free(request);
 }
 
 /* A server marks its requests, so that it never takes over a session of the same name that it did not start. */
@@ -94,167 +55,177 @@ static bool check_owner(const char *claimed, GError **error)
 			"the session \"%s\" was started by someone else", keeper.sandbox.spec->session);
 }
 
-/* LangBot's requests are left alone: nobody there could stop a session that refuses them. */
-static bool check_directories(const struct box_spec *wanted, bool by_path, GError **error)
+static bool apply_spec(struct request *request, const json_t *json, GError **error)
 {
-	bool moved = false;
-
-	return !wanted->recorded ||
-	       (directories_follow(wanted, by_path, &moved, error) && (!moved || keeper_save(error)));
-}
-
-static bool apply_spec(const json_t *json, GError **error)
-{
-	if (!keeper.init) {
-		if (!keeper_start(json, error))
-			return false;
-		keeper.enforcement = describe_enforcement();
-		return true;
-	}
+	if (!keeper.init)
+		return lifecycle_start(json, error);
 	g_autoptr(BoxSpec) wanted = box_spec_from_json(json);
 
-	keeper_touch();
-	return check_directories(wanted, false, error) &&
-	       box_spec_check_agreement(keeper.sandbox.spec, wanted, error) &&
-	       (!box_json_bool(json, "no_other_skills") || withdraw_other_skills(wanted, error)) &&
-	       add_missing_mounts(wanted->mounts, error);
-}
-
-/* A tool says that this is a `use`, and which directories it `wanted`. */
-static bool serve_show(struct client *client, struct box_launch *launch G_GNUC_UNUSED, GError **error)
-{
-	const json_t *asked = json_object_get(client->request, "wanted");
-	g_autoptr(BoxSpec) wanted = asked ? box_spec_from_json(asked) : NULL;
-
-	if (box_json_bool(client->request, "use"))
-		keeper_touch();
-	if (wanted && !check_directories(wanted, box_json_bool(client->request, "by_path"), error))
+	session_touch();
+	if (!directories_follow(wanted, false, error) || !box_spec_check_agreement(keeper.sandbox.spec, wanted, error))
 		return false;
-	client_reply(client, json_pack("{sb so}", "ok", true, "session", describe_session()));
+	mounts_plan(wanted, box_json_bool(json, "no_other_skills"), &request->mounts);
 	return true;
 }
 
-static bool serve_run(struct client *client, struct box_launch *launch, GError **error)
+static bool begin(struct request *request, GError **error)
 {
-	client->command =
-		command_start(launch, json_number_value(json_object_get(client->request, "timeout_sec")), error);
-	if (!client->command)
+	const json_t *json = request->client->request, *spec = json_object_get(json, "spec");
+
+	request->begun = true;
+	box_link_send(request->client->link, BOX_FRAME_ACCEPTED, 0, NULL, 0);
+	if (request->needs_preparing)
+		request->command.audit = audit_entry_new(json, &request->command.launch);
+	if (!request->operation || (!spec && !keeper.init))
+		return box_fail(error, BOX_SESSION_CONFLICT, "stop it with `box session stop`",
+				"the session was started by box " BOX_VERSION ", which does not know this request");
+	return check_owner(box_json_string(json, "owner"), error) && (!spec || apply_spec(request, spec, error));
+}
+
+static void on_answer(const GError *refusal);
+
+/* Returns whether the backend's last call has left its outcome to on_answer. */
+static bool await_backend(void)
+{
+	struct sandbox *sandbox = &keeper.sandbox;
+
+	keeper.awaits_backend = sandbox->backend->await != NULL;
+	if (keeper.awaits_backend)
+		sandbox->backend->await(sandbox, on_answer);
+	return keeper.awaits_backend;
+}
+
+static bool commit_mount(struct request *request, GError **error)
+{
+	struct box_mount *change = g_queue_pop_head(&request->mounts);
+	bool done = !change || mounts_commit(change, error);
+
+	g_clear_pointer(&change, box_mount_free);
+	return done;
+}
+
+static bool add_mount(struct request *request, GError **error)
+{
+	struct sandbox *sandbox = &keeper.sandbox;
+
+	return sandbox->backend->add_mount(sandbox, g_queue_peek_head(&request->mounts), error) &&
+	       (await_backend() || commit_mount(request, error));
+}
+
+static bool prepare(struct request *request, GError **error)
+{
+	struct sandbox *sandbox = &keeper.sandbox;
+	struct box_launch *launch = &request->command.launch;
+	const json_t *python_skills = json_object_get(request->client->request, "python_skills");
+
+	request->needs_preparing = false;
+	if (python_skills)
+		python_prepare(launch, python_skills);
+	g_autofree char *given = launch->workdir;
+
+	launch->workdir = g_canonicalize_filename(given, sandbox->spec->workspace_target);
+	network_prepare(launch);
+	if (sandbox->backend->prepare && !sandbox->backend->prepare(sandbox, launch, error))
 		return false;
-	client->command->client = client;
-	client->command->record = g_steal_pointer(&client->record);
+	await_backend();
 	return true;
 }
 
-static bool serve_detach(struct client *client, struct box_launch *launch, GError **error)
+static void pass_frame(void *client, const struct box_frame *frame, const char *payload)
 {
-	struct command *command = process_start(client->request, launch, error);
+	client_take_frame(client, frame, payload);
+}
 
-	if (!command)
+static bool finish(struct request *request, GError **error)
+{
+	if (!request->operation->serve(request->client, &request->command, error))
 		return false;
-	command->record = g_steal_pointer(&client->record);
-	record_start(command->record);
-	return serve_show(client, NULL, error);
-}
-
-static bool serve_attach(struct client *client, struct box_launch *launch G_GNUC_UNUSED, GError **error)
-{
-	return process_attach(client, box_json_string(client->request, "process"), error);
-}
-
-static bool serve_logs(struct client *client, struct box_launch *launch G_GNUC_UNUSED, GError **error)
-{
-	keeper_touch();
-	return process_logs(client, box_json_string(client->request, "process"), error);
-}
-
-static bool serve_kill(struct client *client, struct box_launch *launch G_GNUC_UNUSED, GError **error)
-{
-	return process_kill(client, box_json_string(client->request, "process"), error);
-}
-
-static bool serve_stop(struct client *client, struct box_launch *launch G_GNUC_UNUSED, GError **error G_GNUC_UNUSED)
-{
-	client->awaits_end = true;
-	if (keeper.sandbox.spec->recorded)
-		box_record_forget(keeper.sandbox.spec);
-	keeper_end(NULL, "the session \"%s\" was stopped", keeper.sandbox.spec->session);
+	frame_queue_flush(g_steal_pointer(&request->frames), pass_frame, request->client);
+	request_free(request);
 	return true;
 }
 
-static bool serve_give_way(struct client *client, struct box_launch *launch G_GNUC_UNUSED, GError **error)
+/* The request is freed after its last step. */
+static bool take_step(struct request *request, GError **error)
 {
-	if (!keeper.sandbox.spec->automatic || g_hash_table_size(keeper.commands) > 0)
-		return box_fail(error, BOX_BUSY, NULL, "the session is in use");
-	client->awaits_end = true;
-	keeper_end(NULL, "the session was idle, and gave way to another");
-	return true;
+	if (!request->client)
+		return box_fail(error, BOX_SESSION_LOST, NULL, "the client has gone");
+	if (!request->begun)
+		return begin(request, error);
+	if (request->mounts.length > 0)
+		return add_mount(request, error);
+	return request->needs_preparing ? prepare(request, error) : finish(request, error);
 }
 
-/* The reply comes when the session has ended. Waiting for it does not keep the session from idling out. */
-static bool serve_watch(struct client *client, struct box_launch *launch G_GNUC_UNUSED, GError **error G_GNUC_UNUSED)
+static void take_turns(void)
 {
-	client->awaits_end = true;
-	return true;
+	while (turns.length > 0 && !keeper.awaits_backend && !keeper.lost && !keeper.end) {
+		struct request *request = g_queue_peek_head(&turns);
+		g_autoptr(GError) error = NULL;
+
+		if (!take_step(request, &error))
+			refuse(request, error);
+	}
 }
 
-static const struct operation {
-	const char *name;
-	bool (*serve)(struct client *client, struct box_launch *launch, GError **error);
-	bool has_launch;
-	bool in_every_protocol; /* so that a session from before an upgrade can be found and stopped */
-} operations[] = {
-	{ "run", serve_run, .has_launch = true },
-	{ "detach", serve_detach, .has_launch = true },
-	{ "attach", serve_attach, .has_launch = false },
-	{ "kill", serve_kill, .has_launch = false },
-	{ "show", serve_show, .in_every_protocol = true },
-	{ "stop", serve_stop, .in_every_protocol = true },
-	{ "logs", serve_logs, .has_launch = false },
-	{ "watch", serve_watch, .has_launch = false },
-	{ "give_way", serve_give_way, .has_launch = false },
-};
-
-static const struct operation *find_operation(const json_t *request)
+static void on_answer(const GError *refusal)
 {
-	for (size_t i = 0; i < G_N_ELEMENTS(operations); i++)
-		if (g_strcmp0(operations[i].name, box_json_string(request, "op")) == 0 &&
-		    (operations[i].in_every_protocol || box_json_int(request, "protocol") == BOX_PROTOCOL))
-			return &operations[i];
-	return NULL;
+	struct request *request = g_queue_peek_head(&turns);
+	g_autoptr(GError) error = NULL;
+
+	keeper.awaits_backend = false;
+	session_touch();
+	if (refusal || !commit_mount(request, &error))
+		refuse(request, refusal ? refusal : error);
+	take_turns();
 }
 
 bool request_has_launch(const json_t *request)
 {
-	const struct operation *operation = find_operation(request);
+	const struct operation *operation = operation_find(request);
 
 	return operation && operation->has_launch;
 }
 
-static bool serve(struct client *client, struct box_launch *launch, GError **error)
-{
-	const struct operation *operation = find_operation(client->request);
-	const json_t *spec = json_object_get(client->request, "spec");
-	const json_t *python_skills = json_object_get(client->request, "python_skills");
-
-	if (!operation || (!spec && !keeper.init))
-		return box_fail(error, BOX_SESSION_CONFLICT, "stop it with `box session stop`",
-				"the session was started by box " BOX_VERSION ", which does not know this request");
-	if (!check_owner(box_json_string(client->request, "owner"), error) || (spec && !apply_spec(spec, error)))
-		return false;
-	if (operation->has_launch && python_skills)
-		python_prepare(launch, python_skills);
-	return operation->serve(client, launch, error);
-}
-
 void request_serve(struct client *client, struct box_launch *launch)
 {
+	struct request *request = client->pending = g_new(struct request, 1);
 	g_autoptr(GError) error = NULL;
 
-	box_link_send(client->link, BOX_FRAME_ACCEPTED, 0, NULL, 0);
-	client->record = launch ? record_new(client->request, launch) : NULL;
-	if (serve(client, launch, &error))
-		return;
-	record_refusal(client->record, error);
-	g_clear_pointer(&client->record, record_free);
-	client_fail(client, error);
+	*request = (struct request){ client, operation_find(client->request), .needs_preparing = launch != NULL,
+				     .frames = g_byte_array_new() };
+	if (launch) {
+		request->command.launch = *launch;
+		*launch = (struct box_launch){ 0 };
+	}
+	if (launch || json_object_get(client->request, "spec")) {
+		g_queue_push_tail(&turns, request);
+		take_turns();
+	} else if (!begin(request, &error) || !finish(request, &error)) {
+		refuse(request, error);
+	}
+}
+
+bool request_hold_frame(struct request *request, const struct box_frame *frame, const char *payload)
+{
+	frame_queue_add(request->frames, frame, payload);
+	return frame->type != BOX_FRAME_REQUEST && frame->type != BOX_FRAME_SPAWN;
+}
+
+void request_cancel(struct client *client)
+{
+	struct request *request = client->pending;
+
+	if (request && request->begun)
+		request->client = NULL;
+	else if (request)
+		request_free(request);
+}
+
+void requests_refuse_begun(void)
+{
+	struct request *request = g_queue_peek_head(&turns);
+
+	if (request && request->begun)
+		refuse(request, keeper.end);
 }

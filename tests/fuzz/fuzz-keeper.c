@@ -1,5 +1,12 @@
 /* What the keeper makes of box-init's frames, while two commands run. The rest of the keeper is replaced below. */
-#include "box-exec/keeper/keeper.h"
+#include "box-exec/keeper/audit.h"
+#include "box-exec/keeper/client.h"
+#include "box-exec/keeper/command.h"
+#include "box-exec/keeper/init-link.h"
+#include "box-exec/keeper/network.h"
+#include "box-exec/keeper/process.h"
+#include "box-exec/keeper/ring.h"
+#include "box-exec/keeper/session.h"
 #include "common/base/json.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -10,14 +17,6 @@ enum {
 	COMMANDS = 2,
 	STDIN_SENT = 1000,
 };
-
-struct keeper keeper;
-
-void keeper_end(const char *hint, const char *format, ...)
-{
-	if (!keeper.end)
-		box_fail(&keeper.end, BOX_SESSION_LOST, hint, "%s", format);
-}
 
 /* However box-init lies, a client gets one reply at most, and a sound one. */
 void client_reply(struct client *client, json_t *reply)
@@ -36,13 +35,12 @@ void client_reply(struct client *client, json_t *reply)
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 // clang-format off
-void keeper_touch(void) {}
-void record_end(struct command *command) {}
-void network_prepare(struct box_launch *launch) {}
+void session_touch(void) {}
+void audit_end(struct command *command) {}
 void network_take_decisions(void) {}
 void network_describe_refusals(const struct command *command, json_t *result) {}
 void process_take_output(struct process *process, int stream, const char *bytes, size_t length) { abort(); }
-size_t process_held_output(const struct process *process) { abort(); }
+size_t ring_length(const struct ring *ring) { abort(); }
 void process_finish(struct process *process) { abort(); }
 struct limit_hits limits_count_hits(struct limits *limits) { abort(); }
 guint64 disk_watch_before_command(struct disk_watch *watch) { abort(); }

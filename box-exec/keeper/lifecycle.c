@@ -1,0 +1,116 @@
+#include "box-exec/keeper/lifecycle.h"
+
+#include "box-exec/backends/select.h"
+#include "box-exec/keeper/directories.h"
+#include "box-exec/keeper/disk.h"
+#include "box-exec/keeper/init-link.h"
+#include "box-exec/keeper/listener.h"
+#include "box-exec/keeper/network.h"
+#include "box-exec/keeper/scratch.h"
+#include "box-exec/keeper/session.h"
+#include "box-exec/keeper/state.h"
+#include "box-exec/tag.h"
+#include "common/audit/audit.h"
+#include "common/client/idle.h"
+#include "common/client/keeper.h"
+#include "common/client/session-record.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/stat.h>
+
+enum {
+	LONGEST_NOTICE = 1024
+};
+
+static gboolean on_sweep(void *user G_GNUC_UNUSED)
+{
+	if (!keeper.end && scratch_remove_leftovers(&keeper.sandbox))
+		box_keeper_remove_dead_sockets();
+	if (!keeper.end && session_has_record())
+		box_records_prune(keeper.sandbox.spec);
+	return G_SOURCE_REMOVE;
+}
+
+static bool noticed;
+
+/* The loop does not turn while a sandbox starts, so there is only the first client. */
+static bool report_start(const char *notice)
+{
+	const struct client *client = keeper.clients->data;
+	sigset_t pending;
+
+	if (notice && box_link_backlog(client->link) == 0) {
+		box_link_send(client->link, BOX_FRAME_NOTICE, 0, notice, strnlen(notice, LONGEST_NOTICE));
+		noticed = true;
+	}
+	sigpending(&pending);
+	return !sigismember(&pending, SIGTERM) &&
+	       poll(&(struct pollfd){ BOX_KEEPER_FIRST_CLIENT, POLLRDHUP, 0 }, 1, 0) == 0;
+}
+
+static bool start_with_notices(struct sandbox *sandbox, GError **error)
+{
+	sandbox->report = report_start;
+	bool started = sandbox_start(sandbox, error);
+
+	sandbox->report = NULL;
+	if (noticed)
+		box_link_send(((struct client *)keeper.clients->data)->link, BOX_FRAME_NOTICE, 0, NULL, 0);
+	return started;
+}
+
+bool lifecycle_start(const json_t *spec, GError **error)
+{
+	struct sandbox *sandbox = &keeper.sandbox;
+
+	sandbox->spec = box_spec_from_json(spec);
+	if (listener_watch())
+		directories_hold();
+	if (!scratch_create(sandbox, error) || !start_with_notices(sandbox, error) || !network_start(error) ||
+	    !session_save(error))
+		return false;
+	if (sandbox->spec->automatic &&
+	    fchmodat(BOX_KEEPER_RUNTIME_DIRECTORY, listener_name(), BOX_SOCKET_GIVES_WAY | S_IRWXU, 0) < 0)
+		return box_fail_errno(error, "cannot mark the session's socket");
+	keeper.tag = tag_for_session(g_ascii_strtoull(sandbox->id, NULL, 16));
+	if (sandbox->spec->disk_mb)
+		keeper.disk = disk_watch_new(sandbox, &disk_handlers);
+	keeper.reserve = disk_reserve_new(sandbox, disk_on_stopped);
+	keeper.created_at = g_get_real_time();
+	keeper.init = box_link_new(g_steal_fd(&sandbox->stream), BOX_FROM_INIT, &init_handlers, NULL);
+	session_describe_enforcement();
+	listener_accept();
+	/* By then the first command is on its way, and need not wait for this. */
+	g_idle_add_full(G_PRIORITY_HIGH, on_sweep, NULL, NULL);
+	session_touch();
+	return true;
+}
+
+/* After an idle end nobody is listening, so the log and the session's next caller are told too. */
+static void note_unsaved(struct sandbox *sandbox)
+{
+	g_prefix_error(&sandbox->unsaved, "the sandbox has ended, and its last changes to files may be lost: ");
+	box_audit(sandbox->spec, "file", box_audit_outcome(json_pack("{ss}", "action", "sync"), sandbox->unsaved));
+	if (sandbox->spec->recorded && sandbox->spec->session)
+		box_record_leave_notice(sandbox->spec, sandbox->unsaved->message);
+}
+
+void lifecycle_stop(void)
+{
+	bool isolated = keeper.enforcement && json_is_true(json_object_get(keeper.enforcement, "isolated"));
+
+	listener_close();
+	session_stop_timer();
+	g_clear_pointer(&keeper.disk, disk_watch_free);
+	g_clear_pointer(&keeper.reserve, disk_reserve_free);
+	g_clear_pointer(&keeper.disk_notice, g_free);
+	g_clear_pointer(&keeper.init, box_link_free);
+	network_stop();
+	sandbox_stop(&keeper.sandbox);
+	if (keeper.sandbox.unsaved)
+		note_unsaved(&keeper.sandbox);
+	if (!isolated)
+		tag_kill_session(keeper.tag);
+	scratch_remove(&keeper.sandbox);
+}

@@ -1,0 +1,13 @@
+/* Named processes. They outlive their clients, and the newest of their output is kept. */
+#pragma once
+
+#include "box-exec/keeper/state.h"
+
+struct command *process_start(const json_t *request, struct box_launch *launch, GError **error);
+bool process_attach(struct client *client, const char *name, GError **error);
+bool process_logs(struct client *client, const char *name, GError **error);
+bool process_kill(struct client *client, const char *name, GError **error);
+void process_take_output(struct process *process, int stream, const char *bytes, size_t length);
+void process_finish(struct process *process);
+json_t *processes_describe(void);
+void processes_free(void);

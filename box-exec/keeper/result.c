@@ -1,0 +1,30 @@
+#include "box-exec/keeper/result.h"
+
+#include "box-exec/keeper/network.h"
+
+json_t *command_result(const struct command *command)
+{
+	const struct box_exit *exit = &command->exit;
+	gint64 ended = command->ended ? command->ended : g_get_monotonic_time();
+	const struct box_spec *spec = keeper.sandbox.spec;
+	json_t *result = json_pack(
+		"{sb ss? ss ss so sI ss? sI sI}", "ok", !command->timed_out && exit->code == 0, "session_id",
+		spec->session, "backend", spec->backend, "status", command->timed_out ? "timed_out" : "completed",
+		"exit_code", command->timed_out ? json_null() : json_integer((json_int_t)exit->code), "duration_ms",
+		(json_int_t)(ended - command->started) / 1000, "limit_hit", command->limit_hit, "peak_memory_bytes",
+		(json_int_t)MIN(exit->peak_memory_bytes, G_MAXINT64), "cpu_ms",
+		(json_int_t)(exit->cpu_microseconds / 1000));
+
+	for (const char *const *key = (const char *[]){ "isolated", "unenforced", "stand_ins", NULL }; *key; key++)
+		json_object_set(result, *key, json_object_get(keeper.enforcement, *key));
+	if (command->disk_notice)
+		json_object_set_new(result, "disk_notice", json_string(command->disk_notice));
+	network_describe_refusals(command, result);
+	return result;
+}
+
+json_t *command_reply(const struct command *command)
+{
+	return json_pack("{sb so sO}", "ok", true, "result", command_result(command), "enforcement",
+			 keeper.enforcement);
+}

@@ -4,7 +4,7 @@
 #include "box-exec/backends/provider/serve.h"
 #include "common/base/file.h"
 #include "common/base/json.h"
-#include "common/base/program.h"
+#include "common/base/spawn.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -83,25 +83,15 @@ static bool ask(struct sandbox *sandbox, json_t *request, GError **error)
 
 static bool spawn_helper(struct sandbox *sandbox, struct helper *helper, GError **error)
 {
-	g_autofree char *program = box_program_path(sandbox->backend->helper);
-	int ends[2];
+	BOX_AUTO_FD int stream = -1, control = -1;
 
-	if (!program)
-		return box_fail(error, BOX_BACKEND_UNAVAILABLE, "install box again", "the program %s is missing",
-				sandbox->backend->helper);
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-		return box_fail_errno(error, "cannot make a socket for %s", program);
-	sandbox->stream = ends[0];
-	BOX_AUTO_FD int stream = ends[1];
-
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-		return box_fail_errno(error, "cannot make a socket for %s", program);
-	helper->control = ends[0];
-	BOX_AUTO_FD int control = ends[1];
-
-	return g_spawn_async_with_pipes_and_fds(NULL, (const char *[]){ program, NULL }, NULL,
-						G_SPAWN_DO_NOT_REAP_CHILD, NULL, NULL, stream, stream, -1, &control,
-						&(int){ PROVIDER_CONTROL }, 1, &sandbox->pid, NULL, NULL, NULL, error);
+	return box_socket_pair(SOCK_STREAM, &sandbox->stream, &stream, error) &&
+	       box_socket_pair(SOCK_STREAM, &helper->control, &control, error) &&
+	       box_spawn(&(struct box_spawning){ (const char *[]){ sandbox->backend->helper, NULL },
+						 BOX_SPAWN_FDS(stream, stream,
+							       STDERR_FILENO, [PROVIDER_CONTROL] = control),
+						 .code = BOX_BACKEND_UNAVAILABLE },
+			 &sandbox->pid, error);
 }
 
 bool provider_start(struct sandbox *sandbox, GError **error)

@@ -84,7 +84,7 @@ static bool shares_our_user_namespace(int process)
 	struct stat ours, theirs;
 
 	return stat("/proc/self/ns/user", &ours) == 0 && fstatat(process, "ns/user", &theirs, 0) == 0 &&
-	       ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino;
+	       box_same_file(&ours, &theirs);
 }
 
 /* Reading the links, unlike following them, cannot hang on a remote file system. */

@@ -18,11 +18,6 @@ static void close_file(void *file)
 	(void)fclose(file);
 }
 
-static bool is_same_file(const struct stat *a, const struct stat *b)
-{
-	return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
-}
-
 static bool is_newer(const struct stat *a, const struct stat *b)
 {
 	return a->st_mtime != b->st_mtime ? a->st_mtime > b->st_mtime : a->st_mtim.tv_nsec > b->st_mtim.tv_nsec;
@@ -39,7 +34,7 @@ static struct stat stat_file(FILE *file)
 /* The times matter only if the known file has been deleted. */
 static bool is_caught_up(const struct stat *known, const struct stat *st, int age)
 {
-	return is_same_file(st, known) || (known->st_ino && known->st_nlink == 0 && age > 0 && !is_newer(st, known));
+	return box_same_file(st, known) || (known->st_ino && known->st_nlink == 0 && age > 0 && !is_newer(st, known));
 }
 
 static FILE *open_file(int directory, const char *name)
@@ -78,7 +73,7 @@ static GPtrArray *open_until(int directory, const struct stat *known)
 		struct stat st = stat_file(file);
 		bool caught_up = is_caught_up(known, &st, age);
 
-		if (caught_up || is_same_file(&st, &previous))
+		if (caught_up || box_same_file(&st, &previous))
 			close_file(file);
 		else
 			g_ptr_array_insert(files, 0, file);
@@ -106,7 +101,7 @@ static bool open_newer(const char *path, GPtrArray *files, GError **error)
 			break;
 		struct stat after = stat_current(directory);
 
-		if (is_same_file(&before, &after)) {
+		if (box_same_file(&before, &after)) {
 			g_ptr_array_extend_and_steal(files, g_steal_pointer(&found));
 			return true;
 		}

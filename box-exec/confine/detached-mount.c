@@ -199,7 +199,7 @@ bool mount_tree_attach(int tree, int root, const struct box_mount *mount, GError
 	if (point < 0 || fstat(point, &target) < 0 || fstatfs(point, &filesystem) < 0)
 		return explain_missing_target(mount, error);
 	/* The keeper and box-init believe what they read in /proc, and a symlink can lead there. */
-	if (filesystem.f_type == PROC_SUPER_MAGIC || (target.st_dev == top.st_dev && target.st_ino == top.st_ino))
+	if (filesystem.f_type == PROC_SUPER_MAGIC || box_same_file(&target, &top))
 		return refuse_target(mount, "the target leads to the sandbox's / or /proc", "choose another target",
 				     error);
 	if (S_ISDIR(source.st_mode) != S_ISDIR(target.st_mode))

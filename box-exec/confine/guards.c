@@ -24,7 +24,7 @@ static bool shows(int target, const struct stat *source)
 {
 	struct stat st;
 
-	return fstat(target, &st) == 0 && st.st_dev == source->st_dev && st.st_ino == source->st_ino;
+	return fstat(target, &st) == 0 && box_same_file(&st, source);
 }
 
 static bool is_held(int target, const struct box_mount *guard)

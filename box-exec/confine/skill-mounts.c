@@ -68,7 +68,7 @@ static bool is_current(const struct box_spec *spec, int shelf, const struct box_
 
 	if (has_gone(mount, &source))
 		return seen < 0 || strchr(place, '/');
-	return seen >= 0 && fstat(seen, &st) == 0 && st.st_dev == source.st_dev && st.st_ino == source.st_ino;
+	return seen >= 0 && fstat(seen, &st) == 0 && box_same_file(&st, &source);
 }
 
 /* From the host's side, since the sandbox's may be read-only. Root makes it as the workspace's owner. */

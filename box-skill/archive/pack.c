@@ -43,8 +43,7 @@ static bool collect(struct packing *packing, struct box_walk *walk, GError **err
 	if (walk->failure || (is_directory && !box_walk_enter(walk)))
 		return box_fail_errno(error, "cannot %s %s/%s", is_directory ? "list" : "read", packing->path,
 				      walk->path);
-	if (walk->depth > 0 &&
-	    (walk->st.st_dev != packing->old_output.st_dev || walk->st.st_ino != packing->old_output.st_ino))
+	if (walk->depth > 0 && !box_same_file(&walk->st, &packing->old_output))
 		g_ptr_array_add(packing->members, g_strconcat(walk->path, is_directory ? "/" : "", NULL));
 	return true;
 }

@@ -30,14 +30,6 @@ static bool is_left_out(const char *name)
 	return box_skill_is_litter(name) || g_str_equal(name, ".venv");
 }
 
-static char *read_link(int directory, const char *name)
-{
-	char target[PATH_MAX];
-	ssize_t length = readlinkat(directory, name, target, sizeof(target));
-
-	return g_strndup(target, MAX(length, 0));
-}
-
 /* The kernel cannot say where a dangling link would lead, so that one may only climb before it descends. */
 static bool stays_inside(int package, const char *path, const char *target)
 {
@@ -63,7 +55,7 @@ static bool copy_entry(struct copy *copy, int entry, const char *path, bool borr
 static bool copy_link(struct copy *copy, int link, const char *path, bool borrowed, const struct trail *trail,
 		      GError **error)
 {
-	g_autofree char *target = read_link(link, "");
+	g_autofree char *target = box_read_link(link, "") ?: g_strdup("");
 
 	if (!borrowed && stays_inside(copy->package, path, target)) {
 		g_ptr_array_add(copy->links, g_strdup(path));
@@ -81,8 +73,7 @@ static bool copy_directory(struct copy *copy, int directory, const char *path, b
 			   GError **error)
 {
 	for (const struct trail *outer = trail->outer; outer; outer = outer->outer)
-		if (outer->directory.st_ino == trail->directory.st_ino &&
-		    outer->directory.st_dev == trail->directory.st_dev)
+		if (box_same_file(&outer->directory, &trail->directory))
 			return box_fail(error, BOX_BAD_SKILL, NULL,
 					"%s/%s leaves the package: it leads back into it, or is the store itself",
 					copy->label, path);
@@ -147,7 +138,7 @@ bool copy_package(struct box_tree_writer *tree, int source, const char *path, co
 		return false;
 	/* The source may have changed between two looks at it. The copy cannot. */
 	for (guint i = 0; i < links->len; i++) {
-		g_autofree char *target = read_link(tree->root, links->pdata[i]);
+		g_autofree char *target = box_read_link(tree->root, links->pdata[i]) ?: g_strdup("");
 
 		if (!stays_inside(tree->root, links->pdata[i], target))
 			return refuse_link(&copy, links->pdata[i], target, error);

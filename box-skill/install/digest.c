@@ -33,10 +33,9 @@ static int open_inside(int package, const char *path, int flags)
 static char *describe(int directory, const char *name, mode_t mode)
 {
 	if (S_ISLNK(mode)) {
-		char target[PATH_MAX];
-		ssize_t length = readlinkat(directory, name, target, sizeof(target));
+		g_autofree char *target = box_read_link(directory, name);
 
-		return length < 0 ? NULL : g_strdup_printf("link:%.*s", (int)length, target);
+		return target ? g_strconcat("link:", target, NULL) : NULL;
 	}
 	if (!S_ISREG(mode))
 		return g_strdup("special");

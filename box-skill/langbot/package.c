@@ -34,13 +34,6 @@ int package_find(int package, const char *path, struct stat *st, GError **error)
 	return (fd >= 0 && fstat(fd, st) == 0) || refuse_path(path, error) ? g_steal_fd(&fd) : -1;
 }
 
-static char *path_of(int fd)
-{
-	g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", fd);
-
-	return g_file_read_link(link, NULL);
-}
-
 /* What a write changes is a symlink's target. The result is only a name, and is resolved beneath the package again. */
 static char *follow(int package, const char *path, GError **error)
 {
@@ -48,8 +41,8 @@ static char *follow(int package, const char *path, GError **error)
 
 	if (fd < 0)
 		return errno == ENOENT || refuse_path(path, error) ? g_strdup(path) : NULL;
-	g_autofree char *root = path_of(package);
-	g_autofree char *real = path_of(fd);
+	g_autofree char *root = box_path_of(package);
+	g_autofree char *real = box_path_of(fd);
 	const char *inner = root && real ? box_path_beneath(real, root) : NULL;
 
 	/* A file that another writer has just replaced has no name to go by. */

@@ -79,6 +79,29 @@ int box_open_private_directory(const char *path, GError **error)
 	return keep_private(fd, path, error) ? g_steal_fd(&fd) : -1;
 }
 
+int box_reopen(int path_fd, int flags)
+{
+	g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", path_fd);
+
+	/* Without O_NONBLOCK, a lease that a command holds would stall the open. */
+	return open(path, flags | O_CLOEXEC | O_NONBLOCK);
+}
+
+char *box_path_of(int fd)
+{
+	g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", fd);
+
+	return g_file_read_link(link, NULL);
+}
+
+char *box_read_link(int directory, const char *name)
+{
+	char target[PATH_MAX];
+	ssize_t length = readlinkat(directory, name, target, sizeof(target));
+
+	return length < 0 ? NULL : g_strndup(target, length);
+}
+
 bool box_write_all(int fd, const void *bytes, size_t length)
 {
 	for (size_t done = 0; done < length;) {

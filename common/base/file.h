@@ -4,7 +4,7 @@
 #include <glib.h>
 #include <stdbool.h>
 #include <stdint.h>
-#include <sys/types.h>
+#include <sys/stat.h>
 
 /* Closes *fd unless it is -1, sets it to -1, and keeps errno. */
 void box_close_fd(int *fd);
@@ -18,6 +18,20 @@ int box_make_directories(int root, const char *path, mode_t mode, uint64_t resol
 
 /* Opens the directory `path`, made with mode 0700 if missing. It must be this user's, and is kept private. */
 int box_open_private_directory(const char *path, GError **error);
+
+/* Opens for real the file that an O_PATH descriptor holds, whatever has become of its name. */
+int box_reopen(int path_fd, int flags);
+
+/* Where an open file now is, or NULL. */
+char *box_path_of(int fd);
+
+/* A symlink's target, or NULL. With an empty name, `directory` is the link itself. */
+char *box_read_link(int directory, const char *name);
+
+static inline bool box_same_file(const struct stat *a, const struct stat *b)
+{
+	return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
 
 bool box_write_all(int fd, const void *bytes, size_t length);
 

@@ -105,7 +105,7 @@ static void find_again(struct level *outer, int inner)
 	BOX_AUTO_FD int parent = open_directory(inner, "..");
 	struct stat st;
 
-	if (parent >= 0 && fstat(parent, &st) == 0 && st.st_dev == outer->st.st_dev && st.st_ino == outer->st.st_ino)
+	if (parent >= 0 && fstat(parent, &st) == 0 && box_same_file(&st, &outer->st))
 		outer->fd = g_steal_fd(&parent);
 }
 

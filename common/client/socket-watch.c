@@ -29,7 +29,7 @@ static struct {
 
 static bool is_ours(const struct stat *st)
 {
-	return st->st_dev == watch.socket.st_dev && st->st_ino == watch.socket.st_ino;
+	return box_same_file(st, &watch.socket);
 }
 
 static bool is_lost(void)

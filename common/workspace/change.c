@@ -41,14 +41,6 @@ struct attempt {
 	const struct box_quota *quota;
 };
 
-int box_reopen(int path_fd, int flags)
-{
-	g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", path_fd);
-
-	/* Without O_NONBLOCK, a lease that a command holds would stall the open. */
-	return open(path, flags | O_CLOEXEC | O_NONBLOCK);
-}
-
 bool box_require_regular(const struct stat *st, const char *shown, GError **error)
 {
 	const char *kind = S_ISDIR(st->st_mode)    ? "directory"
@@ -339,7 +331,7 @@ static enum outcome try_change(struct attempt *attempt, const struct box_change 
 	if (!lock(old))
 		return fail_to_lock(old, opened.st_size, attempt->shown, error);
 	if (fstatat(attempt->directory, attempt->leaf, &attempt->st, AT_SYMLINK_NOFOLLOW) < 0 ||
-	    attempt->st.st_ino != opened.st_ino || attempt->st.st_dev != opened.st_dev)
+	    !box_same_file(&attempt->st, &opened))
 		return OVERTAKEN;
 	attempt->old = old;
 	if (change->append && change->check_append && !change->check_append(old, change->user, error))

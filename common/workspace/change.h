@@ -37,6 +37,3 @@ bool box_change_file(int directory, const char *leaf, const char *shown, const s
 
 /* Fails, saying what it is, unless `st` is of a regular file. */
 bool box_require_regular(const struct stat *st, const char *shown, GError **error);
-
-/* Opens for real the file that an O_PATH descriptor holds, whatever has become of its name. */
-int box_reopen(int path_fd, int flags);

@@ -216,12 +216,10 @@ static char *read_link(const struct box_workspace *workspace, const char *path)
 {
 	struct place place = locate(workspace, path);
 	BOX_AUTO_FD int fd = box_openat2(place.root, place.rest, O_PATH | O_NOFOLLOW, 0, CONFINED);
-	char target[PATH_MAX];
-	ssize_t length = fd < 0 ? -1 : readlinkat(fd, "", target, sizeof(target) - 1);
+	g_autofree char *target = fd < 0 ? NULL : box_read_link(fd, "");
 
-	if (length < 0)
+	if (!target)
 		return NULL;
-	target[length] = '\0';
 	const char *inside = box_path_beneath(target, workspace->spec->workspace);
 
 	if (!inside)

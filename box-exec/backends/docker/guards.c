@@ -45,7 +45,7 @@ static bool is_held(const struct box_mount *guard)
 	struct stat then, now;
 
 	return held && (guard->writable || !held->writable) && fstat(held->source, &then) == 0 &&
-	       lstat(guard->source, &now) == 0 && then.st_dev == now.st_dev && then.st_ino == now.st_ino;
+	       lstat(guard->source, &now) == 0 && box_same_file(&then, &now);
 }
 
 bool guards_check(const struct box_spec *spec, GError **error)

@@ -2,6 +2,7 @@
 
 #include "common/base/file.h"
 #include "common/base/program.h"
+#include "common/base/spawn.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -182,18 +183,15 @@ static void *receive_output(void *user)
 
 struct tunnel *tunnel_open(const struct envd *envd, struct service *service, int *stream, GError **error)
 {
-	int ends[2];
+	int ours;
 
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
-		box_fail_errno(error, "cannot make a socket for box-init");
+	if (!box_socket_pair(SOCK_STREAM, &ours, stream, error))
 		return NULL;
-	}
 	struct tunnel *tunnel = g_new(struct tunnel, 1);
 
 	/* What gathers here while a batch is on its way makes the next one. */
-	setsockopt(ends[0], SOL_SOCKET, SO_SNDBUF, &(int){ BATCH_SIZE }, sizeof(int));
-	*stream = ends[0];
-	*tunnel = (struct tunnel){ .envd = envd, .service = service, .socket = ends[1] };
+	setsockopt(*stream, SOL_SOCKET, SO_SNDBUF, &(int){ BATCH_SIZE }, sizeof(int));
+	*tunnel = (struct tunnel){ .envd = envd, .service = service, .socket = ours };
 	tunnel->sender = g_thread_new("input", send_input, tunnel);
 	tunnel->receiver = g_thread_new("output", receive_output, tunnel);
 	return tunnel;

@@ -12,6 +12,7 @@
 #include "box-exec/confine/proxy-listener.h"
 #include "box-exec/confine/skill-mounts.h"
 #include "common/base/file.h"
+#include "common/base/spawn.h"
 #include "common/spec/frame.h"
 
 #include <errno.h>
@@ -33,22 +34,16 @@ enum {
 	MAX_LOG = 1024,
 };
 
-/* Runs between fork and exec. What it writes is taken for nsjail's log. */
-static void prepare_supervisor(void *user)
+static bool prepare_supervisor(void *user, GError **error)
 {
 	const struct box_spec *spec = user;
-	GError *failure = NULL;
 	sigset_t none;
 
 	sigemptyset(&none);
 	umask(022);
-	if (setsid() < 0 || sigprocmask(SIG_SETMASK, &none, NULL) < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||
-	    prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) < 0)
-		box_fail_errno(&failure, "cannot give nsjail a session of its own");
-	else if (spec->network_mode != BOX_NETWORK_ON || landlock_scope_sockets(&failure))
-		return;
-	box_write_all(STDERR_FILENO, failure->message, strlen(failure->message));
-	_exit(EXIT_FAILURE);
+	if (setsid() < 0 || sigprocmask(SIG_SETMASK, &none, NULL) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) < 0)
+		return box_fail_errno(error, "cannot give nsjail a session of its own");
+	return spec->network_mode != BOX_NETWORK_ON || landlock_scope_sockets(error);
 }
 
 static bool pass_credentials(int stream, int on)
@@ -61,25 +56,25 @@ static bool spawn(struct sandbox *sandbox, const char *program, const struct roo
 	struct namespaces *namespaces = sandbox->state;
 	g_autoptr(GString) text = nsjail_config(sandbox->spec, &namespaces->identity, rootfs);
 	BOX_AUTO_FD int config = memfd_create("nsjail.cfg", MFD_CLOEXEC);
-	g_autoptr(GError) failure = NULL;
-	int ends[2];
+	BOX_AUTO_FD int theirs = -1;
 
 	if (config < 0 || !box_write_all(config, text->str, text->len))
 		return box_fail_errno(error, "cannot write nsjail's configuration");
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-		return box_fail_errno(error, "cannot make the sandbox's stream");
-	sandbox->stream = ends[0];
-	BOX_AUTO_FD int theirs = ends[1];
-	const char *arguments[] = { program, "--config", NSJAIL_FD_PATH(NSJAIL_CONFIG_FD), NULL };
-	const int sources[] = { config, rootfs_init_tree(rootfs) }, targets[] = { NSJAIL_CONFIG_FD, NSJAIL_INIT_FD };
-
+	if (!box_socket_pair(SOCK_STREAM, &sandbox->stream, &theirs, error))
+		return false;
 	if (!pass_credentials(sandbox->stream, true))
 		return box_fail_errno(error, "cannot set up the sandbox's stream");
-	return g_spawn_async_with_pipes_and_fds(NULL, arguments, NULL, G_SPAWN_DO_NOT_REAP_CHILD, prepare_supervisor,
-						sandbox->spec, theirs, theirs, log, sources, targets,
-						sources[1] < 0 ? 1 : 2, &namespaces->supervisor, NULL, NULL, NULL,
-						&failure) ||
-	       box_fail(error, BOX_BACKEND_UNAVAILABLE, REPAIR_HINT, "cannot run %s: %s", program, failure->message);
+	struct box_spawning spawn = {
+		(const char *[]){ program, "--config", NSJAIL_FD_PATH(NSJAIL_CONFIG_FD), NULL },
+		BOX_SPAWN_FDS(theirs, theirs,
+			      log, [NSJAIL_CONFIG_FD] = config, [NSJAIL_INIT_FD] = rootfs_init_tree(rootfs)),
+		.death_signal = SIGKILL,
+		.prepare = prepare_supervisor,
+		.user = sandbox->spec,
+	};
+
+	return box_spawn(&spawn, &namespaces->supervisor, error) ||
+	       box_refine(error, BOX_BACKEND_UNAVAILABLE, REPAIR_HINT);
 }
 
 /* The first complaints in the log, on one line and without their times and places in nsjail's source. */

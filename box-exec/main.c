@@ -1,3 +1,4 @@
+#include "common/options/main.h"
 #include "box-exec/cli/commands.h"
 #include "box-exec/keeper/keeper.h"
 

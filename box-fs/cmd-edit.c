@@ -3,6 +3,7 @@
 #include "box-fs/commands.h"
 #include "box-fs/substitute.h"
 #include "common/base/json.h"
+#include "common/settings/config.h"
 #include "common/tools/tool.h"
 
 static char *old_flag, *new_flag, *charset_flag;
@@ -29,7 +30,8 @@ static struct span argument(const json_t *arguments, const char *name)
 	return (struct span){ json_string_value(value), json_string_length(value) };
 }
 
-static json_t *edit_tool(const struct box_spec *spec, const json_t *arguments, GError **error)
+static json_t *edit_tool(const struct box_flags *flags G_GNUC_UNUSED, const struct box_spec *spec,
+			 const json_t *arguments, GError **error)
 {
 	struct substitution asked = { .name = box_json_string(arguments, "path"),
 				      .old = argument(arguments, "old_string"),
@@ -39,27 +41,27 @@ static json_t *edit_tool(const struct box_spec *spec, const json_t *arguments, G
 	return edit_file(spec, &asked, box_json_string(arguments, "charset"), error);
 }
 
-static int run_edit(char **arguments, GError **error)
+static int run_edit(const struct box_flags *flags, char **arguments, GError **error)
 {
 	if (!old_flag || !new_flag)
 		return box_fail(error, BOX_USAGE, "usage: box fs edit PATH --old TEXT --new TEXT [--all]",
 				"box fs edit needs %s", old_flag ? "--new" : "--old");
-	box_flags.edit_skills = TRUE; /* this is the operator's command, not a model's */
+	box_config_set("edit_skills", "true", "box fs", NULL); /* this is the operator's command, not a model's */
 	struct substitution asked = { .name = arguments[0],
 				      .old = { old_flag, strlen(old_flag) },
 				      .new = { new_flag, strlen(new_flag) },
 				      .all = all_flag };
-	g_autoptr(BoxSpec) spec = box_tool_spec(error);
+	g_autoptr(BoxSpec) spec = box_tool_spec(flags, error);
 	json_auto_t *result = spec ? edit_file(spec, &asked, charset_flag, error) : NULL;
 
-	if (result && box_flags.json)
+	if (result && flags->json)
 		box_json_print(result);
 	return 0;
 }
 
-static int run_call(char **arguments G_GNUC_UNUSED, GError **error)
+static int run_call(const struct box_flags *flags, char **arguments G_GNUC_UNUSED, GError **error)
 {
-	return box_tool_call("edit", edit_tool, error);
+	return box_tool_call(flags, "edit", edit_tool, error);
 }
 
 static const GOptionEntry edit_options[] = {

@@ -234,7 +234,8 @@ static bool check_fit_to_encoding(const json_t *arguments, bool base64, GError *
 	return true;
 }
 
-static json_t *read_tool(const struct box_spec *spec, const json_t *arguments, GError **error)
+static json_t *read_tool(const struct box_flags *flags G_GNUC_UNUSED, const struct box_spec *spec,
+			 const json_t *arguments, GError **error)
 {
 	const char *name = box_json_string(arguments, "path");
 	bool base64 = g_str_equal(box_json_string(arguments, "encoding"), "base64");
@@ -357,7 +358,7 @@ static int print_json(int fd, const char *name, struct page page, GError **error
 	return failure ? BOX_EXIT_FAILURE : 0;
 }
 
-static int run_read(char **arguments, GError **error)
+static int run_read(const struct box_flags *flags, char **arguments, GError **error)
 {
 	g_autoptr(Charset) charset = charset_open(charset_flag, error);
 	struct page page = { 1, MAX_LINE_NUMBER - 1, MAX_LINE_NUMBER - 1, charset };
@@ -368,28 +369,28 @@ static int run_read(char **arguments, GError **error)
 	    (offset_flag && !box_parse_int("--offset", offset_flag, 1, MAX_LINE_NUMBER, &page.first_line, error)) ||
 	    (limit_flag && !box_parse_int("--limit", limit_flag, 1, MAX_LINE_NUMBER, &page.max_lines, error)))
 		return 0;
-	g_autoptr(BoxSpec) spec = box_tool_spec(error);
+	g_autoptr(BoxSpec) spec = box_tool_spec(flags, error);
 	g_autoptr(BoxWorkspace) workspace = spec ? box_workspace_open(spec, error) : NULL;
 	BOX_AUTO_FD int fd = workspace ? box_workspace_open_existing(workspace, name, &st, NULL, error) : -1;
 
 	if (fd < 0)
 		return 0;
-	if (box_flags.json && !S_ISDIR(st.st_mode))
+	if (flags->json && !S_ISDIR(st.st_mode))
 		return print_json(fd, name, page, error);
-	json_auto_t *listing = box_flags.json ? read_directory(fd, name, page, error) : NULL;
+	json_auto_t *listing = flags->json ? read_directory(fd, name, page, error) : NULL;
 
 	if (listing)
 		box_json_print(listing);
-	else if (!box_flags.json)
+	else if (!flags->json)
 		(S_ISDIR(st.st_mode) ? print_directory
 		 : charset_flag      ? print_converted
 				     : print_file)(fd, name, page, error);
 	return 0;
 }
 
-static int run_call(char **arguments G_GNUC_UNUSED, GError **error)
+static int run_call(const struct box_flags *flags, char **arguments G_GNUC_UNUSED, GError **error)
 {
-	return box_tool_call("read", read_tool, error);
+	return box_tool_call(flags, "read", read_tool, error);
 }
 
 static const GOptionEntry read_options[] = {

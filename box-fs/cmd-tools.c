@@ -37,7 +37,7 @@ static const struct format {
 	json_t *(*convert)(json_t *tool);
 } formats[] = { { "mcp", for_mcp }, { "openai", for_openai }, { "anthropic", for_anthropic } };
 
-static void print_tools(const struct format *format, GError **error)
+static void print_tools(const struct format *format, bool as_json, GError **error)
 {
 	json_auto_t *schemas = box_tool_schemas();
 
@@ -48,14 +48,14 @@ static void print_tools(const struct format *format, GError **error)
 
 	json_array_foreach (schemas, i, tool)
 		json_array_append_new(tools, format->convert(tool));
-	box_json_print_new(box_flags.json ? json_pack("{sb so}", "ok", true, "tools", tools) : tools);
+	box_json_print_new(as_json ? json_pack("{sb so}", "ok", true, "tools", tools) : tools);
 }
 
-static int run_tools(char **arguments G_GNUC_UNUSED, GError **error)
+static int run_tools(const struct box_flags *flags, char **arguments G_GNUC_UNUSED, GError **error)
 {
 	for (size_t i = 0; i < G_N_ELEMENTS(formats); i++) {
 		if (!format_name || g_ascii_strcasecmp(format_name, formats[i].name) == 0) {
-			print_tools(&formats[i], error);
+			print_tools(&formats[i], flags->json, error);
 			return 0;
 		}
 	}

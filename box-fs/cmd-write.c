@@ -4,6 +4,7 @@
 #include "box-fs/mixing.h"
 #include "common/base/input.h"
 #include "common/base/json.h"
+#include "common/settings/config.h"
 #include "common/tools/tool.h"
 
 #include <unistd.h>
@@ -71,7 +72,8 @@ static json_t *write_base64(const struct box_spec *spec, const json_t *arguments
 	return write_file(spec, box_json_string(arguments, "path"), &change, error);
 }
 
-static json_t *write_tool(const struct box_spec *spec, const json_t *arguments, GError **error)
+static json_t *write_tool(const struct box_flags *flags G_GNUC_UNUSED, const struct box_spec *spec,
+			  const json_t *arguments, GError **error)
 {
 	const json_t *content = json_object_get(arguments, "content");
 	struct box_change change = { .bytes = json_string_value(content),
@@ -113,11 +115,11 @@ static bool read_part(void *user, GString *part, GError **error)
 	return true;
 }
 
-static int run_write(char **arguments, GError **error)
+static int run_write(const struct box_flags *flags, char **arguments, GError **error)
 {
-	box_flags.edit_skills = TRUE; /* this is the operator's command, not a model's */
+	box_config_set("edit_skills", "true", "box fs", NULL); /* this is the operator's command, not a model's */
 	g_autoptr(Charset) charset = charset_open(charset_flag, error);
-	g_autoptr(BoxSpec) spec = charset ? box_tool_spec(error) : NULL;
+	g_autoptr(BoxSpec) spec = charset ? box_tool_spec(flags, error) : NULL;
 	g_autoptr(GString) start = g_string_new(NULL);
 	struct incoming text = { .name = arguments[0], .charset = charset };
 	struct box_stream rest = { .read = read_part, .user = &text };
@@ -132,14 +134,14 @@ static int run_write(char **arguments, GError **error)
 				     .user = &text };
 	json_auto_t *result = write_file(spec, text.name, &change, error);
 
-	if (result && box_flags.json)
+	if (result && flags->json)
 		box_json_print(result);
 	return 0;
 }
 
-static int run_call(char **arguments G_GNUC_UNUSED, GError **error)
+static int run_call(const struct box_flags *flags, char **arguments G_GNUC_UNUSED, GError **error)
 {
-	return box_tool_call("write", write_tool, error);
+	return box_tool_call(flags, "write", write_tool, error);
 }
 
 static const GOptionEntry write_options[] = {

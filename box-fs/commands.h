@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/settings/cli.h"
+#include "common/options/flags.h"
 
 extern const struct box_command fs_read_command, fs_write_command, fs_edit_command;
 extern const struct box_command call_read_command, call_write_command, call_edit_command;

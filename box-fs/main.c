@@ -1,3 +1,4 @@
+#include "common/options/main.h"
 #include "box-fs/commands.h"
 #include "box-fs/suggest.h"
 #include "common/audit/audit.h"
@@ -5,7 +6,8 @@
 #include "common/tools/tool.h"
 
 /* `box call` logs its own. */
-static void log_command(const struct box_command *command, char **arguments, const GError *error)
+static void log_command(const struct box_flags *flags, const struct box_command *command, char **arguments,
+			const GError *error)
 {
 	if (!g_str_has_prefix(command->name, "fs "))
 		return;
@@ -13,7 +15,7 @@ static void log_command(const struct box_command *command, char **arguments, con
 	json_auto_t *asked = json_pack("{so so}", "pattern", box_json_text(searches ? arguments[0] : NULL), "path",
 				       box_json_text(arguments[searches]));
 
-	box_tool_log(command->name + strlen("fs "), asked, box_audit_has_scope(), error);
+	box_tool_log(flags, command->name + strlen("fs "), asked, box_audit_has_scope(), error);
 }
 
 int main(int argc, char **argv)

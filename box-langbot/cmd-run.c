@@ -40,7 +40,7 @@ static char *write_hook(GError **error)
 }
 
 /* No name here may hold "__": LangBot would save the variable in its config file. */
-static bool prepare_environment(GError **error)
+static bool prepare_environment(const struct box_flags *flags, GError **error)
 {
 	g_autofree char *self = g_file_read_link("/proc/self/exe", error);
 	g_autofree char *directory = self ? write_hook(error) : NULL;
@@ -52,25 +52,25 @@ static bool prepare_environment(GError **error)
 
 	g_setenv("PYTHONPATH", path, TRUE);
 	g_setenv("BOX_LANGBOT_PROGRAM", self, TRUE);
-	if (box_flags.allow_hosts) {
+	if (flags->allow_hosts) {
 		g_autofree char *rules = g_strjoinv(",", (char **)box_config_list("allow_hosts"));
 
 		g_setenv(ALLOW_HOSTS_VARIABLE, rules, TRUE);
 	}
-	if (box_flags.disk)
-		g_setenv(DISK_VARIABLE, box_flags.disk, TRUE);
-	if (box_flags.config) {
-		g_autofree char *config = g_canonicalize_filename(box_flags.config, NULL);
+	if (flags->disk)
+		g_setenv(DISK_VARIABLE, flags->disk, TRUE);
+	if (flags->config) {
+		g_autofree char *config = g_canonicalize_filename(flags->config, NULL);
 
 		g_setenv("BOX_CONFIG", config, TRUE);
 	}
 	return true;
 }
 
-static int run(char **arguments, GError **error)
+static int run(const struct box_flags *flags, char **arguments, GError **error)
 {
-	if (!check_no_tenant_flag(error) || !take_allow_host_flag(error) || !take_disk_flag(error) ||
-	    !prepare_environment(error))
+	if (!check_no_tenant_flag(flags->tenant, error) || !take_allow_host_flag(flags->allow_hosts, error) ||
+	    !take_disk_flag(flags->disk, error) || !prepare_environment(flags, error))
 		return BOX_EXIT_BOX_FAILED;
 	(void)signal(SIGPIPE, SIG_DFL);
 	execvp(arguments[0], arguments);

@@ -73,46 +73,47 @@ static bool open_port(const char *host, int port, struct box_http_server **serve
 	return true;
 }
 
-bool check_no_tenant_flag(GError **error)
+bool check_no_tenant_flag(const char *tenant_flag, GError **error)
 {
-	return !box_flags.tenant || box_fail(error, BOX_USAGE, "leave it out",
-					     "--tenant cannot narrow a LangBot's server: each request names its own");
+	return !tenant_flag || box_fail(error, BOX_USAGE, "leave it out",
+					"--tenant cannot narrow a LangBot's server: each request names its own");
 }
 
-bool take_disk_flag(GError **error)
+bool take_disk_flag(const char *disk_flag, GError **error)
 {
-	const char *cap = box_flags.disk ? box_flags.disk : g_getenv(DISK_VARIABLE);
+	const char *cap = disk_flag ? disk_flag : g_getenv(DISK_VARIABLE);
 	gint64 checked;
 
 	return !cap || (box_parse_int("--disk", cap, 0, G_MAXINT, &checked, error) &&
 			box_config_set("local.workspace_quota_mb", cap, "--disk", error));
 }
 
-bool take_allow_host_flag(GError **error)
+bool take_allow_host_flag(char *const *allow_hosts_flag, GError **error)
 {
-	json_auto_t *rules = box_flags.allow_hosts ? box_json_from_strv(box_flags.allow_hosts) : NULL;
+	json_auto_t *rules = allow_hosts_flag ? box_json_from_strv(allow_hosts_flag) : NULL;
 
 	return !rules || box_config_assign("allow_hosts", rules, "--allow-host", NULL, error) ||
 	       box_refine(error, BOX_USAGE, NULL);
 }
 
-static bool take_allow_list(GError **error)
+static bool take_allow_list(char *const *allow_hosts_flag, GError **error)
 {
 	const char *from_run = g_getenv(ALLOW_HOSTS_VARIABLE);
 
 	return (!from_run || box_config_set("allow_hosts", from_run, "--allow-host", error)) &&
-	       take_allow_host_flag(error);
+	       take_allow_host_flag(allow_hosts_flag, error);
 }
 
-static int run_serve(G_GNUC_UNUSED char **arguments, GError **error)
+static int run_serve(const struct box_flags *flags, G_GNUC_UNUSED char **arguments, GError **error)
 {
 	const char *host = host_flag ? host_flag : "127.0.0.1";
 	struct box_http_server *server = NULL;
 	gint64 port = DEFAULT_PORT;
 
 	if ((port_flag && !box_parse_int("--port", port_flag, 0, G_MAXUINT16, &port, error)) ||
-	    !check_no_tenant_flag(error) || !take_allow_list(error) || !take_disk_flag(error) ||
-	    !box_check_host(host, error) || !access_start(no_token_needed, error) || !check_exposure(host, error))
+	    !check_no_tenant_flag(flags->tenant, error) || !take_allow_list(flags->allow_hosts, error) ||
+	    !take_disk_flag(flags->disk, error) || !box_check_host(host, error) ||
+	    !access_start(no_token_needed, error) || !check_exposure(host, error))
 		return 0;
 	box_memory_give_back();
 	if ((use_stdio && !stdio_start(stop, error)) || !runtime_start(error)) {

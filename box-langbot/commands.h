@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/settings/cli.h"
+#include "common/options/flags.h"
 
 extern const struct box_command langbot_serve_command;
 extern const struct box_command langbot_run_command;
@@ -12,9 +12,9 @@ extern const struct box_command langbot_run_command;
 #define DISK_VARIABLE "BOX_LANGBOT_DISK"
 
 /* Makes --disk the setting box.local.workspace_quota_mb. */
-bool take_disk_flag(GError **error);
+bool take_disk_flag(const char *disk_flag, GError **error);
 
 /* Makes --allow-host the setting box.allow_hosts. */
-bool take_allow_host_flag(GError **error);
+bool take_allow_host_flag(char *const *allow_hosts_flag, GError **error);
 
-bool check_no_tenant_flag(GError **error);
+bool check_no_tenant_flag(const char *tenant_flag, GError **error);

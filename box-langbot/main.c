@@ -1,3 +1,4 @@
+#include "common/options/main.h"
 #include "box-langbot/commands.h"
 
 static const struct box_command *const commands[] = {

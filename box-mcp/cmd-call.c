@@ -4,6 +4,7 @@
 #include "box-mcp/rpc.h"
 #include "common/base/file.h"
 #include "common/base/json.h"
+#include "common/base/table.h"
 #include "common/base/text.h"
 
 #include <errno.h>
@@ -33,13 +34,13 @@ static void show_progress(void *user G_GNUC_UNUSED, json_t *params)
 	fprintf(stderr, "%s%s\n", *shown ? " " : "", shown);
 }
 
-static json_t *ask(const char *name, const char *method, json_t *params, GError **error)
+static json_t *ask(const struct box_flags *flags, const char *name, const char *method, json_t *params, GError **error)
 {
 	double seconds = 0;
 
 	if (timeout && !box_parse_real("--timeout", timeout, 0.001, LONGEST_TIMEOUT_SEC, &seconds, error))
 		return NULL;
-	return hosted_ask(name, method, params, seconds, show_progress, error);
+	return hosted_ask(flags, name, method, params, seconds, show_progress, error);
 }
 
 static void print_tools(const json_t *tools)
@@ -60,12 +61,12 @@ static void print_tools(const json_t *tools)
 	box_print_table(rows);
 }
 
-static int run_tools(char **arguments, GError **error)
+static int run_tools(const struct box_flags *flags, char **arguments, GError **error)
 {
-	json_auto_t *result = ask(arguments[0], "tools/list", NULL, error);
+	json_auto_t *result = ask(flags, arguments[0], "tools/list", NULL, error);
 	json_t *tools = json_object_get(result, "tools");
 
-	if (result && box_flags.json)
+	if (result && flags->json)
 		box_json_print_new(json_pack("{sb sO}", "ok", true, "tools", tools));
 	else if (result)
 		print_tools(tools);
@@ -140,7 +141,7 @@ static void print_text(const GString *text)
 		fwrite(text->str, 1, text->len, stdout);
 }
 
-static int report(char **arguments, json_t *result, GError **error)
+static int report(char **arguments, json_t *result, bool as_json, GError **error)
 {
 	g_autoptr(GString) text = render(result);
 	g_autoptr(GError) failure = NULL;
@@ -148,7 +149,7 @@ static int report(char **arguments, json_t *result, GError **error)
 	if (box_json_bool(result, "isError"))
 		box_fail(&failure, BOX_FAILED, NULL, "the tool %s of the MCP server \"%s\" failed: %s", arguments[1],
 			 arguments[0], g_strchomp(text->str));
-	if (box_flags.json) {
+	if (as_json) {
 		json_auto_t *output = failure ? box_error_to_json(failure) : json_pack("{sb}", "ok", true);
 
 		json_object_update_missing(output, result);
@@ -164,7 +165,7 @@ static int report(char **arguments, json_t *result, GError **error)
 	return 0;
 }
 
-static int run_call(char **arguments, GError **error)
+static int run_call(const struct box_flags *flags, char **arguments, GError **error)
 {
 	json_t *given = read_arguments(arguments[2], error);
 
@@ -174,9 +175,9 @@ static int run_call(char **arguments, GError **error)
 
 	if (isatty(STDERR_FILENO))
 		mcp_set_meta(params, "progressToken", json_string("box"));
-	json_auto_t *result = ask(arguments[0], "tools/call", params, error);
+	json_auto_t *result = ask(flags, arguments[0], "tools/call", params, error);
 
-	return result ? report(arguments, result, error) : 0;
+	return result ? report(arguments, result, flags->json, error) : 0;
 }
 
 const struct box_command mcp_call_command = {

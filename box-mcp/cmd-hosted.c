@@ -8,11 +8,11 @@
 
 static gboolean all;
 
-static int run_start(char **arguments, GError **error)
+static int run_start(const struct box_flags *flags, char **arguments, GError **error)
 {
-	json_auto_t *started = hosted_start(arguments[0], error);
+	json_auto_t *started = hosted_start(flags, arguments[0], error);
 
-	if (started && box_flags.json)
+	if (started && flags->json)
 		box_json_print(started);
 	else if (started)
 		printf("%s is running\n", arguments[0]);
@@ -28,28 +28,28 @@ const struct box_command mcp_start_command = {
 	.run = run_start,
 };
 
-static bool check_known(const char *name, GError **error)
+static bool check_known(const char *name, const char *tenant_flag, GError **error)
 {
-	json_auto_t *server = registry_find(name, error);
+	json_auto_t *server = registry_find(name, tenant_flag, error);
 
 	return server != NULL;
 }
 
 /* A server can still be running after its entry has gone. */
-static bool stop_each(char **names, GError **error)
+static bool stop_each(const struct box_flags *flags, char **names, GError **error)
 {
 	for (; *names; names++)
-		if (g_str_equal(hosted_state(*names), "stopped") ? !check_known(*names, error)
-								 : !hosted_stop(*names, error))
+		if (g_str_equal(hosted_state(flags, *names), "stopped") ? !check_known(*names, flags->tenant, error)
+									: !hosted_stop(flags, *names, error))
 			return false;
 	return true;
 }
 
-static int run_stop(char **arguments, GError **error)
+static int run_stop(const struct box_flags *flags, char **arguments, GError **error)
 {
 	if (!all == !arguments[0])
 		box_fail(error, BOX_USAGE, "`box mcp list` shows the names", "give either servers' names or --all");
-	else if ((all ? hosted_stop_all(error) : stop_each(arguments, error)) && box_flags.json)
+	else if ((all ? hosted_stop_all(flags, error) : stop_each(flags, arguments, error)) && flags->json)
 		box_json_print_new(json_pack("{sb}", "ok", true));
 	return 0;
 }
@@ -68,11 +68,13 @@ const struct box_command mcp_stop_command = {
 	.run = run_stop,
 };
 
-static int run_logs(char **arguments, GError **error)
+static int run_logs(const struct box_flags *flags, char **arguments, GError **error)
 {
-	g_autofree char *text = check_known(arguments[0], error) ? hosted_read_log(arguments[0], error) : NULL;
+	g_autofree char *text = check_known(arguments[0], flags->tenant, error)
+					? hosted_read_log(arguments[0], flags->tenant, error)
+					: NULL;
 
-	if (text && box_flags.json)
+	if (text && flags->json)
 		box_json_print_new(json_pack("{sb ss ss}", "ok", true, "name", arguments[0], "log", text));
 	else if (text)
 		fputs(text, stdout);

@@ -6,6 +6,7 @@
 #include "box-mcp/registry.h"
 #include "box-mcp/server.h"
 #include "common/base/json.h"
+#include "common/base/table.h"
 #include "common/skills/store.h"
 
 #include <stdio.h>
@@ -52,24 +53,24 @@ static bool merge(json_t *registry, void *user, GError **error)
 }
 
 /* The cache goes too, or the next server of that name would run the packages that this one left in it. */
-static bool retire(const json_t *names, GError **error)
+static bool retire(const struct box_flags *flags, const json_t *names, GError **error)
 {
 	json_t *name;
 	size_t i;
 
 	json_array_foreach (names, i, name) {
-		if (!hosted_stop(json_string_value(name), error) ||
-		    !server_forget_cache(json_string_value(name), error))
+		if (!hosted_stop(flags, json_string_value(name), error) ||
+		    !server_forget_cache(json_string_value(name), flags->tenant, error))
 			return false;
-		hosted_remove_log(json_string_value(name));
+		hosted_remove_log(json_string_value(name), flags->tenant);
 	}
 	return true;
 }
 
-static bool forget_homes(char *const *names, GError **error)
+static bool forget_homes(char *const *names, const char *tenant_flag, GError **error)
 {
 	for (; *names; names++)
-		if (!server_forget_home(*names, error))
+		if (!server_forget_home(*names, tenant_flag, error))
 			return false;
 	return true;
 }
@@ -84,7 +85,7 @@ static void print_names(const char *verb, const json_t *names)
 }
 
 /* `skipped` may be NULL. */
-static void store(json_t *servers, json_t *skipped, GError **error)
+static void store(const struct box_flags *flags, json_t *servers, json_t *skipped, GError **error)
 {
 	struct addition addition = { servers, json_array(), json_array(), json_array() };
 	json_auto_t *result = json_pack("{sb so so so sO*}", "ok", true, "added", addition.added, "replaced",
@@ -93,14 +94,14 @@ static void store(json_t *servers, json_t *skipped, GError **error)
 	json_t *server;
 
 	json_object_foreach (servers, name, server) {
-		if (!server_check(name, server, error)) {
+		if (!server_check(name, server, flags->tenant, error)) {
 			g_prefix_error(error, "%s: ", name);
 			return;
 		}
 	}
-	if (!registry_change(merge, &addition, error) || !retire(addition.replaced, error))
+	if (!registry_change(merge, &addition, flags->tenant, error) || !retire(flags, addition.replaced, error))
 		return;
-	if (box_flags.json) {
+	if (flags->json) {
 		box_json_print(result);
 		return;
 	}
@@ -109,29 +110,30 @@ static void store(json_t *servers, json_t *skipped, GError **error)
 	print_names("unchanged", addition.unchanged);
 }
 
-static void warn_of_unset_variables(void)
+static void warn_of_unset_variables(char *const *env_flag)
 {
-	for (char **variable = box_flags.env; variable && *variable; variable++)
+	for (char *const *variable = env_flag; variable && *variable; variable++)
 		if (!strchr(*variable, '=') && !g_getenv(*variable))
 			box_warn("%s is not set here, so the server will not have it", *variable);
 }
 
-static int run_add(char **arguments, GError **error)
+static int run_add(const struct box_flags *flags, char **arguments, GError **error)
 {
-	json_t *server = registry_check_name(arguments[0], error) ? server_from_flags(arguments + 1, error) : NULL;
+	json_t *server =
+		registry_check_name(arguments[0], error) ? server_from_flags(flags, arguments + 1, error) : NULL;
 	json_auto_t *servers = server ? json_pack("{so}", arguments[0], server) : NULL;
 
 	if (servers) {
-		warn_of_unset_variables();
-		store(servers, NULL, error);
+		warn_of_unset_variables(flags->env);
+		store(flags, servers, NULL, error);
 	}
 	return 0;
 }
 
-static int run_import(char **arguments, GError **error)
+static int run_import(const struct box_flags *flags, char **arguments, GError **error)
 {
 	g_auto(GStrv) wanted = box_store_split_names(only);
-	json_auto_t *model = server_from_flags((char *[]){ NULL }, error);
+	json_auto_t *model = server_from_flags(flags, (char *[]){ NULL }, error);
 	json_auto_t *skipped = json_array();
 	json_auto_t *servers = model ? import_file(arguments[0], model, wanted, skipped, error) : NULL;
 	json_t *entry;
@@ -143,11 +145,11 @@ static int run_import(char **arguments, GError **error)
 		box_warn("%s has no servers to import", arguments[0]);
 	json_array_foreach (skipped, i, entry)
 		box_warn("skipped %s: %s", box_json_string(entry, "name"), box_json_string(entry, "reason"));
-	store(servers, skipped, error);
+	store(flags, servers, skipped, error);
 	return 0;
 }
 
-static json_t *describe(const char *name, const json_t *server)
+static json_t *describe(const struct box_flags *flags, const char *name, const json_t *server)
 {
 	g_auto(GStrv) words = box_json_to_strv(json_object_get(server, "command"));
 	json_t *command = json_array(), *variables = json_array(), *value;
@@ -160,8 +162,8 @@ static json_t *describe(const char *name, const json_t *server)
 	}
 	json_object_foreach (json_object_get(server, "env"), key, value)
 		json_array_append_new(variables, json_string(key));
-	return json_pack("{ss ss so so sO?}", "name", name, "state", hosted_state(name), "command", command, "env",
-			 variables, "options", json_object_get(server, "options"));
+	return json_pack("{ss ss so so sO?}", "name", name, "state", hosted_state(flags, name), "command", command,
+			 "env", variables, "options", json_object_get(server, "options"));
 }
 
 static char *join(const json_t *words)
@@ -190,9 +192,9 @@ static void print_servers(const json_t *listed)
 		box_print_table(rows);
 }
 
-static int run_list(char **arguments G_GNUC_UNUSED, GError **error)
+static int run_list(const struct box_flags *flags, char **arguments G_GNUC_UNUSED, GError **error)
 {
-	json_auto_t *servers = registry_load(error);
+	json_auto_t *servers = registry_load(flags->tenant, error);
 	json_auto_t *listed = json_array();
 	const char *name;
 	json_t *server;
@@ -200,8 +202,8 @@ static int run_list(char **arguments G_GNUC_UNUSED, GError **error)
 	if (!servers)
 		return 0;
 	json_object_foreach (servers, name, server)
-		json_array_append_new(listed, describe(name, server));
-	if (box_flags.json)
+		json_array_append_new(listed, describe(flags, name, server));
+	if (flags->json)
 		box_json_print_new(json_pack("{sb sO}", "ok", true, "servers", listed));
 	else
 		print_servers(listed);
@@ -218,13 +220,14 @@ static bool take_out(json_t *registry, void *names, GError **error)
 	return true;
 }
 
-static int run_remove(char **names, GError **error)
+static int run_remove(const struct box_flags *flags, char **names, GError **error)
 {
 	json_auto_t *removed = box_json_from_strv(names);
 
-	if (!registry_change(take_out, names, error) || !retire(removed, error) || !forget_homes(names, error))
+	if (!registry_change(take_out, names, flags->tenant, error) || !retire(flags, removed, error) ||
+	    !forget_homes(names, flags->tenant, error))
 		return 0;
-	if (box_flags.json)
+	if (flags->json)
 		box_json_print_new(json_pack("{sb sO}", "ok", true, "removed", removed));
 	else
 		print_names("removed", removed);

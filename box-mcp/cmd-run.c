@@ -140,14 +140,14 @@ static void on_output_ended(void *user G_GNUC_UNUSED)
 	g_clear_handle_id(&run.grace_timer, g_source_remove);
 }
 
-static void explain(const struct box_spec *spec, const json_t *result)
+static void explain(const struct box_spec *spec, const json_t *result, const char *timeout_flag)
 {
 	const char *limit = box_json_string(result, "limit_hit");
 	g_auto(GStrv) unenforced = box_json_to_strv(json_object_get(result, "unenforced"));
 	g_autofree char *list = g_strjoinv(", ", unenforced);
 
 	if (g_strcmp0(box_json_string(result, "status"), "timed_out") == 0)
-		note("the server timed out after %s s (--timeout)", box_flags.timeout);
+		note("the server timed out after %s s (--timeout)", timeout_flag);
 	if (g_strcmp0(limit, "memory") == 0 && !spec->session)
 		note("the server hit its memory limit of %" G_GINT64_FORMAT " MiB (--memory)", spec->memory_mb);
 	else if (limit)
@@ -159,9 +159,9 @@ static void explain(const struct box_spec *spec, const json_t *result)
 }
 
 /* This process lasts as long as the server, and anyone on the machine may read its arguments. */
-static void hide_values_in_arguments(void)
+static void hide_values_in_arguments(char *const *env_flag)
 {
-	for (char **variable = box_flags.env; variable && *variable; variable++) {
+	for (char *const *variable = env_flag; variable && *variable; variable++) {
 		const char *equals = strchr(*variable, '=');
 		size_t length = equals ? strlen(equals + 1) : 0;
 
@@ -171,11 +171,11 @@ static void hide_values_in_arguments(void)
 	}
 }
 
-static int relay_server(const struct box_spec *spec, const struct box_launch *launch, GError **error)
+static int relay_server(const struct box_spec *spec, const struct box_launch *launch, const char *timeout_flag,
+			GError **error)
 {
 	g_autofree char *name = box_audit_command_text(launch);
-	json_auto_t *fields =
-		json_pack("{sf}", "timeout_sec", box_flags.timeout ? g_ascii_strtod(box_flags.timeout, NULL) : 0.0);
+	json_auto_t *fields = json_pack("{sf}", "timeout_sec", timeout_flag ? g_ascii_strtod(timeout_flag, NULL) : 0.0);
 	struct box_request request = { .op = "run", .fields = fields, .spec = spec, .launch = launch };
 	struct box_relay relay = {
 		.server = true,
@@ -193,29 +193,29 @@ static int relay_server(const struct box_spec *spec, const struct box_launch *la
 	g_clear_pointer(&run.tap, box_mcp_tap_free);
 	if (!reply)
 		return 0;
-	explain(spec, json_object_get(reply, "result"));
+	explain(spec, json_object_get(reply, "result"), timeout_flag);
 	return relay.stdout_closed ? 128 + SIGPIPE : box_result_status(json_object_get(reply, "result"));
 }
 
-static int run_server(char **command, GError **error)
+static int run_server(const struct box_flags *flags, char **command, GError **error)
 {
-	json_auto_t *server = server_from_flags(command, error);
+	json_auto_t *server = server_from_flags(flags, command, error);
 	g_autoptr(BoxSpec) spec = NULL;
 	g_auto(BoxLaunch) launch = { 0 };
 
-	hide_values_in_arguments();
-	if (!server || !server_prepare(NULL, server, &spec, &launch, error))
+	hide_values_in_arguments(flags->env);
+	if (!server || !server_prepare(NULL, server, &spec, &launch, flags->tenant, error))
 		return 0;
 	g_autofree char *hidden = server_hidden_paths(server, spec, &launch);
 
 	if (hidden)
 		note("%s", hidden);
-	return relay_server(spec, &launch, error);
+	return relay_server(spec, &launch, flags->timeout, error);
 }
 
-static int run_run(char **command, GError **error)
+static int run_run(const struct box_flags *flags, char **command, GError **error)
 {
-	int status = run_server(command, error);
+	int status = run_server(flags, command, error);
 
 	if (!*error || !box_error_is(*error, BOX_PROGRAM_NOT_FOUND))
 		return status;

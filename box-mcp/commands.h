@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/settings/cli.h"
+#include "common/options/flags.h"
 
 /* The process's own argv, which is what ps(1) shows. */
 extern char **mcp_arguments;

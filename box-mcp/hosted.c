@@ -10,7 +10,7 @@
 #include "common/base/program.h"
 #include "common/client/job.h"
 #include "common/client/keeper.h"
-#include "common/settings/cli.h"
+#include "common/options/flags.h"
 #include "common/settings/config.h"
 #include "common/settings/layout.h"
 #include "common/spec/frame.h"
@@ -25,6 +25,7 @@ enum {
 };
 
 struct hosted_call {
+	const struct box_flags *flags;
 	const struct hosted_handlers *handlers;
 	void *user;
 	char *name, *socket_name;
@@ -38,9 +39,9 @@ struct hosted_call {
 static const struct box_job_handlers job_handlers;
 
 /* The first digest is the registry's, which sets tenants and data directories apart. */
-static char *socket_name_of(const char *name, GError **error)
+static char *socket_name_of(const char *name, const char *tenant_flag, GError **error)
 {
-	g_autofree char *registry = registry_path(error);
+	g_autofree char *registry = registry_path(tenant_flag, error);
 
 	if (!registry)
 		return NULL;
@@ -61,9 +62,9 @@ static int connect_or_start(void *user, GError **error)
 
 	if (!program)
 		box_fail(error, BOX_NOT_FOUND, "install box again", "the program box-mcp is missing");
-	if (!program || !box_choose_tenant(box_flags.tenant, &tenant, error))
+	if (!program || !box_choose_tenant(call->flags->tenant, &tenant, error))
 		return -1;
-	const char *config = box_flags.config ? box_flags.config : "";
+	const char *config = call->flags->config ? call->flags->config : "";
 	const char *argv[] = { program, SUPERVISOR_FLAG, call->name, call->socket_name, tenant ? tenant : "", config,
 			       NULL };
 
@@ -207,16 +208,18 @@ static const struct box_job_handlers job_handlers = {
 };
 
 /* Takes over the request. */
-static struct hosted_call *open_call(const char *name, const char *socket_name, json_t *request,
-				     const struct hosted_handlers *handlers, void *user, GError **error)
+static struct hosted_call *open_call(const struct box_flags *flags, const char *name, const char *socket_name,
+				     json_t *request, const struct hosted_handlers *handlers, void *user,
+				     GError **error)
 {
 	struct hosted_call *call = g_new(struct hosted_call, 1);
 
 	*call = (struct hosted_call){
+		.flags = flags,
 		.handlers = handlers,
 		.user = user,
 		.name = g_strdup(name),
-		.socket_name = socket_name ? g_strdup(socket_name) : socket_name_of(name, error),
+		.socket_name = socket_name ? g_strdup(socket_name) : socket_name_of(name, flags->tenant, error),
 		.request = request,
 		.tools = g_strcmp0(box_json_string(request, "method"), "tools/list") == 0 ? json_array() : NULL,
 	};
@@ -227,15 +230,17 @@ static struct hosted_call *open_call(const char *name, const char *socket_name, 
 	return NULL;
 }
 
-static json_t *find_startable(const char *name, GError **error)
+static json_t *find_startable(const char *name, const char *tenant_flag, GError **error)
 {
-	return box_config_require_enabled("hosting MCP servers", error) ? registry_find(name, error) : NULL;
+	return box_config_require_enabled("hosting MCP servers", error) ? registry_find(name, tenant_flag, error)
+									: NULL;
 }
 
-struct hosted_call *hosted_request(const char *name, const char *method, json_t *params, double timeout_sec,
-				   const struct hosted_handlers *handlers, void *user, GError **error)
+struct hosted_call *hosted_request(const struct box_flags *flags, const char *name, const char *method, json_t *params,
+				   double timeout_sec, const struct hosted_handlers *handlers, void *user,
+				   GError **error)
 {
-	json_t *server = find_startable(name, error);
+	json_t *server = find_startable(name, flags->tenant, error);
 
 	if (!server)
 		return NULL;
@@ -243,7 +248,7 @@ struct hosted_call *hosted_request(const char *name, const char *method, json_t 
 		json_pack("{ss so so so sf}", "op", "call", "server", server, "method", box_json_text(method), "params",
 			  json_is_object(params) ? json_copy(params) : json_object(), "timeout_sec", timeout_sec);
 
-	return open_call(name, NULL, request, handlers, user, error);
+	return open_call(flags, name, NULL, request, handlers, user, error);
 }
 
 static json_t *await(struct hosted_call *call, struct box_answer *answer, guint patience_ms, GError **error)
@@ -258,22 +263,23 @@ static json_t *await(struct hosted_call *call, struct box_answer *answer, guint 
 	return answer->reply;
 }
 
-static json_t *ask_supervisor(const char *name, const char *socket_name, json_t *request, guint patience_ms,
-			      GError **error)
+static json_t *ask_supervisor(const struct box_flags *flags, const char *name, const char *socket_name, json_t *request,
+			      guint patience_ms, GError **error)
 {
 	static const struct hosted_handlers handlers = { .finished = box_answer_take };
 	struct box_answer answer = { 0 };
 
-	return await(open_call(name, socket_name, request, &handlers, &answer, error), &answer, patience_ms, error);
+	return await(open_call(flags, name, socket_name, request, &handlers, &answer, error), &answer, patience_ms,
+		     error);
 }
 
-json_t *hosted_ask(const char *name, const char *method, json_t *params, double timeout_sec,
-		   void (*progress)(void *user, json_t *params), GError **error)
+json_t *hosted_ask(const struct box_flags *flags, const char *name, const char *method, json_t *params,
+		   double timeout_sec, void (*progress)(void *user, json_t *params), GError **error)
 {
 	const struct hosted_handlers handlers = { .progress = progress, .finished = box_answer_take };
 	struct box_answer answer = { 0 };
-	json_auto_t *response =
-		await(hosted_request(name, method, params, timeout_sec, &handlers, &answer, error), &answer, 0, error);
+	json_auto_t *response = await(
+		hosted_request(flags, name, method, params, timeout_sec, &handlers, &answer, error), &answer, 0, error);
 	const json_t *refusal = json_object_get(response, "error");
 	const char *message = box_json_string(refusal, "message");
 
@@ -284,36 +290,38 @@ json_t *hosted_ask(const char *name, const char *method, json_t *params, double 
 	return json_incref(json_object_get(response, "result"));
 }
 
-json_t *hosted_start(const char *name, GError **error)
+json_t *hosted_start(const struct box_flags *flags, const char *name, GError **error)
 {
-	json_t *server = find_startable(name, error);
+	json_t *server = find_startable(name, flags->tenant, error);
 
-	return server ? ask_supervisor(name, NULL, json_pack("{ss so}", "op", "start", "server", server), 0, error)
+	return server ? ask_supervisor(flags, name, NULL, json_pack("{ss so}", "op", "start", "server", server), 0,
+				       error)
 		      : NULL;
 }
 
-static bool stop(const char *name, const char *socket_name, GError **error)
+static bool stop(const struct box_flags *flags, const char *name, const char *socket_name, GError **error)
 {
 	g_autoptr(GError) failure = NULL;
 
-	json_decref(ask_supervisor(name, socket_name, json_pack("{ss}", "op", "stop"), STOP_PATIENCE_MS, &failure));
+	json_decref(
+		ask_supervisor(flags, name, socket_name, json_pack("{ss}", "op", "stop"), STOP_PATIENCE_MS, &failure));
 	if (!failure || box_error_is(failure, BOX_SESSION_NOT_FOUND))
 		return true;
 	g_propagate_error(error, g_steal_pointer(&failure));
 	return false;
 }
 
-bool hosted_stop(const char *name, GError **error)
+bool hosted_stop(const struct box_flags *flags, const char *name, GError **error)
 {
-	return stop(name, NULL, error);
+	return stop(flags, name, NULL, error);
 }
 
-bool hosted_stop_all(GError **error)
+bool hosted_stop_all(const struct box_flags *flags, GError **error)
 {
 	g_autofree char *runtime = box_runtime_path(), *sibling = NULL;
 	BOX_AUTO_FD int directory = box_open_private_directory(runtime, error);
 
-	if (directory < 0 || (box_flags.tenant && !(sibling = socket_name_of("", error))))
+	if (directory < 0 || (flags->tenant && !(sibling = socket_name_of("", flags->tenant, error))))
 		return false;
 	g_autoptr(GPtrArray) names = box_list_directory(directory);
 	bool stopped = names || box_fail_errno(error, "cannot list the runtime directory");
@@ -323,15 +331,16 @@ bool hosted_stop_all(GError **error)
 
 		if (g_str_has_suffix(name, SUPERVISOR_SOCKET_SUFFIX) &&
 		    (!sibling || !strncmp(name, sibling, DIGEST_LENGTH)))
-			stopped = stop(name, name, stopped ? error : NULL) && stopped;
+			stopped = stop(flags, name, name, stopped ? error : NULL) && stopped;
 	}
 	return stopped;
 }
 
-const char *hosted_state(const char *name)
+const char *hosted_state(const struct box_flags *flags, const char *name)
 {
 	g_autoptr(GError) failure = NULL;
-	json_auto_t *reply = ask_supervisor(name, NULL, json_pack("{ss}", "op", "show"), SHOW_PATIENCE_MS, &failure);
+	json_auto_t *reply =
+		ask_supervisor(flags, name, NULL, json_pack("{ss}", "op", "show"), SHOW_PATIENCE_MS, &failure);
 	const char *state = box_json_string(reply, "state");
 
 	if (state)
@@ -339,16 +348,16 @@ const char *hosted_state(const char *name)
 	return box_error_is(failure, BOX_TIMED_OUT) ? "failed" : "stopped";
 }
 
-char *hosted_read_log(const char *name, GError **error)
+char *hosted_read_log(const char *name, const char *tenant_flag, GError **error)
 {
-	g_autofree char *socket_name = socket_name_of(name, error);
+	g_autofree char *socket_name = socket_name_of(name, tenant_flag, error);
 
 	return socket_name ? log_read(socket_name, error) : NULL;
 }
 
-void hosted_remove_log(const char *name)
+void hosted_remove_log(const char *name, const char *tenant_flag)
 {
-	g_autofree char *socket_name = socket_name_of(name, NULL);
+	g_autofree char *socket_name = socket_name_of(name, tenant_flag, NULL);
 
 	if (socket_name)
 		log_remove(socket_name);

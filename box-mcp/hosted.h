@@ -1,8 +1,9 @@
 /* Requests to a hosted server, which is started on first use and shared. They are served by the default main loop. */
 #pragma once
 
-#include "common/base/error.h"
+#include "common/options/flags.h"
 
+/* Of the flags, --tenant and --config count. They must outlast the call. */
 struct hosted_call;
 
 /* What they are given is borrowed. Neither is called from within a function of this header. */
@@ -21,8 +22,9 @@ struct hosted_handlers {
  * on the way. A timeout of 0 means the server's own; it counts from when the server has started. A "tools/list" gives
  * every page at once.
  */
-struct hosted_call *hosted_request(const char *name, const char *method, json_t *params, double timeout_sec,
-				   const struct hosted_handlers *handlers, void *user, GError **error);
+struct hosted_call *hosted_request(const struct box_flags *flags, const char *name, const char *method, json_t *params,
+				   double timeout_sec, const struct hosted_handlers *handlers, void *user,
+				   GError **error);
 
 /* Tells the server, and frees the call. `finished` is not called. */
 void hosted_cancel(struct hosted_call *call);
@@ -30,21 +32,21 @@ void hosted_cancel(struct hosted_call *call);
 /* The functions below run the main loop until they have their answer. */
 
 /* The server's result. Its refusal is an error too. `progress` may be NULL. */
-json_t *hosted_ask(const char *name, const char *method, json_t *params, double timeout_sec,
-		   void (*progress)(void *user, json_t *params), GError **error);
+json_t *hosted_ask(const struct box_flags *flags, const char *name, const char *method, json_t *params,
+		   double timeout_sec, void (*progress)(void *user, json_t *params), GError **error);
 
 /* Starts it now, whatever the back-off. Returns {"ok", "name", "protocol_version"}. */
-json_t *hosted_start(const char *name, GError **error);
+json_t *hosted_start(const struct box_flags *flags, const char *name, GError **error);
 
 /* Returns once its processes are gone. A server that is not running is no error. */
-bool hosted_stop(const char *name, GError **error);
+bool hosted_stop(const struct box_flags *flags, const char *name, GError **error);
 
 /* Every server of this user's or, with --tenant, of that tenant's. */
-bool hosted_stop_all(GError **error);
+bool hosted_stop_all(const struct box_flags *flags, GError **error);
 
 /* "stopped", "starting", "running", "stopping", or "failed" during a back-off. It starts nothing. Never freed. */
-const char *hosted_state(const char *name);
+const char *hosted_state(const struct box_flags *flags, const char *name);
 
 /* The log as it is stored: UTF-8 with control characters escaped. Empty for a server that has never run. */
-char *hosted_read_log(const char *name, GError **error);
-void hosted_remove_log(const char *name);
+char *hosted_read_log(const char *name, const char *tenant_flag, GError **error);
+void hosted_remove_log(const char *name, const char *tenant_flag);

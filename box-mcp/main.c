@@ -1,3 +1,4 @@
+#include "common/options/main.h"
 #include "box-mcp/commands.h"
 #include "box-mcp/supervisor/protocol.h"
 #include "box-mcp/supervisor/supervisor.h"

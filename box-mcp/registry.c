@@ -2,7 +2,6 @@
 
 #include "common/base/file.h"
 #include "common/base/json.h"
-#include "common/settings/cli.h"
 #include "common/settings/layout.h"
 
 #include <errno.h>
@@ -14,19 +13,19 @@ enum {
 	MAX_BYTES = 16 << 20,
 };
 
-char *registry_place(const char *name, GError **error)
+char *registry_place(const char *name, const char *tenant_flag, GError **error)
 {
 	g_autofree char *tenant = NULL, *root = box_private_path();
 
-	if (!box_choose_tenant(box_flags.tenant, &tenant, error))
+	if (!box_choose_tenant(tenant_flag, &tenant, error))
 		return NULL;
 	return tenant ? g_build_filename(root, "mcp", "tenants", tenant, name, NULL)
 		      : g_build_filename(root, "mcp", name, NULL);
 }
 
-char *registry_path(GError **error)
+char *registry_path(const char *tenant_flag, GError **error)
 {
-	return registry_place("servers.json", error);
+	return registry_place("servers.json", tenant_flag, error);
 }
 
 bool registry_check_name(const char *name, GError **error)
@@ -76,9 +75,9 @@ static json_t *parse(const GString *text, const char *path, GError **error)
 	return NULL;
 }
 
-json_t *registry_load(GError **error)
+json_t *registry_load(const char *tenant_flag, GError **error)
 {
-	g_autofree char *path = registry_path(error);
+	g_autofree char *path = registry_path(tenant_flag, error);
 
 	if (!path)
 		return NULL;
@@ -104,9 +103,9 @@ bool registry_refuse_unknown(json_t *servers, const char *name, GError **error)
 			"there is no MCP server \"%s\"", name);
 }
 
-json_t *registry_find(const char *name, GError **error)
+json_t *registry_find(const char *name, const char *tenant_flag, GError **error)
 {
-	json_auto_t *servers = registry_load(error);
+	json_auto_t *servers = registry_load(tenant_flag, error);
 	json_t *server = json_object_get(servers, name);
 
 	if (servers && !server)
@@ -114,19 +113,19 @@ json_t *registry_find(const char *name, GError **error)
 	return json_incref(server);
 }
 
-int registry_open_directory(const char *name, GError **error)
+int registry_open_directory(const char *name, const char *tenant_flag, GError **error)
 {
-	g_autofree char *root = box_private_path(), *path = registry_place(name, error);
+	g_autofree char *root = box_private_path(), *path = registry_place(name, tenant_flag, error);
 	BOX_AUTO_FD int guard = path ? box_open_private_directory(root, error) : -1;
 
 	return guard < 0 ? -1 : box_open_private_directory(path, error);
 }
 
-static bool save(json_t *servers, GError **error)
+static bool save(json_t *servers, const char *tenant_flag, GError **error)
 {
 	json_auto_t *registry = json_pack("{si sO}", "version", VERSION, "servers", servers);
 	g_autofree char *json = json_dumps(registry, JSON_INDENT(2) | JSON_SORT_KEYS);
-	g_autofree char *text = g_strconcat(json, "\n", NULL), *path = registry_path(error);
+	g_autofree char *text = g_strconcat(json, "\n", NULL), *path = registry_path(tenant_flag, error);
 
 	if (!path)
 		return false;
@@ -140,9 +139,10 @@ static bool save(json_t *servers, GError **error)
 	return false;
 }
 
-bool registry_change(bool (*change)(json_t *servers, void *user, GError **error), void *user, GError **error)
+bool registry_change(bool (*change)(json_t *servers, void *user, GError **error), void *user, const char *tenant_flag,
+		     GError **error)
 {
-	BOX_AUTO_FD int directory = registry_open_directory(NULL, error);
+	BOX_AUTO_FD int directory = registry_open_directory(NULL, tenant_flag, error);
 
 	if (directory < 0)
 		return false;
@@ -150,7 +150,7 @@ bool registry_change(bool (*change)(json_t *servers, void *user, GError **error)
 
 	if (lock < 0 || flock(lock, LOCK_EX) < 0)
 		return box_fail_errno(error, "cannot lock the registry of MCP servers");
-	json_auto_t *servers = registry_load(error);
+	json_auto_t *servers = registry_load(tenant_flag, error);
 
-	return servers && change(servers, user, error) && save(servers, error);
+	return servers && change(servers, user, error) && save(servers, tenant_flag, error);
 }

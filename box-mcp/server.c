@@ -63,19 +63,19 @@ static json_t *option_value(const GOptionEntry *row, const char *text)
 {
 	if (row->arg_data == &workspace)
 		return absolute_source(text, "");
-	return row->arg_data == &box_flags.mounts ? absolute_source(text, ":") : json_string(text);
+	return g_str_equal(row->long_name, "mount") ? absolute_source(text, ":") : json_string(text);
 }
 
-static bool record_option(const GOptionEntry *row, json_t *options, GError **error)
+static bool record_option(const GOptionEntry *row, void *place, json_t *options, GError **error)
 {
 	if (row->arg == G_OPTION_ARG_NONE) {
-		if (*(gboolean *)row->arg_data)
+		if (*(gboolean *)place)
 			json_object_set_new(options, row->long_name, json_true());
 		return true;
 	}
 	bool several = row->arg == G_OPTION_ARG_FILENAME_ARRAY;
-	char *one[] = { several ? NULL : *(char **)row->arg_data, NULL };
-	char **given = several ? *(char ***)row->arg_data : one;
+	char *one[] = { several ? NULL : *(char **)place, NULL };
+	char **given = several ? *(char ***)place : one;
 	json_auto_t *values = json_array();
 
 	if (!check_text(row->long_name, given, error))
@@ -87,13 +87,14 @@ static bool record_option(const GOptionEntry *row, json_t *options, GError **err
 	return true;
 }
 
-static bool record_env(json_t *env, GError **error)
+static bool record_env(const struct box_flags *flags, json_t *env, GError **error)
 {
 	g_auto(GStrv) variables = NULL;
 	g_autofree char *workdir = NULL;
 	double timeout_sec;
 
-	if (!box_run_flags(&timeout_sec, &workdir, &variables, error) || !check_text("variables", variables, error))
+	if (!box_run_flags(flags, &timeout_sec, &workdir, &variables, error) ||
+	    !check_text("variables", variables, error))
 		return false;
 	for (char **variable = variables; *variable; variable++) {
 		char *equals = strchr(*variable, '=');
@@ -104,7 +105,7 @@ static bool record_env(json_t *env, GError **error)
 	return true;
 }
 
-json_t *server_from_flags(char *const *command, GError **error)
+json_t *server_from_flags(const struct box_flags *flags, char *const *command, GError **error)
 {
 	if (!check_text("command", command, error))
 		return NULL;
@@ -114,10 +115,11 @@ json_t *server_from_flags(char *const *command, GError **error)
 
 	for (const GOptionEntry *const *table = tables; *table; table++)
 		for (const GOptionEntry *row = *table; row->long_name; row++)
-			if (row->arg_data != &box_flags.env &&
-			    !record_option(row, json_object_get(server, "options"), error))
+			if (!g_str_equal(row->long_name, "env") &&
+			    !record_option(row, box_option_place(row, flags), json_object_get(server, "options"),
+					   error))
 				return NULL;
-	return record_env(json_object_get(server, "env"), error) ? json_incref(server) : NULL;
+	return record_env(flags, json_object_get(server, "env"), error) ? json_incref(server) : NULL;
 }
 
 bool server_same(const json_t *one, const json_t *other)
@@ -130,10 +132,10 @@ bool server_same(const json_t *one, const json_t *other)
 	return true;
 }
 
-/* What the flags were before a record took their place. */
+/* A record's options, as if they had been typed. The config has them too, until end_replay. */
 struct replay {
 	struct box_flags flags;
-	char *session, *workspace, **skills, *start_timeout;
+	char **skills, *start_timeout;
 	GPtrArray *vectors;
 };
 
@@ -149,32 +151,43 @@ static char **env_vector(json_t *env)
 	return (char **)g_ptr_array_free(vector, FALSE);
 }
 
+static void *replay_place(const GOptionEntry *row, struct replay *replay)
+{
+	if (row->arg_data == &session)
+		return &replay->flags.session;
+	if (row->arg_data == &workspace)
+		return &replay->flags.workspace;
+	if (row->arg_data == &skills)
+		return &replay->skills;
+	return row->arg_data == &start_timeout ? &replay->start_timeout : box_option_place(row, &replay->flags);
+}
+
 static void replay_option(const GOptionEntry *row, const json_t *server, struct replay *replay)
 {
 	const json_t *value = json_object_get(json_object_get(server, "options"), row->long_name);
+	void *place = replay_place(row, replay);
 
 	if (row->arg == G_OPTION_ARG_NONE) {
-		*(gboolean *)row->arg_data = json_is_true(value);
+		*(gboolean *)place = json_is_true(value);
 	} else if (row->arg == G_OPTION_ARG_FILENAME) {
-		*(const char **)row->arg_data = json_string_value(value);
+		*(const char **)place = json_string_value(value);
 	} else {
-		char **vector = row->arg_data == &box_flags.env ? env_vector(json_object_get(server, "env"))
-				: value                         ? box_json_to_strv(value)
-								: NULL;
+		char **vector = place == &replay->flags.env ? env_vector(json_object_get(server, "env"))
+				: value                     ? box_json_to_strv(value)
+							    : NULL;
 
 		g_ptr_array_add(replay->vectors, vector);
-		*(char ***)row->arg_data = vector;
+		*(char ***)place = vector;
 	}
 }
 
 /* An option that a later box has stored may be a restriction, so a server does not start without it. */
-static bool begin_replay(const json_t *server, struct replay *replay, GError **error)
+static bool begin_replay(const json_t *server, struct replay *replay, const char *tenant_flag, GError **error)
 {
 	json_auto_t *unknown = json_copy(json_object_get(server, "options"));
 
-	*replay =
-		(struct replay){ box_flags, session,       workspace,
-				 skills,    start_timeout, g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev) };
+	*replay = (struct replay){ .flags.tenant = (char *)tenant_flag,
+				   .vectors = g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev) };
 	box_config_mark();
 	for (const GOptionEntry *const *table = tables; *table; table++) {
 		for (const GOptionEntry *row = *table; row->long_name; row++) {
@@ -182,64 +195,56 @@ static bool begin_replay(const json_t *server, struct replay *replay, GError **e
 			json_object_del(unknown, row->long_name);
 		}
 	}
-	box_flags.session = session;
-	box_flags.workspace = workspace;
-	box_flags.only = NULL;
 	if (json_object_size(unknown) > 0)
 		return box_fail(error, BOX_BAD_CONFIG, "upgrade box, or add the server again",
 				"this version of box lacks the server's option --%s",
 				json_object_iter_key(json_object_iter(unknown)));
-	return (!box_flags.profile || box_config_set("local.profile", box_flags.profile, "--profile", error)) &&
-	       (!box_flags.image || box_config_set("local.image", box_flags.image, "--image", error)) &&
-	       (!box_flags.backend || box_config_set("backend", box_flags.backend, "--backend", error));
+	return box_flags_configure(&replay->flags, error);
 }
 
 static void end_replay(struct replay *replay)
 {
-	box_flags = replay->flags;
-	session = replay->session;
-	workspace = replay->workspace;
-	skills = replay->skills;
-	start_timeout = replay->start_timeout;
 	g_ptr_array_unref(replay->vectors);
 	box_config_revert();
 }
 
-static struct box_spec *own_sandbox(GError **error)
+static struct box_spec *own_sandbox(struct box_flags flags, GError **error)
 {
 	/* With a session named, a default workspace that cannot be used is no error. It is dropped below. */
-	box_flags.session = "mcp";
-	struct box_spec *spec = box_spec_from_flags(&box_flags, error);
+	flags.session = "mcp";
+	struct box_spec *spec = box_spec_from_flags(&flags, error);
 
 	if (!spec)
 		return NULL;
 	g_clear_pointer(&spec->session, g_free);
 	g_clear_error(&spec->unusable_workspace);
-	if (!workspace)
+	if (!flags.workspace)
 		g_clear_pointer(&spec->workspace, g_free);
-	if (!box_flags.profile && !box_flags.network && spec->network_mode != BOX_NETWORK_LIST &&
+	if (!flags.profile && !flags.network && spec->network_mode != BOX_NETWORK_LIST &&
 	    !box_profile_current()->locked)
 		box_spec_set_network(spec, BOX_NETWORK_ON, NULL);
-	if (!box_flags.profile && !box_flags.memory)
+	if (!flags.profile && !flags.memory)
 		spec->memory_mb = box_config_int("default_memory_mb");
 	return spec;
 }
 
 /* A shared session is the agent's, so it gets none of a server's more generous defaults. */
-static struct box_spec *describe(const json_t *server, struct box_launch *launch, GError **error)
+static struct box_spec *describe(const json_t *server, const struct replay *replay, struct box_launch *launch,
+				 GError **error)
 {
+	const struct box_flags *given = &replay->flags;
 	double seconds;
 
 	if (!box_config_require_enabled("hosting MCP servers", error) ||
-	    (start_timeout &&
-	     !box_parse_real("--start-timeout", start_timeout, 0.001, MAX_START_TIMEOUT_SEC, &seconds, error)) ||
-	    !box_run_flags(&seconds, &launch->workdir, &launch->env, error))
+	    (replay->start_timeout && !box_parse_real("--start-timeout", replay->start_timeout, 0.001,
+						      MAX_START_TIMEOUT_SEC, &seconds, error)) ||
+	    !box_run_flags(given, &seconds, &launch->workdir, &launch->env, error))
 		return NULL;
-	g_autoptr(BoxSpec) spec = session ? box_spec_from_flags(&box_flags, error) : own_sandbox(error);
+	g_autoptr(BoxSpec) spec = given->session ? box_spec_from_flags(given, error) : own_sandbox(*given, error);
 	const char *directory = box_json_string(server, "directory");
 
-	if (!spec || !box_skills_add_mounts(spec, skills, NULL, error) ||
-	    (session && !box_activation_load(spec, error)))
+	if (!spec || !box_skills_add_mounts(spec, replay->skills, NULL, error) ||
+	    (given->session && !box_activation_load(spec, error)))
 		return NULL;
 	launch->argv = box_json_to_strv(json_object_get(server, "command"));
 	if (!launch->workdir && !spec->workspace && directory && visible_mount(spec, directory))
@@ -253,7 +258,8 @@ static char *cache_name(const char *name, const json_t *server)
 	if (name)
 		return g_build_filename("cache", name, NULL);
 	g_autofree char *command = box_json_dump(json_object_get(server, "command"));
-	g_autofree char *identity = g_strconcat(command, workspace, NULL);
+	g_autofree char *identity =
+		g_strconcat(command, box_json_string(json_object_get(server, "options"), "workspace"), NULL);
 	g_autofree char *hash = g_compute_checksum_for_string(G_CHECKSUM_SHA256, identity, -1);
 
 	return g_strdup_printf("run-cache/%.32s", hash);
@@ -267,15 +273,15 @@ static bool may_keep_files(const struct box_spec *spec)
 }
 
 static bool give_cache(const char *name, const json_t *server, struct box_spec *spec, struct box_launch *launch,
-		       GError **error)
+		       const char *tenant_flag, GError **error)
 {
 	if (!may_keep_files(spec))
 		return true;
 	g_autofree char *place = cache_name(name, server);
 	g_autofree char *above = g_path_get_dirname(place);
 	/* The cache itself may come to belong to the sandbox's user. */
-	BOX_AUTO_FD int caches = registry_open_directory(above, error);
-	g_autofree char *path = caches < 0 ? NULL : registry_place(place, error);
+	BOX_AUTO_FD int caches = registry_open_directory(above, tenant_flag, error);
+	g_autofree char *path = caches < 0 ? NULL : registry_place(place, tenant_flag, error);
 
 	if (!path)
 		return false;
@@ -319,14 +325,14 @@ static char *home_name(const char *name, const json_t *server)
 
 /* The server may change its home's mode, so it is the directory above that keeps other users out. */
 static bool give_home(const char *name, const json_t *server, struct box_spec *spec, struct box_launch *launch,
-		      GError **error)
+		      const char *tenant_flag, GError **error)
 {
 	if (!may_keep_files(spec) || box_spec_find_mount(spec, BOX_HOME))
 		return true;
 	const char *place = name ? "home" : "run-home";
 	g_autofree char *own = home_name(name, server);
-	BOX_AUTO_FD int homes = registry_open_directory(place, error);
-	g_autofree char *parent = homes < 0 ? NULL : registry_place(place, error);
+	BOX_AUTO_FD int homes = registry_open_directory(place, tenant_flag, error);
+	g_autofree char *parent = homes < 0 ? NULL : registry_place(place, tenant_flag, error);
 
 	if (!parent)
 		return false;
@@ -346,22 +352,22 @@ static bool give_home(const char *name, const json_t *server, struct box_spec *s
 	return true;
 }
 
-static bool forget(const char *kind, const char *name, GError **error)
+static bool forget(const char *kind, const char *name, const char *tenant_flag, GError **error)
 {
-	BOX_AUTO_FD int directory = registry_open_directory(kind, error);
+	BOX_AUTO_FD int directory = registry_open_directory(kind, tenant_flag, error);
 
 	return directory >= 0 && (box_remove_tree(directory, name) || errno == ENOENT ||
 				  box_fail_errno(error, "cannot remove the %s of the server %s", kind, name));
 }
 
-bool server_forget_cache(const char *name, GError **error)
+bool server_forget_cache(const char *name, const char *tenant_flag, GError **error)
 {
-	return forget("cache", name, error);
+	return forget("cache", name, tenant_flag, error);
 }
 
-bool server_forget_home(const char *name, GError **error)
+bool server_forget_home(const char *name, const char *tenant_flag, GError **error)
 {
-	return forget("home", name, error);
+	return forget("home", name, tenant_flag, error);
 }
 
 static void pass_proxies(struct box_launch *launch)
@@ -407,14 +413,15 @@ static bool equip(const json_t *server, struct box_spec *spec, struct box_launch
 }
 
 bool server_prepare(const char *name, const json_t *server, struct box_spec **spec, struct box_launch *launch,
-		    GError **error)
+		    const char *tenant_flag, GError **error)
 {
 	struct replay replay;
 
 	*launch = (struct box_launch){ 0 };
-	*spec = begin_replay(server, &replay, error) ? describe(server, launch, error) : NULL;
-	if (*spec && !(equip(server, *spec, launch, error) && give_home(name, server, *spec, launch, error) &&
-		       give_cache(name, server, *spec, launch, error)))
+	*spec = begin_replay(server, &replay, tenant_flag, error) ? describe(server, &replay, launch, error) : NULL;
+	if (*spec &&
+	    !(equip(server, *spec, launch, error) && give_home(name, server, *spec, launch, tenant_flag, error) &&
+	      give_cache(name, server, *spec, launch, tenant_flag, error)))
 		g_clear_pointer(spec, box_spec_free);
 	end_replay(&replay);
 	if (!*spec)
@@ -436,14 +443,14 @@ static struct server_rights rights_in(const struct box_spec *spec)
 }
 
 /* This process's own profile says nothing of a server that another has started, so only the record's counts. */
-struct server_rights server_rights(const json_t *server)
+struct server_rights server_rights(const json_t *server, const char *tenant_flag)
 {
 	struct replay replay;
 	g_auto(BoxLaunch) launch = { 0 };
 	g_autoptr(GError) error = NULL;
-	bool usable = begin_replay(server, &replay, &error) &&
-		      (box_flags.profile || box_config_set("local.profile", "default", "a server's record", &error));
-	g_autoptr(BoxSpec) spec = usable ? describe(server, &launch, &error) : NULL;
+	bool usable = begin_replay(server, &replay, tenant_flag, &error) &&
+		      (replay.flags.profile || box_config_set("local.profile", "default", "a server's record", &error));
+	g_autoptr(BoxSpec) spec = usable ? describe(server, &replay, &launch, &error) : NULL;
 
 	end_replay(&replay);
 	return rights_in(spec);
@@ -454,11 +461,12 @@ char *server_hidden_paths(const json_t *server, const struct box_spec *spec, con
 	return visible_explain_arguments(spec, launch, box_json_string(server, "directory"));
 }
 
-bool server_check(const char *name, const json_t *server, GError **error)
+bool server_check(const char *name, const json_t *server, const char *tenant_flag, GError **error)
 {
 	struct replay replay;
 	g_auto(BoxLaunch) launch = { 0 };
-	g_autoptr(BoxSpec) spec = begin_replay(server, &replay, error) ? describe(server, &launch, error) : NULL;
+	g_autoptr(BoxSpec) spec =
+		begin_replay(server, &replay, tenant_flag, error) ? describe(server, &replay, &launch, error) : NULL;
 	g_autoptr(GError) trouble = NULL;
 
 	if (spec && !equip(server, spec, &launch, &trouble))

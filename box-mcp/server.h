@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "common/settings/cli.h"
+#include "common/options/flags.h"
 #include "common/spec/launch.h"
 #include "common/spec/spec.h"
 
@@ -15,10 +15,10 @@ extern const GOptionEntry server_hosting_options[];
 #define SERVER_OPTIONS server_placement_options, box_profile_options, box_sandbox_options, box_run_options
 
 /* A record of a command and the options that were given, with the host's paths made absolute. */
-json_t *server_from_flags(char *const *command, GError **error);
+json_t *server_from_flags(const struct box_flags *flags, char *const *command, GError **error);
 
 /* Checks a record's options, as starting it would, and warns of the paths that it will not see. */
-bool server_check(const char *name, const json_t *server, GError **error);
+bool server_check(const char *name, const json_t *server, const char *tenant_flag, GError **error);
 
 /* Whether two records differ in no more than who described them. */
 bool server_same(const json_t *one, const json_t *other);
@@ -28,17 +28,17 @@ struct server_rights {
 	bool writes, network;
 };
 
-struct server_rights server_rights(const json_t *server);
+struct server_rights server_rights(const json_t *server, const char *tenant_flag);
 
-bool server_forget_cache(const char *name, GError **error);
-bool server_forget_home(const char *name, GError **error);
+bool server_forget_cache(const char *name, const char *tenant_flag, GError **error);
+bool server_forget_home(const char *name, const char *tenant_flag, GError **error);
 
 /*
  * The sandbox and the command for a server, with its toolchain, its home and its cache mounted. The spec names a
  * session only if the server shares an agent's. The caller frees *spec and clears *launch.
  */
 bool server_prepare(const char *name, const json_t *server, struct box_spec **spec, struct box_launch *launch,
-		    GError **error);
+		    const char *tenant_flag, GError **error);
 
 /* Names the arguments that are the host's paths and missing inside, and the flags that would help; or NULL. */
 char *server_hidden_paths(const json_t *server, const struct box_spec *spec, const struct box_launch *launch);

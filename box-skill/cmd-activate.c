@@ -88,9 +88,9 @@ static void print_for_person(const struct box_skill *skill, const json_t *result
 	fputs(text->str, stdout);
 }
 
-static int run_activate(char **arguments, GError **error)
+static int run_activate(const struct box_flags *flags, char **arguments, GError **error)
 {
-	g_autoptr(BoxSpec) spec = box_tool_spec(error);
+	g_autoptr(BoxSpec) spec = box_tool_spec(flags, error);
 	g_autoptr(BoxSkill) skill = spec ? activate(spec, arguments[0], error) : NULL;
 
 	if (!skill)
@@ -98,28 +98,29 @@ static int run_activate(char **arguments, GError **error)
 	json_auto_t *result = describe(spec, skill);
 
 	json_object_set_new(result, "instructions", box_json_text(skill->instructions));
-	if (box_flags.json)
+	if (flags->json)
 		box_json_print(result);
 	else
 		print_for_person(skill, result);
 	return 0;
 }
 
-static json_t *activate_tool(const struct box_spec *spec, const json_t *arguments, GError **error)
+static json_t *activate_tool(const struct box_flags *flags G_GNUC_UNUSED, const struct box_spec *spec,
+			     const json_t *arguments, GError **error)
 {
 	g_autoptr(BoxSkill) skill = activate(spec, box_json_string(arguments, "skill_name"), error);
 
 	return skill ? describe(spec, skill) : NULL;
 }
 
-static int run_call(char **arguments G_GNUC_UNUSED, GError **error)
+static int run_call(const struct box_flags *flags, char **arguments G_GNUC_UNUSED, GError **error)
 {
-	return box_tool_call("activate", activate_tool, error);
+	return box_tool_call(flags, "activate", activate_tool, error);
 }
 
 /* Not --edit-skills: that is given with each call, and an activation does not carry it. */
 static const GOptionEntry activate_options[] = {
-	BOX_VALUES("only", 0, &box_flags.only, "A,B", "act as if there were no skills but these"),
+	BOX_SHARED_VALUES("only", 0, only, "A,B", "act as if there were no skills but these"),
 	G_OPTION_ENTRY_NULL,
 };
 

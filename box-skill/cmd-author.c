@@ -82,14 +82,14 @@ static bool make_skill(const char *name, GError **error)
 	return json_array_size(faults) > 0 ? refuse_skeleton(name, faults, error) : write_skeleton(name, text, error);
 }
 
-static int run_new(char **arguments, GError **error)
+static int run_new(const struct box_flags *flags, char **arguments, GError **error)
 {
 	if (!box_config_require_enabled("making skills", error) || !make_skill(arguments[0], error))
 		return 0;
 	g_autofree char *path = g_canonicalize_filename(arguments[0], NULL);
 	g_autofree char *shown = box_printable_line(path);
 
-	if (box_flags.json)
+	if (flags->json)
 		box_json_print_new(
 			json_pack("{sb ss so}", "ok", true, "name", arguments[0], "path", box_json_text(path)));
 	else
@@ -134,13 +134,13 @@ static bool find_faults(const char *path, json_t *faults, GError **error)
 	return true;
 }
 
-static int report_faults(const char *path, json_t *faults)
+static int report_faults(const char *path, json_t *faults, bool as_json)
 {
 	g_autoptr(GError) error = NULL;
 	g_autofree char *causes = joined(faults);
 
 	box_fail(&error, BOX_BAD_SKILL, NULL, "%s breaks the Agent Skills specification: %s", path, causes);
-	if (!box_flags.json) {
+	if (!as_json) {
 		box_print_error(error);
 		return BOX_EXIT_FAILURE;
 	}
@@ -151,7 +151,7 @@ static int report_faults(const char *path, json_t *faults)
 	return BOX_EXIT_FAILURE;
 }
 
-static int run_validate(char **arguments, GError **error)
+static int run_validate(const struct box_flags *flags, char **arguments, GError **error)
 {
 	g_autofree char *path = package_path(arguments[0]);
 	g_autofree char *shown = box_printable_line(path);
@@ -160,8 +160,8 @@ static int run_validate(char **arguments, GError **error)
 	if (!find_faults(path, faults, error))
 		return 0;
 	if (json_array_size(faults) > 0)
-		return report_faults(path, faults);
-	if (box_flags.json)
+		return report_faults(path, faults, flags->json);
+	if (flags->json)
 		box_json_print_new(json_pack("{sb so}", "ok", true, "path", box_json_text(path)));
 	else
 		printf("%s is a valid skill\n", shown);

@@ -2,6 +2,7 @@
 #include "box-skill/commands.h"
 
 #include "common/base/json.h"
+#include "common/base/table.h"
 #include "common/base/text.h"
 #include "common/settings/layout.h"
 #include "common/skills/catalogue.h"
@@ -16,12 +17,12 @@ enum {
 
 static char **only;
 
-static GPtrArray *list_skills(json_t *problems, GError **error)
+static GPtrArray *list_skills(json_t *problems, const char *tenant_flag, GError **error)
 {
 	g_auto(GStrv) bound = box_store_split_names(only);
 	g_autofree char *tenant = NULL;
 
-	if (!box_choose_tenant(box_flags.tenant, &tenant, error))
+	if (!box_choose_tenant(tenant_flag, &tenant, error))
 		return NULL;
 	return box_store_list_bound(tenant, bound, problems, error);
 }
@@ -95,14 +96,14 @@ static void print_list_as_json(const GPtrArray *skills, const json_t *problems)
 	printf("],\"problems\":%s}\n", problems_text);
 }
 
-static int run_list(char **arguments G_GNUC_UNUSED, GError **error)
+static int run_list(const struct box_flags *flags, char **arguments G_GNUC_UNUSED, GError **error)
 {
 	json_auto_t *problems = json_array();
-	g_autoptr(GPtrArray) skills = list_skills(problems, error);
+	g_autoptr(GPtrArray) skills = list_skills(problems, flags->tenant, error);
 
 	if (!skills)
 		return 0;
-	if (!box_flags.json) {
+	if (!flags->json) {
 		print_list(skills);
 		warn_of_problems(problems);
 		return 0;
@@ -131,12 +132,12 @@ static void print_skill(const struct box_skill *skill, const GPtrArray *files, b
 	warn_about(skill);
 }
 
-static int run_show(char **arguments, GError **error)
+static int run_show(const struct box_flags *flags, char **arguments, GError **error)
 {
 	g_autofree char *tenant = NULL;
 	bool cut;
 
-	if (!box_choose_tenant(box_flags.tenant, &tenant, error))
+	if (!box_choose_tenant(flags->tenant, &tenant, error))
 		return 0;
 	g_autoptr(BoxSkill) skill = box_store_find(tenant, arguments[0], NULL, error);
 
@@ -144,7 +145,7 @@ static int run_show(char **arguments, GError **error)
 		return 0;
 	g_autoptr(GPtrArray) files = box_skill_list_files(skill, MAX_SHOWN_FILES, &cut);
 
-	if (!box_flags.json) {
+	if (!flags->json) {
 		print_skill(skill, files, cut);
 		return 0;
 	}
@@ -159,16 +160,16 @@ static int run_show(char **arguments, GError **error)
 	return 0;
 }
 
-static int run_prompt(char **arguments G_GNUC_UNUSED, GError **error)
+static int run_prompt(const struct box_flags *flags, char **arguments G_GNUC_UNUSED, GError **error)
 {
 	json_auto_t *problems = json_array();
-	g_autoptr(GPtrArray) skills = list_skills(only ? NULL : problems, error);
+	g_autoptr(GPtrArray) skills = list_skills(only ? NULL : problems, flags->tenant, error);
 
 	if (!skills)
 		return 0;
 	g_autoptr(GString) block = box_catalogue(skills);
 
-	if (box_flags.json) {
+	if (flags->json) {
 		box_json_print_new(
 			json_pack("{sb so sO}", "ok", true, "prompt", box_json_text(block->str), "problems", problems));
 		return 0;

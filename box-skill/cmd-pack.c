@@ -10,7 +10,7 @@
 
 static char *output_flag;
 
-static int run_pack(char **arguments, GError **error)
+static int run_pack(const struct box_flags *flags, char **arguments, GError **error)
 {
 	g_autofree char *path = g_canonicalize_filename(arguments[0], NULL);
 	BOX_AUTO_FD int package = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -26,12 +26,12 @@ static int run_pack(char **arguments, GError **error)
 
 	if (!helper_pack(package, path, skill->name, output, error))
 		return 0;
-	if (box_flags.json)
+	if (flags->json)
 		box_json_print_new(json_pack("{sb ss so sO}", "ok", true, "name", skill->name, "path",
 					     box_json_text(output), "warnings", skill->warnings));
 	else
 		puts(shown);
-	for (size_t i = 0; !box_flags.json && i < json_array_size(skill->warnings); i++)
+	for (size_t i = 0; !flags->json && i < json_array_size(skill->warnings); i++)
 		box_warn("%s/%s: %s", path, skill->entry_file, json_string_value(json_array_get(skill->warnings, i)));
 	return 0;
 }

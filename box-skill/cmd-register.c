@@ -83,14 +83,36 @@ static struct box_skill *finish_draft(int draft, const char *shown, const json_t
 	return box_skill_load(draft, shown, error);
 }
 
+static void drop_those_of_removed_skills(int store, int registered)
+{
+	g_autoptr(GPtrArray) names = box_list_directory(registered);
+
+	for (guint i = 0; names && i < names->len; i++)
+		if (faccessat(store, names->pdata[i], F_OK, AT_SYMLINK_NOFOLLOW) < 0)
+			unlinkat(registered, names->pdata[i], 0);
+}
+
+/* The store is locked, and the package is about to be renamed into it. */
 static bool record_workspace(const struct box_spec *spec, const struct stage *stage, const struct box_skill *staged,
 			     GError **error)
 {
 	struct box_tree_writer store = {
 		.root = stage->store, .uid = stage->tree.uid, .gid = stage->tree.gid, .limits = stage_limits
 	};
+	g_autofree char *path = g_build_filename(BOX_REGISTRATIONS, staged->name, NULL);
+	g_autofree char *text = box_registration_text(staged->path, spec->workspace);
 
-	return box_registration_write(&store, staged->name, staged->path, spec->workspace, error);
+	if (!text)
+		return box_fail_errno(error, "cannot record who registered %s", staged->name);
+	BOX_AUTO_FD int registered = box_tree_directory(&store, BOX_REGISTRATIONS, error);
+
+	if (registered < 0)
+		return false;
+	drop_those_of_removed_skills(store.root, registered);
+	BOX_AUTO_FD int file = box_tree_file(&store, path, false, error);
+
+	return file >= 0 && box_tree_write(&store, file, path, text, strlen(text), error) &&
+	       (fsync(file) == 0 || box_fail_errno(error, "cannot write %s", path));
 }
 
 /* An unbound name is refused whether or not it is taken, so the answer gives no skill away. */
@@ -153,7 +175,8 @@ static json_t *register_folder(const struct box_spec *spec, const json_t *argume
 		       : NULL;
 }
 
-static json_t *register_tool(const struct box_spec *spec, const json_t *arguments, GError **error)
+static json_t *register_tool(const struct box_flags *flags G_GNUC_UNUSED, const struct box_spec *spec,
+			     const json_t *arguments, GError **error)
 {
 	json_t *result = register_folder(spec, arguments, error);
 	json_t *change = skill_change("register", box_json_string(result, "skill_name"), *error);
@@ -163,9 +186,9 @@ static json_t *register_tool(const struct box_spec *spec, const json_t *argument
 	return result;
 }
 
-static int run_call(char **arguments G_GNUC_UNUSED, GError **error)
+static int run_call(const struct box_flags *flags, char **arguments G_GNUC_UNUSED, GError **error)
 {
-	return box_tool_call("register_skill", register_tool, error);
+	return box_tool_call(flags, "register_skill", register_tool, error);
 }
 
 const struct box_command call_register_skill_command =

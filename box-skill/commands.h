@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/settings/cli.h"
+#include "common/options/flags.h"
 
 extern const struct box_command skill_list_command, skill_show_command, skill_prompt_command;
 extern const struct box_command skill_new_command, skill_validate_command, skill_pack_command;

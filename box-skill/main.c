@@ -1,3 +1,4 @@
+#include "common/options/main.h"
 #include "box-skill/commands.h"
 #include "box-skill/install/commands.h"
 

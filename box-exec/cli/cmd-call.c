@@ -22,12 +22,13 @@ struct timeout {
 };
 
 /* A session that was joined by name keeps its own profile. */
-static struct timeout choose_timeout(const struct box_spec *spec, const json_t *arguments, double flag)
+static struct timeout choose_timeout(const struct box_spec *spec, const json_t *arguments, double flag,
+				     const char *timeout_flag)
 {
 	const struct box_profile *profile = box_profile_find(spec->profile);
 	double most = (profile ? profile : box_profile_current())->max_timeout_sec;
 
-	if (box_flags.timeout)
+	if (timeout_flag)
 		most = flag > 0 ? flag : LONGEST_TIMEOUT_SEC;
 	double asked = (double)box_json_int(arguments, "timeout_sec");
 
@@ -214,26 +215,27 @@ static bool check_binding(const struct box_spec *spec, GError **error)
 	return true;
 }
 
-static json_t *exec_tool(const struct box_spec *spec, const json_t *arguments, GError **error)
+static json_t *exec_tool(const struct box_flags *flags, const struct box_spec *spec, const json_t *arguments,
+			 GError **error)
 {
 	g_auto(BoxLaunch) launch = { 0 };
 	double timeout_flag;
 
 	if (!box_config_require_enabled("running commands", error) ||
 	    !backend_check_name(box_config_string("backend"), error) ||
-	    !box_run_flags(&timeout_flag, &launch.workdir, &launch.env, error) ||
+	    !box_run_flags(flags, &timeout_flag, &launch.workdir, &launch.env, error) ||
 	    !take_arguments(&launch, arguments, error) || !check_binding(spec, error)) {
 		struct box_launch asked = { .script = (char *)box_json_string(arguments, "command") };
 
 		box_audit(spec, "command", box_audit_refused(box_audit_command(&asked), *error));
 		return NULL;
 	}
-	return run_launch(spec, &launch, choose_timeout(spec, arguments, timeout_flag), error);
+	return run_launch(spec, &launch, choose_timeout(spec, arguments, timeout_flag, flags->timeout), error);
 }
 
-static int run_call(char **arguments G_GNUC_UNUSED, GError **error)
+static int run_call(const struct box_flags *flags, char **arguments G_GNUC_UNUSED, GError **error)
 {
-	return box_tool_call("exec", exec_tool, error);
+	return box_tool_call(flags, "exec", exec_tool, error);
 }
 
 const struct box_command call_exec_command = BOX_TOOL_COMMAND("exec", "Run a model's command in the sandbox", run_call);

@@ -1,6 +1,7 @@
 /* box config: each effective setting and where it came from. */
 #include "common/base/json.h"
-#include "common/settings/cli.h"
+#include "common/base/table.h"
+#include "common/options/flags.h"
 #include "common/settings/config.h"
 
 static char *show(const json_t *value)
@@ -30,12 +31,12 @@ static void print_settings(json_t *settings)
 	box_print_table(rows);
 }
 
-static int run_config(char **arguments G_GNUC_UNUSED, GError **error G_GNUC_UNUSED)
+static int run_config(const struct box_flags *flags, char **arguments G_GNUC_UNUSED, GError **error G_GNUC_UNUSED)
 {
 	json_auto_t *result = json_pack("{sb}", "ok", true);
 
 	json_object_update_new(result, box_config_describe());
-	if (box_flags.json)
+	if (flags->json)
 		box_json_print(result);
 	else
 		print_settings(json_object_get(result, "settings"));

@@ -108,21 +108,21 @@ static const char *examine_all(json_t *findings, const char *workspace, GError *
 	return chosen;
 }
 
-static char *choose_workspace(GError **error)
+static char *choose_workspace(const struct box_flags *flags, GError **error)
 {
 	g_autofree char *tenant = NULL;
 
-	if (box_flags.workspace)
-		return box_mount_check_workspace(box_flags.workspace, error);
+	if (flags->workspace)
+		return box_mount_check_workspace(flags->workspace, error);
 	/* Among several tenants, the directory that holds all their workspaces serves as well as any. */
-	if (box_flags.tenant && !box_choose_tenant(box_flags.tenant, &tenant, error))
+	if (flags->tenant && !box_choose_tenant(flags->tenant, &tenant, error))
 		return NULL;
 	return box_mount_default_workspace(tenant, error);
 }
 
-static int run_doctor(char **arguments G_GNUC_UNUSED, GError **error)
+static int run_doctor(const struct box_flags *flags, char **arguments G_GNUC_UNUSED, GError **error)
 {
-	g_autofree char *workspace = choose_workspace(error);
+	g_autofree char *workspace = choose_workspace(flags, error);
 	g_autoptr(GError) verdict = NULL;
 	json_auto_t *findings = json_array();
 
@@ -130,7 +130,7 @@ static int run_doctor(char **arguments G_GNUC_UNUSED, GError **error)
 		return 0;
 	const char *chosen = examine_all(findings, workspace, &verdict);
 
-	if (box_flags.json) {
+	if (flags->json) {
 		json_t *report = verdict ? box_error_to_json(verdict) : json_pack("{sb}", "ok", true);
 
 		json_object_update_new(report, json_pack("{ss? sO}", "backend", chosen, "backends", findings));

@@ -93,12 +93,12 @@ static void warn_of_unenforced(const struct box_spec *spec, const json_t *result
 	box_warn("the %s backend did not enforce: %s (see `box doctor`)", box_json_string(result, "backend"), list);
 }
 
-static void explain(const struct box_spec *spec, const json_t *result)
+static void explain(const struct box_spec *spec, const json_t *result, const char *timeout_flag)
 {
 	const char *limit = box_json_string(result, "limit_hit"), *disk_notice = box_json_string(result, "disk_notice");
 
 	if (box_result_status(result) == BOX_EXIT_TIMED_OUT && json_is_null(json_object_get(result, "exit_code")))
-		box_warn("the command timed out after %s s (--timeout)", box_flags.timeout);
+		box_warn("the command timed out after %s s (--timeout)", timeout_flag);
 	if (disk_notice)
 		box_warn("%s", disk_notice);
 	if (limit && !(disk_notice && g_str_equal(limit, "disk")))
@@ -113,28 +113,28 @@ static void capture(void *user, int stream, const char *bytes, size_t length)
 	box_capture_add((struct box_capture *)user + stream - 1, bytes, length);
 }
 
-static int run_in_foreground(const struct box_request *request, GError **error)
+static int run_in_foreground(const struct box_flags *flags, const struct box_request *request, GError **error)
 {
 	struct box_capture captures[2] = { 0 };
 	struct box_relay relay = {
-		.tty = tty, .no_input = no_input, .output = box_flags.json ? capture : NULL, .user = captures
+		.tty = tty, .no_input = no_input, .output = flags->json ? capture : NULL, .user = captures
 	};
 	json_auto_t *reply = box_relay_run(request, &relay, error);
 	json_t *result = json_object_get(reply, "result");
 
-	if (result && box_flags.json) {
+	if (result && flags->json) {
 		box_capture_report(&captures[0], "stdout", result);
 		box_capture_report(&captures[1], "stderr", result);
 		box_json_print(result);
 	} else if (result) {
-		explain(request->spec, result);
+		explain(request->spec, result, flags->timeout);
 	}
 	box_capture_clear(&captures[0]);
 	box_capture_clear(&captures[1]);
 	return relay.stdout_closed ? 128 + SIGPIPE : box_result_status(result);
 }
 
-static int run_detached(struct box_request *request, GError **error)
+static int run_detached(struct box_request *request, bool as_json, GError **error)
 {
 	request->op = "detach";
 	json_object_set_new(request->fields, "process", json_string(process_name));
@@ -142,7 +142,7 @@ static int run_detached(struct box_request *request, GError **error)
 	json_auto_t *result =
 		json_pack("{sb ss ss}", "ok", true, "session_id", request->spec->session, "process", process_name);
 
-	if (reply && box_flags.json)
+	if (reply && as_json)
 		box_json_print(result);
 	else if (reply)
 		warn_of_unenforced(request->spec, json_object_get(reply, "session"));
@@ -150,25 +150,26 @@ static int run_detached(struct box_request *request, GError **error)
 }
 
 /* A mistyped flag asked for nothing. */
-static int log_refusal(const struct box_spec *spec, const struct box_launch *launch, const GError *error)
+static int log_refusal(const struct box_flags *flags, const struct box_spec *spec, const struct box_launch *launch,
+		       const GError *error)
 {
 	if (spec)
 		box_audit_set_scope(spec);
 	if (!box_error_is(error, BOX_USAGE))
-		box_audit_in(spec ? spec->tenant : box_flags.tenant, box_flags.session, "command",
+		box_audit_in(spec ? spec->tenant : flags->tenant, flags->session, "command",
 			     box_audit_refused(box_audit_command(launch), error));
 	return 0;
 }
 
-static int run_launch(struct box_launch *launch, GError **error)
+static int run_launch(const struct box_flags *flags, struct box_launch *launch, GError **error)
 {
 	double timeout_sec;
 
 	if (!box_config_require_enabled("running commands", error) ||
 	    !backend_check_name(box_config_string("backend"), error) ||
-	    !box_run_flags(&timeout_sec, &launch->workdir, &launch->env, error))
-		return log_refusal(NULL, launch, *error);
-	g_autoptr(BoxSpec) spec = box_spec_from_flags(&box_flags, error);
+	    !box_run_flags(flags, &timeout_sec, &launch->workdir, &launch->env, error))
+		return log_refusal(flags, NULL, launch, *error);
+	g_autoptr(BoxSpec) spec = box_spec_from_flags(flags, error);
 	json_auto_t *fields = json_pack("{sf s[]}", "timeout_sec", timeout_sec, "python_skills");
 	struct box_request request = {
 		.op = "run", .fields = fields, .spec = spec, .launch = launch, .keeper_main = keeper_main
@@ -176,36 +177,37 @@ static int run_launch(struct box_launch *launch, GError **error)
 
 	if (!spec || !box_skills_add_mounts(spec, skill_names, json_object_get(fields, "python_skills"), error) ||
 	    !box_activation_load(spec, error))
-		return log_refusal(spec, launch, *error);
+		return log_refusal(flags, spec, launch, *error);
 	box_audit_set_scope(spec);
 	if (tty)
 		give_terminal(launch);
-	return process_name ? run_detached(&request, error) : run_in_foreground(&request, error);
+	return process_name ? run_detached(&request, flags->json, error) : run_in_foreground(flags, &request, error);
 }
 
-static bool check_process_name(GError **error)
+static bool check_process_name(const char *session_flag, GError **error)
 {
-	if (!box_flags.session)
+	if (!session_flag)
 		return box_fail(error, BOX_USAGE, "add --session NAME", "--detach needs a session to keep the process");
 	return (*process_name && g_utf8_validate(process_name, -1, NULL)) ||
 	       box_fail(error, BOX_USAGE, NULL, "--detach needs a name in UTF-8");
 }
 
-static int run_exec(char **arguments, GError **error)
+static int run_exec(const struct box_flags *flags, char **arguments, GError **error)
 {
 	g_auto(BoxLaunch) launch = { 0 };
 
-	if ((process_name && !check_process_name(error)) || !choose_what_to_run(arguments, &launch, error))
+	if ((process_name && !check_process_name(flags->session, error)) ||
+	    !choose_what_to_run(arguments, &launch, error))
 		return 0;
-	return run_launch(&launch, error);
+	return run_launch(flags, &launch, error);
 }
 
-static int run_shell(char **arguments G_GNUC_UNUSED, GError **error)
+static int run_shell(const struct box_flags *flags, char **arguments G_GNUC_UNUSED, GError **error)
 {
 	g_auto(BoxLaunch) launch = { .script = g_strdup("command -v bash >/dev/null && exec bash; exec sh") };
 
 	tty |= isatty(STDIN_FILENO);
-	return run_launch(&launch, error);
+	return run_launch(flags, &launch, error);
 }
 
 #define SANDBOX_OPTIONS \

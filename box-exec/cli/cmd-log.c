@@ -12,6 +12,7 @@ static char **kind_flags, *since_flag, *last_flag;
 static gboolean follow, failures_only;
 
 static char **kinds, *since;
+static const char *session, *tenant;
 static size_t shown;
 
 static bool has(const json_t *record, const char *key, const char *wanted)
@@ -27,7 +28,7 @@ static bool went_well(const json_t *record)
 /* Times in the log are all of one width and one zone, so they compare as text. */
 static bool matches(const json_t *record)
 {
-	return has(record, "session", box_flags.session) && has(record, "tenant", box_flags.tenant) &&
+	return has(record, "session", session) && has(record, "tenant", tenant) &&
 	       (!kinds || g_strv_contains((const char *const *)kinds, box_json_string(record, "kind"))) &&
 	       (!since || strcmp(box_json_string(record, "time"), since) >= 0) && !(failures_only && went_well(record));
 }
@@ -144,10 +145,12 @@ static bool parse_since(GError **error)
 	return true;
 }
 
-static int run_log(char **arguments G_GNUC_UNUSED, GError **error)
+static int run_log(const struct box_flags *flags, char **arguments G_GNUC_UNUSED, GError **error)
 {
-	struct log_reader reader = { matches, box_flags.json ? print_json : print_text, -1, follow };
+	struct log_reader reader = { matches, flags->json ? print_json : print_text, -1, follow };
 
+	session = flags->session;
+	tenant = flags->tenant;
 	if (!parse_kinds(error) || (since_flag && !parse_since(error)) ||
 	    (last_flag && !box_parse_int("--last", last_flag, 0, G_MAXINT, &reader.last, error)))
 		return 0;
@@ -155,7 +158,7 @@ static int run_log(char **arguments G_GNUC_UNUSED, GError **error)
 		box_warn("the log is turned off (box.log.enabled), so it may be incomplete");
 	bool complete = log_read(&reader, error);
 
-	if (!box_flags.json || follow || (!complete && !shown))
+	if (!flags->json || follow || (!complete && !shown))
 		return 0;
 	/* The object has been begun, so a failure has to go into it. */
 	json_auto_t *end = complete ? json_pack("{sb}", "ok", true) : box_error_to_json(*error);
@@ -167,7 +170,7 @@ static int run_log(char **arguments G_GNUC_UNUSED, GError **error)
 }
 
 static const GOptionEntry log_options[] = {
-	BOX_VALUE("session", 's', &box_flags.session, "NAME", "only this session's lines ($BOX_SESSION)"),
+	BOX_SHARED_VALUE("session", 's', session, "NAME", "only this session's lines ($BOX_SESSION)"),
 	BOX_VALUES("kind", 0, &kind_flags, "A,B", "only these of command, file, skill, mcp and network"),
 	BOX_VALUE("since", 0, &since_flag, "TIME", "only from this age or time on, such as 10m or 2026-01-31"),
 	BOX_FLAG("failed", 0, &failures_only, "only what failed, was refused or was cut short"),

@@ -14,7 +14,7 @@ enum {
 static gboolean follow, only_new;
 static char *offset_text, *wait_text;
 
-static json_t *request_fields(const char *process, GError **error)
+static json_t *request_fields(const char *process, bool as_json, GError **error)
 {
 	gint64 offset = 0, wait_sec = 0;
 
@@ -27,7 +27,7 @@ static json_t *request_fields(const char *process, GError **error)
 		return NULL;
 	return json_pack("{so sI sI sb sb sb}", "process", box_json_text(process), "offset", (json_int_t)offset,
 			 "wait_sec", (json_int_t)wait_sec, "new", only_new, "follow",
-			 follow && (!wait_text || wait_sec > 0), "text", box_flags.json);
+			 follow && (!wait_text || wait_sec > 0), "text", as_json);
 }
 
 static void capture(void *user, int stream G_GNUC_UNUSED, const char *bytes, size_t length)
@@ -37,8 +37,11 @@ static void capture(void *user, int stream G_GNUC_UNUSED, const char *bytes, siz
 
 static void report_dropped(void *user G_GNUC_UNUSED, const char *text)
 {
-	if (!box_flags.json)
-		box_warn("%s", text);
+	box_warn("%s", text);
+}
+
+static void ignore_notice(void *user G_GNUC_UNUSED, const char *text G_GNUC_UNUSED)
+{
 }
 
 static void print_json(json_t *reply, const struct box_capture *output)
@@ -52,24 +55,24 @@ static void print_json(json_t *reply, const struct box_capture *output)
 	box_json_print(reply);
 }
 
-static int run_logs(char **arguments, GError **error)
+static int run_logs(const struct box_flags *flags, char **arguments, GError **error)
 {
-	json_auto_t *fields = request_fields(arguments[1], error);
+	json_auto_t *fields = request_fields(arguments[1], flags->json, error);
 	g_autofree char *tenant = NULL;
 
 	if (!fields || !box_check_session_name(arguments[0], error) ||
-	    !box_choose_tenant(box_flags.tenant, &tenant, error))
+	    !box_choose_tenant(flags->tenant, &tenant, error))
 		return 0;
 	struct box_capture output = { 0 };
 	struct box_request request = { .op = "logs", .fields = fields, .tenant = tenant, .session = arguments[0] };
 	struct box_relay relay = { .attached = true,
 				   .no_input = true,
-				   .output = box_flags.json ? capture : NULL,
-				   .notice = report_dropped,
+				   .output = flags->json ? capture : NULL,
+				   .notice = flags->json ? ignore_notice : report_dropped,
 				   .user = &output };
 	json_auto_t *reply = box_relay_run(&request, &relay, error);
 
-	if (reply && box_flags.json)
+	if (reply && flags->json)
 		print_json(reply, &output);
 	box_capture_clear(&output);
 	return relay.stdout_closed ? 128 + SIGPIPE : 0;

@@ -1,6 +1,7 @@
 /* box session */
 #include "box-exec/cli/commands.h"
 #include "common/base/json.h"
+#include "common/base/table.h"
 #include "common/client/keeper.h"
 #include "common/client/relay.h"
 #include "common/client/session-record.h"
@@ -32,11 +33,11 @@ static void explain_sleep(const char *tenant, const char *name, GError **error)
 			   "its next command starts it with the settings that `box session list --all` shows");
 }
 
-static json_t *ask_session(const char *op, const char *name, json_t *fields, GError **error)
+static json_t *ask_session(const char *op, const char *name, json_t *fields, const char *tenant_flag, GError **error)
 {
 	g_autofree char *tenant = NULL;
 
-	if (!box_check_session_name(name, error) || !box_choose_tenant(box_flags.tenant, &tenant, error))
+	if (!box_check_session_name(name, error) || !box_choose_tenant(tenant_flag, &tenant, error))
 		return NULL;
 	json_t *reply = box_ask(&(struct box_request){ .op = op, .fields = fields, .tenant = tenant, .session = name },
 				0, error);
@@ -76,14 +77,14 @@ static void add_sleeping(json_t *sessions)
 }
 
 /* Every tenant's, unless one is named: this is the operator's view. */
-static json_t *list_sessions(GError **error)
+static json_t *list_sessions(const char *tenant_flag, GError **error)
 {
 	json_t *sessions = box_list_sessions(error);
 
 	if (sessions && list_all)
 		add_sleeping(sessions);
-	for (size_t i = box_flags.tenant ? json_array_size(sessions) : 0; i-- > 0;)
-		if (g_strcmp0(box_json_string(json_array_get(sessions, i), "tenant"), box_flags.tenant) != 0)
+	for (size_t i = tenant_flag ? json_array_size(sessions) : 0; i-- > 0;)
+		if (g_strcmp0(box_json_string(json_array_get(sessions, i), "tenant"), tenant_flag) != 0)
 			json_array_remove(sessions, i);
 	return sessions;
 }
@@ -117,16 +118,16 @@ static void print_objects(const json_t *objects, const char *const (*columns)[2]
 	box_print_table(rows);
 }
 
-static int run_list(char **arguments G_GNUC_UNUSED, GError **error)
+static int run_list(const struct box_flags *flags, char **arguments G_GNUC_UNUSED, GError **error)
 {
 	static const char *const columns[][2] = {
 		{ "NAME", "session_id" },           { "TENANT", "tenant" },          { "BACKEND", "backend" },
 		{ "COMMANDS", "running_commands" }, { "LAST USED", "last_used_at" }, { "WORKSPACE", "workspace" },
 		{ "PROFILE", "profile" },           { "RUNNING", "running" },
 	};
-	json_auto_t *sessions = list_sessions(error);
+	json_auto_t *sessions = list_sessions(flags->tenant, error);
 
-	if (sessions && box_flags.json)
+	if (sessions && flags->json)
 		box_json_print_new(json_pack("{sb sO}", "ok", true, "sessions", sessions));
 	else if (json_array_size(sessions) > 0)
 		print_objects(sessions, columns, G_N_ELEMENTS(columns) - (list_all ? 0 : 2));
@@ -170,15 +171,15 @@ static void print_session(const json_t *session)
 	}
 }
 
-static int run_show(char **arguments, GError **error)
+static int run_show(const struct box_flags *flags, char **arguments, GError **error)
 {
-	json_auto_t *reply = ask_session("show", arguments[0], NULL, error);
+	json_auto_t *reply = ask_session("show", arguments[0], NULL, flags->tenant, error);
 	json_auto_t *flat = json_pack("{sb}", "ok", true);
 
 	if (!reply)
 		return 0;
 	json_object_update(flat, json_object_get(reply, "session"));
-	if (box_flags.json)
+	if (flags->json)
 		box_json_print(flat);
 	else
 		print_session(flat);
@@ -199,10 +200,10 @@ static bool ask_to_stop(const char *tenant, const char *name, GError **error)
 	return reply != NULL;
 }
 
-static void stop_every_session(json_t *stopped, GError **error)
+static void stop_every_session(json_t *stopped, const char *tenant_flag, GError **error)
 {
-	json_auto_t *sessions = list_sessions(error);
-	g_autoptr(BoxSpec) spec = locate(box_flags.tenant, NULL);
+	json_auto_t *sessions = list_sessions(tenant_flag, error);
+	g_autoptr(BoxSpec) spec = locate(tenant_flag, NULL);
 	json_t *session;
 	size_t i;
 
@@ -224,11 +225,11 @@ static void stop_every_session(json_t *stopped, GError **error)
 }
 
 /* A session that has idled out still has its record, and forgetting that counts as stopping it. */
-static bool stop_session(const char *name, GError **error)
+static bool stop_session(const char *name, const char *tenant_flag, GError **error)
 {
 	g_autofree char *tenant = NULL;
 
-	if (!box_check_session_name(name, error) || !box_choose_tenant(box_flags.tenant, &tenant, error))
+	if (!box_check_session_name(name, error) || !box_choose_tenant(tenant_flag, &tenant, error))
 		return false;
 	g_autoptr(BoxSpec) spec = locate(tenant, name);
 	bool had_record = box_record_forget(spec);
@@ -238,42 +239,42 @@ static bool stop_session(const char *name, GError **error)
 	return !*error;
 }
 
-static int run_stop(char **arguments, GError **error)
+static int run_stop(const struct box_flags *flags, char **arguments, GError **error)
 {
 	json_auto_t *stopped = json_array();
 
 	if (stop_all == (arguments[0] != NULL))
 		return box_fail(error, BOX_USAGE, NULL, "box session stop needs either names or --all");
 	if (stop_all)
-		stop_every_session(stopped, error);
+		stop_every_session(stopped, flags->tenant, error);
 	/* One that is not running does not spare the others. */
 	for (char **name = arguments; *name; name++) {
 		g_autoptr(GError) failure = NULL;
 
-		if (stop_session(*name, &failure))
+		if (stop_session(*name, flags->tenant, &failure))
 			json_array_append_new(stopped, json_string(*name));
 		else if (!*error)
 			*error = g_steal_pointer(&failure);
 		else
 			box_warn("%s", failure->message);
 	}
-	if (!*error && box_flags.json)
+	if (!*error && flags->json)
 		box_json_print_new(json_pack("{sb sO}", "ok", true, "stopped", stopped));
 	return 0;
 }
 
-static int acknowledge(json_t *reply)
+static int acknowledge(json_t *reply, bool as_json)
 {
-	if (reply && box_flags.json)
+	if (reply && as_json)
 		puts("{\"ok\":true}");
 	json_decref(reply);
 	return 0;
 }
 
-static int run_mount(char **arguments, GError **error)
+static int run_mount(const struct box_flags *flags, char **arguments, GError **error)
 {
 	json_auto_t *reply = box_config_require_enabled("adding mounts", error)
-				     ? ask_session("show", arguments[0], NULL, error)
+				     ? ask_session("show", arguments[0], NULL, flags->tenant, error)
 				     : NULL;
 
 	if (!reply)
@@ -289,23 +290,23 @@ static int run_mount(char **arguments, GError **error)
 	json_auto_t *fields = json_pack("{so}", "spec", box_spec_to_json(spec, BOX_SPEC_NAMED));
 
 	json_object_set_new(json_object_get(fields, "spec"), "recorded", json_true());
-	return acknowledge(ask_session("show", arguments[0], fields, error));
+	return acknowledge(ask_session("show", arguments[0], fields, flags->tenant, error), flags->json);
 }
 
-static int run_kill(char **arguments, GError **error)
+static int run_kill(const struct box_flags *flags, char **arguments, GError **error)
 {
 	json_auto_t *fields = json_pack("{so}", "process", box_json_text(arguments[1]));
 
-	return acknowledge(ask_session("kill", arguments[0], fields, error));
+	return acknowledge(ask_session("kill", arguments[0], fields, flags->tenant, error), flags->json);
 }
 
-static int run_attach(char **arguments, GError **error)
+static int run_attach(const struct box_flags *flags, char **arguments, GError **error)
 {
 	json_auto_t *fields = json_pack("{so}", "process", box_json_text(arguments[1]));
 	struct box_relay relay = { .attached = true };
 	g_autofree char *tenant = NULL;
 
-	if (!box_check_session_name(arguments[0], error) || !box_choose_tenant(box_flags.tenant, &tenant, error))
+	if (!box_check_session_name(arguments[0], error) || !box_choose_tenant(flags->tenant, &tenant, error))
 		return 0;
 	struct box_request request = { .op = "attach", .fields = fields, .tenant = tenant, .session = arguments[0] };
 	json_auto_t *reply = box_relay_run(&request, &relay, error);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/settings/cli.h"
+#include "common/options/flags.h"
 
 extern const struct box_command exec_command, shell_command, call_exec_command, doctor_command, config_command;
 extern const struct box_command session_list_command, session_show_command, session_stop_command;

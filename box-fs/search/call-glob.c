@@ -68,7 +68,8 @@ static json_t *describe(const GArray *newest, json_int_t total, struct answer *a
 	return json_pack("{sb so ss sI}", "ok", true, "matches", matches, "preview", preview->str, "total", total);
 }
 
-static json_t *call_glob(const struct box_spec *spec, const json_t *arguments, GError **error)
+static json_t *call_glob(const struct box_flags *flags G_GNUC_UNUSED, const struct box_spec *spec,
+			 const json_t *arguments, GError **error)
 {
 	g_autoptr(Glob) glob = glob_parse((const char *[]){ box_json_string(arguments, "pattern"), NULL }, error);
 	g_autoptr(Walk) walk = glob ? answer_walk(spec, arguments, glob, true, error) : NULL;
@@ -90,9 +91,9 @@ static json_t *call_glob(const struct box_spec *spec, const json_t *arguments, G
 	return answer_end(&answer, describe(newest, total, &answer));
 }
 
-static int run_call(char **arguments G_GNUC_UNUSED, GError **error)
+static int run_call(const struct box_flags *flags, char **arguments G_GNUC_UNUSED, GError **error)
 {
-	return box_tool_call("glob", call_glob, error);
+	return box_tool_call(flags, "glob", call_glob, error);
 }
 
 const struct box_command call_glob_command = BOX_TOOL_COMMAND("glob", "Find files by name, for an agent", run_call);

@@ -135,7 +135,8 @@ static json_t *describe(struct collector *collector, const struct walk *walk)
 	return result;
 }
 
-static json_t *call_grep(const struct box_spec *spec, const json_t *arguments, GError **error)
+static json_t *call_grep(const struct box_flags *flags G_GNUC_UNUSED, const struct box_spec *spec,
+			 const json_t *arguments, GError **error)
 {
 	const char *only = box_json_string(arguments, "include");
 	g_autoptr(Glob) include = NULL;
@@ -166,9 +167,9 @@ static json_t *call_grep(const struct box_spec *spec, const json_t *arguments, G
 	return searched ? json_incref(result) : NULL;
 }
 
-static int run_call(char **arguments G_GNUC_UNUSED, GError **error)
+static int run_call(const struct box_flags *flags, char **arguments G_GNUC_UNUSED, GError **error)
 {
-	return box_tool_call("grep", call_grep, error);
+	return box_tool_call(flags, "grep", call_grep, error);
 }
 
 const struct box_command call_grep_command =

@@ -13,23 +13,23 @@ static bool print_entry(struct listing *listing, const struct walk_entry *entry)
 		return true;
 	}
 	listing->matched = true;
-	if (box_flags.json)
+	if (listing->as_json)
 		return listing_add_json(listing, box_json_text(path));
 	listing_append(listing, path, strlen(path));
 	return listing_end_line(listing);
 }
 
-static int run_glob(char **arguments, GError **error)
+static int run_glob(const struct box_flags *flags, char **arguments, GError **error)
 {
 	g_autoptr(Glob) glob = glob_parse((const char *[]){ arguments[0], NULL }, error);
-	g_autoptr(BoxSpec) spec = glob ? box_tool_spec(error) : NULL;
+	g_autoptr(BoxSpec) spec = glob ? box_tool_spec(flags, error) : NULL;
 	g_autoptr(Walk) walk = spec ? listing_walk(spec, arguments[1], glob, true, error) : NULL;
 	struct listing listing;
 	struct walk_entry entry;
 
 	if (!walk)
 		return 0;
-	listing_begin(&listing, arguments[1]);
+	listing_begin(&listing, arguments[1], flags->json);
 	while (walk_next(walk, &entry) && print_entry(&listing, &entry))
 		continue;
 	return listing_end(&listing, false);

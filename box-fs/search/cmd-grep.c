@@ -8,7 +8,7 @@
 static struct {
 	gboolean ignore_case, fixed_string, posix, names, counts, whole_words, numbers;
 	char *context, *fuzzy, *charset, **include;
-} flags;
+} given;
 
 struct printer {
 	struct listing listing;
@@ -48,7 +48,7 @@ static bool print_text(struct printer *printer, const char *path, const struct f
 		box_warn("%s: binary file matches", path);
 		return go_on;
 	}
-	if (flags.context && finding->kind != FOUND_COUNT)
+	if (given.context && finding->kind != FOUND_COUNT)
 		separate_groups(printer, path, finding->number);
 	listing_append(listing, path, strlen(path));
 	if (printer->grep->wanted != WANT_NAMES)
@@ -80,7 +80,7 @@ static json_t *describe(enum wanted wanted, const char *path, const struct findi
 /* Once is enough to say that a charset is wanted. */
 static void note_undecoded(struct listing *listing, const char *path)
 {
-	if (!box_flags.json && !box_json_bool(listing->tail, "lossy")) {
+	if (!listing->as_json && !box_json_bool(listing->tail, "lossy")) {
 		listing_flush(listing);
 		box_warn("some text did not decode, first in %s: give its character set with --charset", path);
 	}
@@ -97,12 +97,12 @@ static bool print_finding(void *data, const char *full_path, const struct findin
 		return true;
 	}
 	if (finding->kind == FOUND_UNDECODED ||
-	    (box_flags.json && !g_utf8_validate_len(finding->text, finding->length, NULL)))
+	    (printer->listing.as_json && !g_utf8_validate_len(finding->text, finding->length, NULL)))
 		note_undecoded(&printer->listing, path);
 	if (finding->kind == FOUND_UNDECODED)
 		return true;
 	printer->listing.matched = true;
-	if (box_flags.json)
+	if (printer->listing.as_json)
 		return listing_add_json(&printer->listing, describe(printer->grep->wanted, path, finding));
 	return print_text(printer, path, finding);
 }
@@ -111,39 +111,39 @@ static bool read_flags(struct grep *grep, const char *pattern, GError **error)
 {
 	gint64 context = 0, errors = 0;
 
-	if (flags.fixed_string && flags.posix)
+	if (given.fixed_string && given.posix)
 		return box_fail(error, BOX_USAGE, NULL, "-F and -E contradict each other");
-	if (flags.names && flags.counts)
+	if (given.names && given.counts)
 		return box_fail(error, BOX_USAGE, NULL, "-l and -c contradict each other");
-	if (flags.context && (flags.names || flags.counts))
+	if (given.context && (given.names || given.counts))
 		return box_fail(error, BOX_USAGE, NULL, "--context needs lines, and %s prints none",
-				flags.names ? "-l" : "-c");
-	if ((flags.context && !box_parse_int("--context", flags.context, 0, CONTEXT_MAX_LINES, &context, error)) ||
-	    (flags.fuzzy && !box_parse_int("--fuzzy", flags.fuzzy, 0, PATTERN_MAX_ERRORS, &errors, error)))
+				given.names ? "-l" : "-c");
+	if ((given.context && !box_parse_int("--context", given.context, 0, CONTEXT_MAX_LINES, &context, error)) ||
+	    (given.fuzzy && !box_parse_int("--fuzzy", given.fuzzy, 0, PATTERN_MAX_ERRORS, &errors, error)))
 		return false;
 	grep->pattern = (struct pattern){ .text = pattern,
-					  .ignore_case = flags.ignore_case,
-					  .fixed_string = flags.fixed_string,
-					  .whole_words = flags.whole_words,
-					  .posix = flags.posix || flags.fuzzy,
+					  .ignore_case = given.ignore_case,
+					  .fixed_string = given.fixed_string,
+					  .whole_words = given.whole_words,
+					  .posix = given.posix || given.fuzzy,
 					  .errors = (int)errors };
 	grep->context = (int)context;
-	grep->charset = flags.charset;
-	if (flags.names || flags.counts)
-		grep->wanted = flags.names ? WANT_NAMES : WANT_COUNTS;
+	grep->charset = given.charset;
+	if (given.names || given.counts)
+		grep->wanted = given.names ? WANT_NAMES : WANT_COUNTS;
 	return true;
 }
 
-static int run_grep(char **arguments, GError **error)
+static int run_grep(const struct box_flags *flags, char **arguments, GError **error)
 {
 	struct printer printer = { 0 };
 	struct grep grep = { .found = print_finding, .data = &printer };
 	g_autoptr(Glob) include = NULL;
 
 	if (!read_flags(&grep, arguments[0], error) ||
-	    (flags.include && !(include = glob_parse((const char *const *)flags.include, error))))
+	    (given.include && !(include = glob_parse((const char *const *)given.include, error))))
 		return 0;
-	g_autoptr(BoxSpec) spec = box_tool_spec(error);
+	g_autoptr(BoxSpec) spec = box_tool_spec(flags, error);
 	g_autoptr(Walk) walk = spec ? listing_walk(spec, arguments[1], include, false, error) : NULL;
 	g_autoptr(GString) last_path = g_string_new(NULL);
 
@@ -151,24 +151,24 @@ static int run_grep(char **arguments, GError **error)
 		return 0;
 	printer.grep = &grep;
 	printer.last_path = last_path;
-	listing_begin(&printer.listing, arguments[1]);
+	listing_begin(&printer.listing, arguments[1], flags->json);
 	bool searched = grep_walk(&grep, walk, error);
 
 	return listing_end(&printer.listing, !searched);
 }
 
 static const GOptionEntry grep_options[] = {
-	BOX_VALUES("include", 0, &flags.include, "GLOB", "search only the files that match; may be repeated"),
-	BOX_FLAG("ignore-case", 'i', &flags.ignore_case, "match letters in either case"),
-	BOX_FLAG("fixed-strings", 'F', &flags.fixed_string, "the pattern is plain text"),
-	BOX_FLAG("extended-regexp", 'E', &flags.posix, "the pattern is a POSIX extended one, not Perl-style"),
-	BOX_FLAG("word-regexp", 0, &flags.whole_words, "match whole words only"),
-	BOX_VALUE("fuzzy", 0, &flags.fuzzy, "ERRORS", "allow this many added, missing or wrong characters"),
-	BOX_FLAG("files-with-matches", 'l', &flags.names, "print only the names of the files that match"),
-	BOX_FLAG("count", 'c', &flags.counts, "print the number of matching lines in each file that has any"),
-	BOX_VALUE("context", 'C', &flags.context, "N", "print N lines around each match"),
-	BOX_VALUE("charset", 0, &flags.charset, "NAME", "the files' character set, if it is not UTF-8"),
-	BOX_FLAG("line-number", 'n', &flags.numbers, "accepted as in grep; lines are always numbered"),
+	BOX_VALUES("include", 0, &given.include, "GLOB", "search only the files that match; may be repeated"),
+	BOX_FLAG("ignore-case", 'i', &given.ignore_case, "match letters in either case"),
+	BOX_FLAG("fixed-strings", 'F', &given.fixed_string, "the pattern is plain text"),
+	BOX_FLAG("extended-regexp", 'E', &given.posix, "the pattern is a POSIX extended one, not Perl-style"),
+	BOX_FLAG("word-regexp", 0, &given.whole_words, "match whole words only"),
+	BOX_VALUE("fuzzy", 0, &given.fuzzy, "ERRORS", "allow this many added, missing or wrong characters"),
+	BOX_FLAG("files-with-matches", 'l', &given.names, "print only the names of the files that match"),
+	BOX_FLAG("count", 'c', &given.counts, "print the number of matching lines in each file that has any"),
+	BOX_VALUE("context", 'C', &given.context, "N", "print N lines around each match"),
+	BOX_VALUE("charset", 0, &given.charset, "NAME", "the files' character set, if it is not UTF-8"),
+	BOX_FLAG("line-number", 'n', &given.numbers, "accepted as in grep; lines are always numbered"),
 	G_OPTION_ENTRY_NULL,
 };
 

@@ -1,7 +1,7 @@
 #include "box-fs/search/listing.h"
 #include "common/base/json.h"
 #include "common/base/text.h"
-#include "common/settings/cli.h"
+#include "common/options/flags.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -30,11 +30,12 @@ struct walk *listing_walk(const struct box_spec *spec, const char *path, const s
 	return walk_open(spec, &options, error);
 }
 
-void listing_begin(struct listing *listing, const char *path)
+void listing_begin(struct listing *listing, const char *path, bool as_json)
 {
 	*listing = (struct listing){ .hidden_prefix = path && path[0] == '/' ? 0 : strlen("/workspace/"),
+				     .as_json = as_json,
 				     .to_terminal = isatty(STDOUT_FILENO),
-				     .pending = g_string_new(box_flags.json ? "{\"matches\":[" : ""),
+				     .pending = g_string_new(as_json ? "{\"matches\":[" : ""),
 				     .tail = json_pack("{sb}", "ok", true) };
 }
 
@@ -94,7 +95,7 @@ void listing_problem(struct listing *listing, GError *problem)
 	}
 	json_t *problems = json_object_get(listing->tail, "problems");
 
-	if (!box_flags.json) {
+	if (!listing->as_json) {
 		listing_flush(listing);
 		box_print_error(problem);
 	} else if (json_array_size(problems) < MAX_PROBLEMS_IN_JSON) {
@@ -107,7 +108,7 @@ int listing_end(struct listing *listing, bool failed)
 {
 	json_auto_t *tail = listing->tail;
 
-	if (box_flags.json) {
+	if (listing->as_json) {
 		g_autofree char *members = box_json_dump_result(tail);
 
 		g_string_append_printf(listing->pending, "],%s\n", members + 1);

@@ -12,7 +12,7 @@ extern const GOptionEntry listing_options[];
 
 struct listing {
 	size_t hidden_prefix; /* of each full path */
-	bool to_terminal, matched;
+	bool as_json, to_terminal, matched;
 	GString *pending;
 	int write_failure; /* an errno */
 	guint64 items;
@@ -23,7 +23,7 @@ struct listing {
 struct walk *listing_walk(const struct box_spec *spec, const char *path, const struct glob *filter, bool directory_only,
 			  GError **error);
 
-void listing_begin(struct listing *listing, const char *path);
+void listing_begin(struct listing *listing, const char *path, bool as_json);
 
 /* Relative to the workspace, unless PATH was absolute. */
 const char *listing_path(const struct listing *listing, const char *full_path);

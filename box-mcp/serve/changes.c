@@ -82,7 +82,7 @@ static void watch_store(const char *path, guint depth)
 static unsigned look(void)
 {
 	g_autofree char *store = box_skills_path(serve_tenant());
-	g_autofree char *registry = registry_path(NULL);
+	g_autofree char *registry = registry_path(serve_flags.shared->tenant, NULL);
 
 	watch_above(store);
 	watch_store(store, 0);

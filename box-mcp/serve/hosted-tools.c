@@ -146,7 +146,8 @@ static void ask(struct listing *listing)
 	json_auto_t *params = json_object();
 	g_autoptr(GError) error = NULL;
 
-	listing->call = hosted_request(listing->name, "tools/list", params, 0, &handlers, listing, &error);
+	listing->call =
+		hosted_request(serve_flags.shared, listing->name, "tools/list", params, 0, &handlers, listing, &error);
 	if (listing->call)
 		listing->patience =
 			g_timeout_add(MAX(deadline_ms - g_get_monotonic_time() / 1000, 0), on_patience_lost, listing);
@@ -262,7 +263,7 @@ static void call(struct request *request, const char *server, const char *tool)
 	g_autoptr(GError) error = NULL;
 
 	request->cancel = cancel_call;
-	request->work = hosted_request(server, "tools/call", params, 0, &handlers, request, &error);
+	request->work = hosted_request(serve_flags.shared, server, "tools/call", params, 0, &handlers, request, &error);
 	request->forwarded = request->work != NULL;
 	if (!request->work)
 		on_called(request, NULL, error);

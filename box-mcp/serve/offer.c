@@ -1,5 +1,6 @@
 #include "box-mcp/serve/offer.h"
 
+#include "box-mcp/serve/options.h"
 #include "box-mcp/server.h"
 #include "common/skills/store.h"
 #include "common/tools/choice.h"
@@ -12,7 +13,8 @@ static bool read_only, offline, servers_named;
 /* The default profile has no network either, but whoever uses it has not asked to keep the added servers offline. */
 static bool asked_to_be_offline(const struct box_spec *spec)
 {
-	return !spec->network && !spec->allow_hosts && (box_flags.network || !g_str_equal(spec->profile, "default"));
+	return !spec->network && !spec->allow_hosts &&
+	       (serve_flags.shared->network || !g_str_equal(spec->profile, "default"));
 }
 
 bool offer_start(const struct box_spec *spec, char *const *tools, bool names_servers, GError **error)
@@ -55,7 +57,7 @@ const char *offer_withholds_hosted(const char *name, const json_t *server, const
 		return names_hosted(name, tool) ? NULL : NOT_NAMED;
 	if (servers_named || (!read_only && !offline))
 		return NULL;
-	struct server_rights rights = server_rights(server);
+	struct server_rights rights = server_rights(server, serve_flags.shared->tenant);
 
 	if (read_only && rights.writes)
 		return "its server can write files, and this one is read-only";

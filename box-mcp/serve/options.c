@@ -26,28 +26,28 @@ static void repeat_value(GStrvBuilder *words, const char *flag, const char *valu
 }
 
 /* Values go as they were typed, so one that -e KEY takes from the environment stays out of the arguments. */
-static void repeat_flag(GStrvBuilder *words, const GOptionEntry *row)
+static void repeat_flag(GStrvBuilder *words, const GOptionEntry *row, void *place)
 {
 	g_autofree char *flag = g_strconcat("--", row->long_name, NULL);
 
 	if (row->arg == G_OPTION_ARG_FILENAME)
-		repeat_value(words, flag, *(char **)row->arg_data);
+		repeat_value(words, flag, *(char **)place);
 	else if (row->arg == G_OPTION_ARG_FILENAME_ARRAY)
-		for (char **value = *(char ***)row->arg_data; value && *value; value++)
+		for (char **value = *(char ***)place; value && *value; value++)
 			repeat_value(words, flag, *value);
 	else if (row->arg != G_OPTION_ARG_NONE)
 		g_error("%s cannot be passed on", flag);
-	else if (*(gboolean *)row->arg_data)
+	else if (*(gboolean *)place)
 		g_strv_builder_add(words, flag);
 }
 
-void serve_repeat_flags(GStrvBuilder *words, const struct box_command *command)
+void serve_repeat_flags(const struct box_flags *flags, GStrvBuilder *words, const struct box_command *command)
 {
-	repeat_value(words, "--config", box_flags.config);
-	repeat_value(words, "--tenant", box_flags.tenant);
+	repeat_value(words, "--config", flags->config);
+	repeat_value(words, "--tenant", flags->tenant);
 	for (size_t i = 0; i < G_N_ELEMENTS(command->options) && command->options[i]; i++)
 		for (const GOptionEntry *row = command->options[i]; row->long_name; row++)
-			repeat_flag(words, row);
+			repeat_flag(words, row, box_option_place(row, flags));
 }
 
 const char *serve_tenant(void)
@@ -62,7 +62,7 @@ char *const *serve_bound_skills(void)
 
 json_t *serve_registry(GError **error)
 {
-	json_auto_t *all = registry_load(error);
+	json_auto_t *all = registry_load(serve_flags.shared->tenant, error);
 
 	if (!all || !bound_servers)
 		return g_steal_pointer(&all);
@@ -78,7 +78,8 @@ static void warn_of_unknown_names(void)
 {
 	g_autoptr(GError) error = NULL;
 	g_autoptr(GPtrArray) skills = bound_skills ? box_store_list_bound(tenant, bound_skills, NULL, &error) : NULL;
-	json_auto_t *servers = bound_servers || serve_flags.tools ? registry_load(NULL) : NULL;
+	json_auto_t *servers =
+		bound_servers || serve_flags.tools ? registry_load(serve_flags.shared->tenant, NULL) : NULL;
 	g_auto(GStrv) tools = box_store_split_names(serve_flags.tools);
 
 	if (!skills && error)
@@ -97,7 +98,7 @@ static void warn_of_unknown_names(void)
 void serve_set_scope(const char *chosen_tenant)
 {
 	tenant = g_strdup(chosen_tenant);
-	bound_skills = box_bound_skills();
+	bound_skills = box_bound_skills(serve_flags.shared->only);
 	bound_servers = box_store_split_names(serve_flags.servers);
 	warn_of_unknown_names();
 }

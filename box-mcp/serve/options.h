@@ -1,9 +1,10 @@
 /* The operator's flags, and the tenant, skills and servers that they narrow the server to. */
 #pragma once
 
-#include "common/settings/cli.h"
+#include "common/options/flags.h"
 
 extern struct serve_flags {
+	const struct box_flags *shared; /* set by serve_start */
 	char *http, *token_file, **servers, **tools;
 	gboolean no_token;
 } serve_flags;
@@ -21,7 +22,7 @@ extern const GOptionEntry serve_options[];
 	}
 
 /* The words that repeat, for another of box's programs, what this one was told of `command`'s flags. */
-void serve_repeat_flags(GStrvBuilder *words, const struct box_command *command);
+void serve_repeat_flags(const struct box_flags *flags, GStrvBuilder *words, const struct box_command *command);
 
 void serve_set_scope(const char *tenant);
 const char *serve_tenant(void);

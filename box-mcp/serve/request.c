@@ -4,7 +4,6 @@
 #include "common/audit/audit.h"
 #include "common/audit/mcp.h"
 #include "common/base/json.h"
-#include "common/settings/cli.h"
 
 struct batch {
 	size_t missing;
@@ -78,7 +77,7 @@ static void log_request(const struct request *request, const json_t *response)
 	const char *method = json_string_value(request->method);
 
 	if (!request->forwarded && !g_str_equal(method, "ping"))
-		box_audit_in(serve_tenant(), box_flags.session, "mcp",
+		box_audit_in(serve_tenant(), serve_flags.shared->session, "mcp",
 			     box_mcp_call_fields("box", method, box_json_string(request->params, "name"),
 						 request->started, response ? box_mcp_outcome(response) : "cancelled"));
 }

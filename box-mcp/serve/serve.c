@@ -19,15 +19,16 @@ static gboolean on_signal(G_GNUC_UNUSED gpointer user)
 	return G_SOURCE_CONTINUE;
 }
 
-bool serve_start(GError **error)
+bool serve_start(const struct box_flags *flags, GError **error)
 {
 	g_autoptr(BoxSpec) spec =
-		box_flags.session ? box_tool_spec_for(BOX_TOOL_LOOKS, error) : box_spec_from_flags(&box_flags, error);
+		flags->session ? box_tool_spec_for(flags, BOX_TOOL_LOOKS, error) : box_spec_from_flags(flags, error);
 	g_autofree char *workdir = NULL;
 	g_auto(GStrv) env = NULL;
 	double timeout_sec;
 
-	if (!spec || !box_run_flags(&timeout_sec, &workdir, &env, error) ||
+	serve_flags.shared = flags;
+	if (!spec || !box_run_flags(flags, &timeout_sec, &workdir, &env, error) ||
 	    !offer_start(spec, serve_flags.tools, serve_flags.servers != NULL, error) || !tools_start(error))
 		return false;
 	box_audit_set_scope(spec);

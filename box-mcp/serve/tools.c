@@ -96,7 +96,7 @@ static char **call_words(const char *tool)
 	g_autoptr(GStrvBuilder) words = g_strv_builder_new();
 
 	g_strv_builder_add_many(words, "call", tool, NULL);
-	serve_repeat_flags(words, &any_tool);
+	serve_repeat_flags(serve_flags.shared, words, &any_tool);
 	return g_strv_builder_end(words);
 }
 

@@ -8,7 +8,6 @@
 #include "common/audit/audit.h"
 #include "common/audit/mcp.h"
 #include "common/base/json.h"
-#include "common/settings/cli.h"
 #include "common/settings/layout.h"
 
 static GQueue clients;
@@ -22,7 +21,7 @@ static void log_call(struct client *client, const char *outcome, const char *cod
 		return;
 	g_autofree char *private_path = box_private_path();
 	struct box_spec spec = {
-		.tenant = box_flags.tenant, .session = supervisor.session, .private_path = private_path, .log = true
+		.tenant = supervisor.tenant, .session = supervisor.session, .private_path = private_path, .log = true
 	};
 	json_t *fields = box_mcp_call_fields(supervisor.name, box_json_string(call, "method"),
 					     box_json_string(call, "tool"), client->started, outcome);

@@ -235,7 +235,7 @@ static bool launch_job(GError **error)
 	g_autoptr(BoxSpec) spec = NULL;
 	g_auto(BoxLaunch) launch = { 0 };
 
-	if (!server_prepare(supervisor.name, supervisor.server, &spec, &launch, error))
+	if (!server_prepare(supervisor.name, supervisor.server, &spec, &launch, supervisor.tenant, error))
 		return false;
 	g_autofree char *hidden = server_hidden_paths(supervisor.server, spec, &launch);
 

@@ -11,7 +11,7 @@ enum server_state {
 };
 
 struct supervisor {
-	const char *name, *socket_name;
+	char *name, *socket_name, *tenant;
 	json_t *server;  /* its entry in the registry; NULL until the first request */
 	GError *unready; /* why no server can be started at all */
 	enum server_state state;

@@ -9,7 +9,6 @@
 #include "common/base/memory.h"
 #include "common/client/keeper.h"
 #include "common/client/socket-watch.h"
-#include "common/settings/cli.h"
 #include "common/settings/config.h"
 #include "common/settings/layout.h"
 
@@ -45,7 +44,7 @@ int supervisor_main(char **arguments)
 	box_memory_give_back();
 	supervisor.name = arguments[0];
 	supervisor.socket_name = arguments[1];
-	box_flags.tenant = *arguments[2] ? arguments[2] : NULL;
+	supervisor.tenant = *arguments[2] ? arguments[2] : NULL;
 	detach(arguments[3], &supervisor.unready);
 
 	struct box_acceptor acceptor = { .listener = BOX_KEEPER_LISTENER, .take = on_connection };

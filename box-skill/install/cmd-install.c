@@ -129,7 +129,7 @@ static void announce(const struct box_skill *skill, const char *path, bool repla
 }
 
 static bool install(struct stage *stage, const struct source *source, const struct box_skill *skill,
-		    const char *directory, json_t *done, GError **error)
+		    const char *directory, json_t *done, bool as_json, GError **error)
 {
 	json_auto_t *origin = source_origin_of(source, skill);
 	g_autofree char *path = g_build_filename(stage->store_path, directory, NULL);
@@ -143,17 +143,17 @@ static bool install(struct stage *stage, const struct source *source, const stru
 					      box_json_text(skill->description), "path", box_json_text(path),
 					      "source_path", json_object_get(origin, "package"), "replaced", replaced,
 					      "warnings", skill->warnings));
-	if (!box_flags.json)
+	if (!as_json)
 		announce(skill, path, replaced);
 	return true;
 }
 
-static void report(json_t *done, json_t *skipped, json_t *problems)
+static void report(json_t *done, json_t *skipped, json_t *problems, bool as_json)
 {
 	json_t *item;
 	size_t i;
 
-	if (box_flags.json) {
+	if (as_json) {
 		box_json_print_new(json_pack("{sb sb sO sO sO}", "ok", true, "dry_run", dry_run, "skills", done,
 					     "skipped", skipped, "problems", problems));
 		return;
@@ -184,14 +184,14 @@ static void log_install(const char *tenant, const json_t *origin, const char *na
 	box_audit_in(tenant, NULL, "skill", change);
 }
 
-static int run_install(char **arguments, GError **error)
+static int run_install(const struct box_flags *flags, char **arguments, GError **error)
 {
 	json_auto_t *origin = source_parse(arguments[0], sha256, charset, error);
 	json_auto_t *done = json_array();
 	json_auto_t *skipped = json_array();
 	g_autofree char *tenant = NULL;
 
-	if (!origin || !box_choose_tenant(box_flags.tenant, &tenant, error))
+	if (!origin || !box_choose_tenant(flags->tenant, &tenant, error))
 		return 0;
 	g_autoptr(Stage) stage = stage_open(tenant, error);
 	g_autoptr(Source) source = stage ? source_open(stage, origin, error) : NULL;
@@ -204,7 +204,7 @@ static int run_install(char **arguments, GError **error)
 	}
 	for (guint i = 0; i < chosen->len; i++) {
 		const struct box_skill *skill = chosen->pdata[i];
-		bool installed = install(stage, source, skill, directories->pdata[i], done, error);
+		bool installed = install(stage, source, skill, directories->pdata[i], done, flags->json, error);
 
 		log_install(tenant, origin, skill->name, *error);
 		if (!installed)
@@ -212,7 +212,7 @@ static int run_install(char **arguments, GError **error)
 	}
 	if (only)
 		json_array_clear(source->problems);
-	report(done, skipped, source->problems);
+	report(done, skipped, source->problems, flags->json);
 	return 0;
 }
 

@@ -5,11 +5,11 @@
 #include "box-skill/install/stage.h"
 #include "common/settings/layout.h"
 
-static int run_remove(char **names, GError **error)
+static int run_remove(const struct box_flags *flags, char **names, GError **error)
 {
 	json_auto_t *outcomes = json_array();
 	g_autofree char *tenant = NULL;
-	g_autoptr(Stage) stage = box_choose_tenant(box_flags.tenant, &tenant, error) ? stage_open(tenant, error) : NULL;
+	g_autoptr(Stage) stage = box_choose_tenant(flags->tenant, &tenant, error) ? stage_open(tenant, error) : NULL;
 
 	if (!stage || !stage_lock(stage, error))
 		return 0;
@@ -18,12 +18,12 @@ static int run_remove(char **names, GError **error)
 		g_autofree char *directory = locate_package(tenant, stage->store, stage->store_path, *name, &failure);
 
 		if (directory && stage_remove(stage, directory, &failure))
-			outcome_add(outcomes, *name, "removed", NULL);
+			outcome_add(outcomes, *name, "removed", NULL, flags->json);
 		else
-			outcome_fail(outcomes, *name, "failed", NULL, failure);
+			outcome_fail(outcomes, *name, "failed", NULL, failure, flags->json);
 		box_audit_in(tenant, NULL, "skill", skill_change("remove", *name, failure));
 	}
-	return outcome_finish(outcomes);
+	return outcome_finish(outcomes, flags->json);
 }
 
 const struct box_command skill_remove_command = {

@@ -43,19 +43,19 @@ static const struct box_skill *find_again(const struct source *source, const jso
 	return found;
 }
 
-static bool refuse_edits(const char *name, json_t *edits, json_t *outcomes)
+static bool refuse_edits(const char *name, json_t *edits, json_t *outcomes, bool as_json)
 {
 	g_autoptr(GError) failure = NULL;
 
 	box_fail(&failure, BOX_SKILL_MODIFIED, "give --force to overwrite them",
 		 "%s was not updated, because it has local edits", name);
-	outcome_fail(outcomes, name, "modified", edits, failure);
+	outcome_fail(outcomes, name, "modified", edits, failure, as_json);
 	return true;
 }
 
 /* Returns false with an error, or adds the outcome. */
 static bool update_skill(struct stage *stage, const struct source *source, const json_t *job, json_t *outcomes,
-			 GError **error)
+			 bool as_json, GError **error)
 {
 	const char *name = box_json_string(job, "name"), *directory = box_json_string(job, "directory");
 	const struct box_skill *skill = find_again(source, job, error);
@@ -80,14 +80,14 @@ static bool update_skill(struct stage *stage, const struct source *source, const
 	if (json_equal(recorded, fresh) && !(force && differs) && !sha256) {
 		json_auto_t *none = digest_compare(NULL, NULL);
 
-		outcome_add(outcomes, name, "up_to_date", none);
+		outcome_add(outcomes, name, "up_to_date", none, as_json);
 		return true;
 	}
 	if (differs && digest_count_changes(edits) > 0 && !force)
-		return refuse_edits(name, edits, outcomes);
+		return refuse_edits(name, edits, outcomes, as_json);
 	if (!dry_run && !stage_commit(stage, skill->name, directory, true, origin, error))
 		return false;
-	outcome_add(outcomes, name, dry_run ? "outdated" : "updated", changes);
+	outcome_add(outcomes, name, dry_run ? "outdated" : "updated", changes, as_json);
 	return true;
 }
 
@@ -105,7 +105,7 @@ static void log_update(const char *tenant, const json_t *outcome)
 }
 
 /* Skills from one source share one download. */
-static void update_group(const char *tenant, const json_t *group, json_t *outcomes)
+static void update_group(const char *tenant, const json_t *group, json_t *outcomes, bool as_json)
 {
 	g_autoptr(GError) unreachable = NULL;
 	g_autoptr(Stage) stage = stage_open(tenant, &unreachable);
@@ -116,9 +116,9 @@ static void update_group(const char *tenant, const json_t *group, json_t *outcom
 	json_array_foreach (json_object_get(group, "jobs"), i, job) {
 		g_autoptr(GError) failure = NULL;
 
-		if (!source || !update_skill(stage, source, job, outcomes, &failure))
+		if (!source || !update_skill(stage, source, job, outcomes, as_json, &failure))
 			outcome_fail(outcomes, box_json_string(job, "name"), "failed", NULL,
-				     source ? failure : unreachable);
+				     source ? failure : unreachable, as_json);
 		log_update(tenant, json_array_get(outcomes, json_array_size(outcomes) - 1));
 	}
 }
@@ -139,7 +139,8 @@ static void add_job(json_t *groups, const char *name, const char *directory, jso
 					recorded, "package", box_json_string(recorded, "package")));
 }
 
-static void plan(int store, const char *name, const char *directory, bool named, json_t *groups, json_t *outcomes)
+static void plan(int store, const char *name, const char *directory, bool named, json_t *groups, json_t *outcomes,
+		 bool as_json)
 {
 	g_autoptr(GError) failure = NULL;
 	json_auto_t *record = NULL;
@@ -150,7 +151,7 @@ static void plan(int store, const char *name, const char *directory, bool named,
 		box_fail(&failure, BOX_NOT_FOUND, "box skill install --force SOURCE gives it one",
 			 "%s has no recorded source", name);
 	if (failure)
-		outcome_fail(outcomes, name, "failed", NULL, failure);
+		outcome_fail(outcomes, name, "failed", NULL, failure, as_json);
 }
 
 /* {NAME: DIRECTORY}, of every skill that loads if there are no names. */
@@ -181,7 +182,7 @@ static json_t *choose(const char *tenant, const char *root, int store, char **na
 	return json_incref(chosen);
 }
 
-static int run_update(char **names, GError **error)
+static int run_update(const struct box_flags *flags, char **names, GError **error)
 {
 	json_auto_t *outcomes = json_array();
 	json_auto_t *groups = json_object();
@@ -191,8 +192,7 @@ static int run_update(char **names, GError **error)
 
 	if (sha256 && !*names)
 		return box_fail(error, BOX_USAGE, NULL, "--sha256 needs the names of the skills in that archive");
-	if (!box_config_require_enabled("changing skills", error) ||
-	    !box_choose_tenant(box_flags.tenant, &tenant, error))
+	if (!box_config_require_enabled("changing skills", error) || !box_choose_tenant(flags->tenant, &tenant, error))
 		return 0;
 	g_autofree char *root = box_skills_path(tenant);
 	BOX_AUTO_FD int store = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -201,10 +201,10 @@ static int run_update(char **names, GError **error)
 	if (!chosen)
 		return 0;
 	json_object_foreach (chosen, name, directory)
-		plan(store, name, json_string_value(directory), *names, groups, outcomes);
+		plan(store, name, json_string_value(directory), *names, groups, outcomes, flags->json);
 	json_object_foreach (groups, key, group)
-		update_group(tenant, group, outcomes);
-	return outcome_finish(outcomes);
+		update_group(tenant, group, outcomes, flags->json);
+	return outcome_finish(outcomes, flags->json);
 }
 
 static const GOptionEntry update_options[] = {

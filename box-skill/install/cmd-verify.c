@@ -11,13 +11,13 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
-static void verify(int store, const char *name, const char *directory, json_t *outcomes)
+static void verify(int store, const char *name, const char *directory, json_t *outcomes, bool as_json)
 {
 	g_autoptr(GError) failure = NULL;
 	json_auto_t *record = NULL;
 
 	if (record_read(store, directory, &record, &failure) && !record) {
-		outcome_add(outcomes, name, "not_recorded", NULL);
+		outcome_add(outcomes, name, "not_recorded", NULL, as_json);
 		return;
 	}
 	json_auto_t *files = record ? digest_package(store, directory, &failure) : NULL;
@@ -29,9 +29,9 @@ static void verify(int store, const char *name, const char *directory, json_t *o
 	else if (files && !lfs_refuse_pointers(store, directory, &failure))
 		g_clear_pointer(&changes, json_decref);
 	if (failure)
-		outcome_fail(outcomes, name, changes ? "modified" : "failed", changes, failure);
+		outcome_fail(outcomes, name, changes ? "modified" : "failed", changes, failure, as_json);
 	else
-		outcome_add(outcomes, name, "intact", changes);
+		outcome_add(outcomes, name, "intact", changes, as_json);
 }
 
 /* {DIRECTORY: NAME}. A package that an edit has broken no longer loads, so its record has to name it. */
@@ -68,14 +68,14 @@ static bool check_known(const char *tenant, json_t *packages, const char *name, 
 	return skill != NULL;
 }
 
-static int run_verify(char **names, GError **error)
+static int run_verify(const struct box_flags *flags, char **names, GError **error)
 {
 	json_auto_t *outcomes = json_array();
 	g_autofree char *tenant = NULL;
 	const char *directory;
 	json_t *name;
 
-	if (!box_choose_tenant(box_flags.tenant, &tenant, error))
+	if (!box_choose_tenant(flags->tenant, &tenant, error))
 		return 0;
 	g_autofree char *root = box_skills_path(tenant);
 	BOX_AUTO_FD int store = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -93,8 +93,8 @@ static int run_verify(char **names, GError **error)
 			return 0;
 	json_object_foreach (packages, directory, name)
 		if (!*names || g_strv_contains((const char *const *)names, json_string_value(name)))
-			verify(store, json_string_value(name), directory, outcomes);
-	return outcome_finish(outcomes);
+			verify(store, json_string_value(name), directory, outcomes, flags->json);
+	return outcome_finish(outcomes, flags->json);
 }
 
 const struct box_command skill_verify_command = {

@@ -3,11 +3,11 @@
 #include "box-skill/install/digest.h"
 #include "common/base/json.h"
 #include "common/base/text.h"
-#include "common/settings/cli.h"
+#include "common/options/flags.h"
 
 #include <stdio.h>
 
-void outcome_add(json_t *outcomes, const char *name, const char *status, json_t *changes)
+void outcome_add(json_t *outcomes, const char *name, const char *status, json_t *changes, bool as_json)
 {
 	json_t *outcome = json_pack("{sb so ss}", "ok", true, "name", box_json_text(name), "status", status);
 	g_autofree char *shown = box_printable_line(name);
@@ -15,23 +15,24 @@ void outcome_add(json_t *outcomes, const char *name, const char *status, json_t 
 
 	json_object_update(outcome, changes);
 	json_array_append_new(outcomes, outcome);
-	if (box_flags.json)
+	if (as_json)
 		return;
 	printf("%s: %s\n", shown, words);
 	digest_print_changes(changes);
 }
 
-void outcome_fail(json_t *outcomes, const char *name, const char *status, json_t *changes, const GError *failure)
+void outcome_fail(json_t *outcomes, const char *name, const char *status, json_t *changes, const GError *failure,
+		  bool as_json)
 {
-	outcome_add(outcomes, name, status, changes);
+	outcome_add(outcomes, name, status, changes, as_json);
 	json_object_update_new(json_array_get(outcomes, json_array_size(outcomes) - 1), box_error_to_json(failure));
-	if (!box_flags.json) {
+	if (!as_json) {
 		(void)fflush(stdout);
 		box_print_error(failure);
 	}
 }
 
-int outcome_finish(json_t *outcomes)
+int outcome_finish(json_t *outcomes, bool as_json)
 {
 	g_autoptr(GError) failure = NULL;
 
@@ -41,7 +42,7 @@ int outcome_finish(json_t *outcomes)
 	json_auto_t *reply = failure ? box_error_to_json(failure) : json_pack("{sb}", "ok", true);
 
 	json_object_set(reply, "skills", outcomes);
-	if (box_flags.json)
+	if (as_json)
 		box_json_print(reply);
 	return failure ? BOX_EXIT_FAILURE : 0;
 }

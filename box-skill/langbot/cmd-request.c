@@ -100,14 +100,13 @@ static void log_change(const char *tenant, const char *action, const json_t *dat
 	}
 }
 
-static int run_request(char **arguments, GError **error)
+static int run_request(const struct box_flags *flags, char **arguments, GError **error)
 {
 	const struct action *action = find_action(arguments[0], error);
 	g_autofree char *tenant = NULL;
 
-	box_flags.json = true;
 	/* Without --tenant other commands take the only tenant there is, which would give its skills away here. */
-	if (!action || (box_flags.tenant && !box_choose_tenant(box_flags.tenant, &tenant, error)) ||
+	if (!action || (flags->tenant && !box_choose_tenant(flags->tenant, &tenant, error)) ||
 	    !resolve_setting("local.skills_root", error) || !resolve_setting("local.default_workspace", error))
 		return 0;
 	json_auto_t *data = read_data(error);
@@ -134,5 +133,6 @@ const struct box_command skill_request_command = {
 	.options = { request_options },
 	.min_arguments = 1,
 	.max_arguments = 1,
+	.always_json = true,
 	.run = run_request,
 };

@@ -71,11 +71,18 @@ char *box_json_dump(const json_t *value)
 	return json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
 }
 
+static bool result_expected;
 static const char *result_flag;
 
-void box_json_flag_result(const char *key)
+void box_json_expect_result(void)
 {
-	result_flag = key;
+	result_expected = true;
+}
+
+bool box_json_flag_result(const char *key)
+{
+	result_flag = result_expected ? key : NULL;
+	return result_expected;
 }
 
 char *box_json_dump_result(const json_t *value)

@@ -21,8 +21,10 @@ bool box_json_contains(const json_t *array, const char *string);
 /* One line of JSON text, without the newline. Release it with g_free. */
 char *box_json_dump(const json_t *value);
 
-/* Makes `key`, which is not copied, true in the next object that is printed, be that a success or a failure. */
-void box_json_flag_result(const char *key);
+/* Says that this process answers in JSON. */
+void box_json_expect_result(void);
+/* If it does, makes `key`, which is not copied, true in the next object printed, be that a success or a failure. */
+bool box_json_flag_result(const char *key);
 /* box_json_dump with that flag, for a caller that prints the result itself. */
 char *box_json_dump_result(const json_t *value);
 

@@ -1,5 +1,4 @@
-/* Aligned columns for a terminal. Declared in common/settings/cli.h. */
-#include "common/settings/cli.h"
+#include "common/base/table.h"
 
 #include "common/base/text.h"
 

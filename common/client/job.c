@@ -6,7 +6,7 @@
 #include "common/client/idle.h"
 #include "common/client/keeper.h"
 #include "common/client/link.h"
-#include "common/options/session-recall.h"
+#include "common/client/session-recall.h"
 
 #include <stdio.h>
 #include <sys/ioctl.h>

@@ -1,7 +1,7 @@
-/* The flags that commands share, and their values. Declared in common/settings/cli.h. */
-#include "common/settings/cli.h"
+#include "common/options/flags.h"
 
 #include "common/base/text.h"
+#include "common/settings/config.h"
 #include "common/settings/setting.h"
 #include "common/skills/store.h"
 #include "common/spec/spec.h"
@@ -10,56 +10,70 @@ enum {
 	MAX_TIMEOUT_SEC = 365 * 86400
 };
 
-struct box_flags box_flags;
+const GOptionEntry box_general_options[] = {
+	BOX_SHARED_VALUE("config", 0, config, "FILE", "read the settings from this file ($BOX_CONFIG)"),
+	BOX_SHARED_VALUE("tenant", 0, tenant, "NS", "use this LangBot tenant's data"),
+	BOX_SHARED_FLAG("json", 0, json, "print one JSON object, for a failure too"),
+	BOX_SHARED_FLAG("no-log", 0, no_log, "keep this out of the audit log ($BOX_NO_LOG)"),
+	BOX_SHARED_FLAG("help", 'h', help, "show this help"),
+	BOX_SHARED_FLAG("version", 0, version, "show the version"),
+	G_OPTION_ENTRY_NULL,
+};
 
 const GOptionEntry box_session_options[] = {
-	BOX_VALUE("session", 's', &box_flags.session, "NAME",
-		  "use this session, starting it if need be ($BOX_SESSION)"),
+	BOX_SHARED_VALUE("session", 's', session, "NAME", "use this session, starting it if need be ($BOX_SESSION)"),
 	G_OPTION_ENTRY_NULL,
 };
 
 const GOptionEntry box_workspace_options[] = {
-	BOX_VALUE("workspace", 'w', &box_flags.workspace, "DIR", "the directory seen as /workspace ($BOX_WORKSPACE)"),
+	BOX_SHARED_VALUE("workspace", 'w', workspace, "DIR", "the directory seen as /workspace ($BOX_WORKSPACE)"),
 	G_OPTION_ENTRY_NULL,
 };
 
 const GOptionEntry box_profile_options[] = {
-	BOX_VALUE("backend", 0, &box_flags.backend, "NAME",
-		  "local (the default), native, docker, nsjail, e2b, or host (no isolation)"),
-	BOX_VALUE("profile", 0, &box_flags.profile, "NAME",
-		  "default, offline_readonly, network_basic or network_extended"),
+	BOX_SHARED_VALUE("backend", 0, backend, "NAME",
+			 "local (the default), native, docker, nsjail, e2b, or host (no isolation)"),
+	BOX_SHARED_VALUE("profile", 0, profile, "NAME", "default, offline_readonly, network_basic or network_extended"),
 	G_OPTION_ENTRY_NULL,
 };
 
 const GOptionEntry box_sandbox_options[] = {
-	BOX_VALUE("image", 0, &box_flags.image, "REF", "the container image, or for e2b the template"),
-	BOX_VALUE("memory", 0, &box_flags.memory, "MIB", "the most memory that the sandbox may use"),
-	BOX_VALUE("cpus", 0, &box_flags.cpus, "N", "the most CPUs, such as 0.5 or 2"),
-	BOX_VALUE("pids", 0, &box_flags.pids, "N", "the most processes and threads"),
+	BOX_SHARED_VALUE("image", 0, image, "REF", "the container image, or for e2b the template"),
+	BOX_SHARED_VALUE("memory", 0, memory, "MIB", "the most memory that the sandbox may use"),
+	BOX_SHARED_VALUE("cpus", 0, cpus, "N", "the most CPUs, such as 0.5 or 2"),
+	BOX_SHARED_VALUE("pids", 0, pids, "N", "the most processes and threads"),
 	BOX_DISK_OPTION,
-	BOX_VALUE("network", 0, &box_flags.network, "on|off", "share the host's network, or have none"),
+	BOX_SHARED_VALUE("network", 0, network, "on|off", "share the host's network, or have none"),
 	BOX_ALLOW_HOST_OPTION,
-	BOX_VALUES("mount", 0, &box_flags.mounts, "SOURCE[:TARGET[:ro|rw]]",
-		   "share a path; by default read-only and at the same path"),
+	BOX_SHARED_VALUES("mount", 0, mounts, "SOURCE[:TARGET[:ro|rw]]",
+			  "share a path; by default read-only and at the same path"),
 	G_OPTION_ENTRY_NULL,
 };
 
 const GOptionEntry box_run_options[] = {
-	BOX_VALUE("timeout", 0, &box_flags.timeout, "SECONDS", "end the command after this long"),
-	BOX_VALUE("workdir", 0, &box_flags.workdir, "PATH", "start in this directory, which is made if it is missing"),
-	BOX_VALUES("env", 'e', &box_flags.env, "KEY[=VALUE]", "set a variable, or pass on the caller's"),
+	BOX_SHARED_VALUE("timeout", 0, timeout, "SECONDS", "end the command after this long"),
+	BOX_SHARED_VALUE("workdir", 0, workdir, "PATH", "start in this directory, which is made if it is missing"),
+	BOX_SHARED_VALUES("env", 'e', env, "KEY[=VALUE]", "set a variable, or pass on the caller's"),
 	G_OPTION_ENTRY_NULL,
 };
 
 const GOptionEntry box_binding_options[] = {
-	BOX_VALUES("only", 0, &box_flags.only, "A,B", "act as if there were no skills but these"),
-	BOX_FLAG("edit-skills", 0, &box_flags.edit_skills, "let a model change any skill that it has activated"),
+	BOX_SHARED_VALUES("only", 0, only, "A,B", "act as if there were no skills but these"),
+	BOX_SHARED_FLAG("edit-skills", 0, edit_skills, "let a model change any skill that it has activated"),
 	G_OPTION_ENTRY_NULL,
 };
 
-char **box_bound_skills(void)
+bool box_flags_configure(const struct box_flags *flags, GError **error)
 {
-	g_auto(GStrv) given = box_store_split_names(box_flags.only);
+	return (!flags->edit_skills || box_config_set("edit_skills", "true", "--edit-skills", error)) &&
+	       (!flags->profile || box_config_set("local.profile", flags->profile, "--profile", error)) &&
+	       (!flags->image || box_config_set("local.image", flags->image, "--image", error)) &&
+	       (!flags->backend || box_config_set("backend", flags->backend, "--backend", error));
+}
+
+char **box_bound_skills(char *const *only)
+{
+	g_auto(GStrv) given = box_store_split_names(only);
 
 	if (!given)
 		return NULL;
@@ -99,11 +113,11 @@ static bool is_variable_name(const char *key)
 	       !key[strspn(key, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_.-")];
 }
 
-static char **env_from_flags(GError **error)
+static char **env_from_flags(char *const *given, GError **error)
 {
 	g_auto(GStrv) env = g_new0(char *, 1);
 
-	for (char **text = box_flags.env; text && *text; text++) {
+	for (char *const *text = given; text && *text; text++) {
 		const char *equals = strchrnul(*text, '=');
 		g_autofree char *key = g_strndup(*text, equals - *text);
 
@@ -120,19 +134,18 @@ static char **env_from_flags(GError **error)
 	return g_steal_pointer(&env);
 }
 
-bool box_run_flags(double *timeout_sec, char **workdir, char ***env, GError **error)
+bool box_run_flags(const struct box_flags *flags, double *timeout_sec, char **workdir, char ***env, GError **error)
 {
 	*timeout_sec = 0;
-	if (box_flags.timeout &&
-	    !box_parse_real("--timeout", box_flags.timeout, 0, MAX_TIMEOUT_SEC, timeout_sec, error))
+	if (flags->timeout && !box_parse_real("--timeout", flags->timeout, 0, MAX_TIMEOUT_SEC, timeout_sec, error))
 		return false;
-	if (box_flags.workdir && !*box_flags.workdir)
+	if (flags->workdir && !*flags->workdir)
 		return box_fail(error, BOX_USAGE, NULL, "--workdir needs a value");
-	char **variables = env_from_flags(error);
+	char **variables = env_from_flags(flags->env, error);
 
 	if (!variables)
 		return false;
 	*env = variables;
-	*workdir = box_flags.workdir ? box_absolute_path(box_flags.workdir, BOX_WORKSPACE) : NULL;
+	*workdir = flags->workdir ? box_absolute_path(flags->workdir, BOX_WORKSPACE) : NULL;
 	return true;
 }

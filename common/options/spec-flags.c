@@ -120,7 +120,7 @@ struct box_spec *box_spec_from_flags(const struct box_flags *flags, GError **err
 	}
 	spec->session = g_strdup(flags->session);
 	spec->recorded = true;
-	spec->bound = box_bound_skills();
+	spec->bound = box_bound_skills(flags->only);
 	insist_on_flags(spec, flags);
 	/* The workspace is late, because it may be created. Mounts are checked against it. */
 	if (!apply_limit_flags(spec, flags, error) || !apply_network_flags(spec, flags, error) ||

@@ -1,7 +1,7 @@
 /* A spec made from the flags that programs share. */
 #pragma once
 
-#include "common/settings/cli.h"
+#include "common/options/flags.h"
 #include "common/spec/spec.h"
 
 /* As box_spec_new, with the flags applied. The workspace is the tenant's unless one was given. */

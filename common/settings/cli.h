@@ -10,28 +10,6 @@ enum {
 	BOX_EXIT_BOX_FAILED = 125,
 };
 
-/* Flags that several commands share. Each is NULL or FALSE unless it was given. */
-struct box_flags {
-	/* every command */
-	char *config, *tenant;
-	gboolean json, no_log, help;
-	/* box_session_options and box_workspace_options; $BOX_SESSION and $BOX_WORKSPACE fill these in */
-	char *session, *workspace;
-	/* box_profile_options */
-	char *backend, *profile;
-	/* box_sandbox_options */
-	char *image, *memory, *cpus, *pids, *disk, *network, **mounts, **allow_hosts;
-	/* box_run_options */
-	char *timeout, *workdir, **env;
-	/* box_binding_options */
-	char **only;
-	gboolean edit_skills;
-};
-
-extern struct box_flags box_flags;
-extern const GOptionEntry box_session_options[], box_workspace_options[], box_profile_options[];
-extern const GOptionEntry box_sandbox_options[], box_run_options[], box_binding_options[];
-
 /* Rows of an option table. Values stay bytes: GLib would convert a "string" through the locale. */
 #define BOX_FLAG(name, letter, place, help) \
 	{ \
@@ -46,13 +24,15 @@ extern const GOptionEntry box_sandbox_options[], box_run_options[], box_binding_
 		name, letter, 0, G_OPTION_ARG_FILENAME_ARRAY, place, help, value \
 	}
 
-/* Rows of box_sandbox_options that box langbot has too. */
-#define BOX_DISK_OPTION \
-	BOX_VALUE("disk", 0, &box_flags.disk, "MIB", "the most that the workspace, /tmp and $HOME may hold")
-#define BOX_ALLOW_HOST_OPTION \
-	BOX_VALUES("allow-host", 0, &box_flags.allow_hosts, "HOST[:PORT]", "reach only such hosts, through a proxy")
+/* Marks a row whose place is an offset into the values that box_cli_parse is given, in place of an address. */
+#define BOX_OPTION_BY_OFFSET (1 << 16)
+
+/* Where a row of either kind has its value. */
+void *box_option_place(const GOptionEntry *row, const void *values);
 
 #define BOX_ANY_NUMBER G_MAXINT
+
+struct box_flags; /* see common/options/flags.h */
 
 struct box_command {
 	const char *name;      /* as typed after "box": "session list" */
@@ -64,30 +44,31 @@ struct box_command {
 	bool always_json;   /* as if --json were given, for the misuse of its verb too */
 	int failure_status; /* when set, the exit status of every error; else 1, or 2 for BOX_USAGE */
 	/* Returns the exit status, unless it sets *error. The config is loaded by then. */
-	int (*run)(char **arguments, GError **error);
+	int (*run)(const struct box_flags *flags, char **arguments, GError **error);
 };
 
-/* If a program sets this, it is called when a command has run. */
-extern void (*box_after_command)(const struct box_command *command, char **arguments, const GError *error);
+/* One run of a program. */
+struct box_invocation {
+	const struct box_command *const *commands; /* ends with NULL */
+	const GOptionEntry *general_options;       /* of every command */
+	const char *verb;
+	bool lists_other_verbs;
+	const struct box_command *command; /* NULL while only the verb of a group is known */
+};
 
-/*
- * The main function of every program. The dispatcher passes the verb as argv[0]; run as box-VERB, the verb is
- * `own_verb`. `commands` ends with NULL.
- */
-int box_main(const char *own_verb, const struct box_command *const *commands, int argc, char **argv);
+/* The verb's command with this word after the verb; with a NULL word, its first. */
+const struct box_command *box_cli_find_command(const struct box_invocation *run, const char *word);
 
-/* Parse a flag's value, with an error that names the flag and the range. */
-bool box_parse_int(const char *flag, const char *text, gint64 min, gint64 max, gint64 *value, GError **error);
-bool box_parse_real(const char *flag, const char *text, double min, double max, double *value, GError **error);
+/* For a word such as "-s" or "--session". */
+const GOptionEntry *box_cli_find_option(const struct box_invocation *run, const char *word);
 
-/*
- * The values of box_run_options: the timeout (0 for none), the workdir as seen inside (NULL unless given) and a vector
- * of KEY=VALUE (never NULL). The caller frees the last two, which are set only on success.
- */
-bool box_run_flags(double *timeout_sec, char **workdir, char ***env, GError **error);
+/* Sets run->command and the options' values. Returns the other arguments, which the caller frees. */
+char **box_cli_parse(struct box_invocation *run, char **argv, void *values, GError **error);
 
-/* The names that --only gives, sorted and each once, or NULL without that flag. */
-char **box_bound_skills(void);
+/* Fails unless there is a command, and it takes this many arguments. */
+bool box_cli_check(const struct box_invocation *run, char **arguments, GError **error);
 
-/* Prints rows (NULL-ended string vectors) in aligned columns, with control characters escaped. */
-void box_print_table(GPtrArray *rows);
+void box_cli_print_help(const struct box_invocation *run);
+
+/* For the shells' completion: prints what the last word could become, each with a tab and a summary. */
+void box_cli_complete(struct box_invocation *run, char **typed);

@@ -383,6 +383,11 @@ bool box_config_bool(const char *key)
 	return json_is_true(settled(key)->effective);
 }
 
+const struct box_profile *box_profile_current(void)
+{
+	return box_profile_find(box_config_string("local.profile"));
+}
+
 bool box_config_is_set(const char *key)
 {
 	return settled(key)->given != NULL;

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "common/base/error.h"
+#include "common/settings/profile.h"
 
 /* Reads the file (`path`, or when NULL the usual places) and the variables. Unknown keys are warned about. */
 bool box_config_load(const char *path, GError **error);
@@ -28,6 +29,9 @@ const char *box_config_string(const char *key); /* never NULL */
 char *const *box_config_list(const char *key);  /* never NULL */
 gint64 box_config_int(const char *key);
 bool box_config_bool(const char *key);
+
+/* The profile that box.local.profile names. */
+const struct box_profile *box_profile_current(void);
 
 /* Whether a file, a variable or a flag gave the key a value. */
 bool box_config_is_set(const char *key);

@@ -1,6 +1,6 @@
 #include "common/settings/profile.h"
 
-#include "common/settings/config.h"
+#include <glib.h>
 
 static const struct box_profile profiles[] = {
 	/* name, network_mode, workspace_writable, read_only_root, locked, cpus, memory_mb, pids, max_timeout_sec */
@@ -18,11 +18,6 @@ const struct box_profile *box_profile_find(const char *name)
 		if (g_strcmp0(profiles[i].name, name) == 0)
 			return &profiles[i];
 	return NULL;
-}
-
-const struct box_profile *box_profile_current(void)
-{
-	return box_profile_find(box_config_string("local.profile"));
 }
 
 char *box_profile_names(void)

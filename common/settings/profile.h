@@ -32,8 +32,5 @@ struct box_profile {
 /* NULL for an unknown name. */
 const struct box_profile *box_profile_find(const char *name);
 
-/* The one that box.local.profile names. */
-const struct box_profile *box_profile_current(void);
-
 /* "default, offline_readonly, ...", for a message. Release it with g_free. */
 char *box_profile_names(void);

@@ -2,16 +2,12 @@
 
 #include "common/base/file.h"
 #include "common/base/json.h"
-#include "common/settings/cli.h"
 #include "common/settings/config.h"
 #include "common/settings/layout.h"
 #include "common/skills/langbot-store.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
-#include <unistd.h>
-
-#define REGISTERED ".box/registered" /* beside the store's other private files */
 
 enum {
 	VERSION = 1,
@@ -52,47 +48,26 @@ static json_t *load(const char *path)
 static json_t *find(const char *store, const char *package)
 {
 	g_autofree char *name = g_path_get_basename(package);
-	g_autofree char *path = g_build_filename(store, REGISTERED, name, NULL);
+	g_autofree char *path = g_build_filename(store, BOX_REGISTRATIONS, name, NULL);
 	json_auto_t *registration = load(path);
 
 	return names_directory(registration, "package", package) ? json_incref(registration) : NULL;
 }
 
-static void drop_those_of_removed_skills(int store, int registered)
+char *box_registration_text(const char *package, const char *workspace)
 {
-	g_autoptr(GPtrArray) names = box_list_directory(registered);
-
-	for (guint i = 0; names && i < names->len; i++)
-		if (faccessat(store, names->pdata[i], F_OK, AT_SYMLINK_NOFOLLOW) < 0)
-			unlinkat(registered, names->pdata[i], 0);
-}
-
-bool box_registration_write(struct box_tree_writer *store, const char *name, const char *staged, const char *workspace,
-			    GError **error)
-{
-	g_autofree char *package_identity = identify(staged), *owner = identify(workspace);
-
-	if (!package_identity || !owner)
-		return box_fail_errno(error, "cannot record who registered %s", name);
-	BOX_AUTO_FD int registered = box_tree_directory(store, REGISTERED, error);
-
-	if (registered < 0)
-		return false;
-	drop_those_of_removed_skills(store->root, registered);
+	g_autofree char *identity = identify(package), *owner = identity ? identify(workspace) : NULL;
 	json_auto_t *registration =
-		json_pack("{si ss ss}", "version", VERSION, "package", package_identity, "workspace", owner);
-	g_autofree char *text = box_json_dump(registration), *path = g_build_filename(REGISTERED, name, NULL);
-	BOX_AUTO_FD int file = box_tree_file(store, path, false, error);
+		json_pack("{si ss ss}", "version", VERSION, "package", identity, "workspace", owner);
 
-	return file >= 0 && box_tree_write(store, file, path, text, strlen(text), error) &&
-	       (fsync(file) == 0 || box_fail_errno(error, "cannot write %s", path));
+	return registration ? box_json_dump(registration) : NULL;
 }
 
 bool box_may_edit_skill(const struct box_spec *spec, const char *package)
 {
 	if (box_langbot_store_holds(package))
 		return false;
-	if (box_flags.edit_skills || box_config_bool("edit_skills"))
+	if (box_config_bool("edit_skills"))
 		return true;
 	g_autofree char *store = box_skills_path(spec->tenant);
 	json_auto_t *registration = find(store, package);

@@ -7,11 +7,11 @@
 
 #include "common/skills/skill.h"
 #include "common/spec/spec.h"
-#include "common/workspace/tree-writer.h"
 
-/* For the package at `staged`, which is about to be renamed to `name` in the store. The store must be locked. */
-bool box_registration_write(struct box_tree_writer *store, const char *name, const char *staged, const char *workspace,
-			    GError **error);
+#define BOX_REGISTRATIONS ".box/registered" /* beside the store's other private files */
+
+/* What that file holds for a package, which may yet be renamed. NULL, with errno, if a directory is not there. */
+char *box_registration_text(const char *package, const char *workspace);
 
 /* Whether the file tools may change the package at that path, once it is activated. */
 bool box_may_edit_skill(const struct box_spec *spec, const char *package);

@@ -4,6 +4,7 @@
 #include "common/base/file.h"
 #include "common/base/json.h"
 #include "common/base/program.h"
+#include "common/client/session-recall.h"
 #include "common/settings/config.h"
 #include "common/settings/layout.h"
 #include "common/settings/profile.h"

@@ -44,15 +44,15 @@ static json_t *read_arguments(GError **error)
 	return request ? parse_request(request, error) : NULL;
 }
 
-int box_tool_call(const char *tool, box_tool_function *function, GError **error)
+int box_tool_call(const struct box_flags *flags, const char *tool, box_tool_function *function, GError **error)
 {
 	json_auto_t *given = box_tool_check_chosen(tool, error) ? read_arguments(error) : NULL;
 	json_auto_t *arguments = given ? box_tool_check(tool, given, error) : NULL;
 	enum box_tool_use use = g_str_equal(tool, "exec") ? BOX_TOOL_RUNS : BOX_TOOL_USES_FILES;
-	g_autoptr(BoxSpec) spec = arguments ? box_tool_spec_for(use, error) : NULL;
-	json_auto_t *fields = spec ? function(spec, arguments, error) : NULL;
+	g_autoptr(BoxSpec) spec = arguments ? box_tool_spec_for(flags, use, error) : NULL;
+	json_auto_t *fields = spec ? function(flags, spec, arguments, error) : NULL;
 
-	box_tool_log(tool, arguments ? arguments : given, spec != NULL, *error);
+	box_tool_log(flags, tool, arguments ? arguments : given, spec != NULL, *error);
 	if (!fields)
 		return BOX_EXIT_FAILURE;
 	json_auto_t *result = json_pack("{sb}", "ok", true);

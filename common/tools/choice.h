@@ -1,7 +1,7 @@
 /* --tools, with which the operator narrows what a model is offered. */
 #pragma once
 
-#include "common/settings/cli.h"
+#include "common/options/flags.h"
 
 /* Between a hosted server's name and its tool's. */
 #define BOX_TOOL_SEPARATOR "__"

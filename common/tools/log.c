@@ -2,7 +2,6 @@
  */
 #include "common/audit/audit.h"
 #include "common/base/json.h"
-#include "common/settings/cli.h"
 #include "common/tools/tool.h"
 
 static const char *kind_of(const char *tool)
@@ -29,23 +28,24 @@ static json_t *describe(const char *tool, const json_t *arguments)
 }
 
 /* A call that was refused before it had a spec still names where it would have worked. */
-static void find_scope(json_t *fields)
+static void find_scope(const struct box_flags *flags, json_t *fields)
 {
 	g_autoptr(GError) ignored = NULL;
-	g_autoptr(BoxSpec) spec = box_audit_has_scope() ? NULL : box_tool_spec(&ignored);
+	g_autoptr(BoxSpec) spec = box_audit_has_scope() ? NULL : box_tool_spec(flags, &ignored);
 
 	if (!spec && !box_audit_has_scope())
-		json_object_set_new(fields, "workspace", box_json_text(box_flags.workspace));
+		json_object_set_new(fields, "workspace", box_json_text(flags->workspace));
 }
 
-void box_tool_log(const char *tool, const json_t *arguments, bool began, const GError *error)
+void box_tool_log(const struct box_flags *flags, const char *tool, const json_t *arguments, bool began,
+		  const GError *error)
 {
 	/* A command that was handed on has its line from the keeper. */
 	if (box_audit_has_written() || (began && g_str_equal(tool, "exec")))
 		return;
 	json_t *fields = describe(tool, arguments);
 
-	find_scope(fields);
+	find_scope(flags, fields);
 	if (began || !error)
 		box_audit_outcome(fields, error);
 	else
@@ -53,5 +53,5 @@ void box_tool_log(const char *tool, const json_t *arguments, bool began, const G
 	/* The parser's message quotes the request. */
 	if (box_error_is(error, BOX_INVALID_JSON))
 		json_object_del(fields, "error");
-	box_audit_in(box_flags.tenant, box_flags.session, kind_of(tool), fields);
+	box_audit_in(flags->tenant, flags->session, kind_of(tool), fields);
 }

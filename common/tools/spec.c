@@ -5,8 +5,8 @@
 #include "common/client/idle.h"
 #include "common/client/job.h"
 #include "common/client/keeper.h"
+#include "common/client/session-recall.h"
 #include "common/client/session-record.h"
-#include "common/options/session-recall.h"
 #include "common/options/spec-flags.h"
 #include "common/skills/activation.h"
 #include "common/tools/tool.h"
@@ -124,9 +124,9 @@ static struct box_spec *find_named_session(struct box_spec *wanted, enum box_too
 	return g_steal_pointer(&spec);
 }
 
-static struct box_spec *find_spec(enum box_tool_use use, GError **error)
+static struct box_spec *find_spec(const struct box_flags *flags, enum box_tool_use use, GError **error)
 {
-	g_autoptr(BoxSpec) spec = box_spec_from_flags(&box_flags, error);
+	g_autoptr(BoxSpec) spec = box_spec_from_flags(flags, error);
 
 	if (!spec || (!spec->session && !name_own_session(spec, error)) || !box_activation_load(spec, error))
 		return NULL;
@@ -137,16 +137,16 @@ static struct box_spec *find_spec(enum box_tool_use use, GError **error)
 	return g_steal_pointer(&spec);
 }
 
-struct box_spec *box_tool_spec_for(enum box_tool_use use, GError **error)
+struct box_spec *box_tool_spec_for(const struct box_flags *flags, enum box_tool_use use, GError **error)
 {
-	struct box_spec *spec = find_spec(use, error);
+	struct box_spec *spec = find_spec(flags, use, error);
 
 	if (spec)
 		box_audit_set_scope(spec);
 	return spec;
 }
 
-struct box_spec *box_tool_spec(GError **error)
+struct box_spec *box_tool_spec(const struct box_flags *flags, GError **error)
 {
-	return box_tool_spec_for(BOX_TOOL_USES_FILES, error);
+	return box_tool_spec_for(flags, BOX_TOOL_USES_FILES, error);
 }

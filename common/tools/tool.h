@@ -1,7 +1,7 @@
 /* An agent's tools. One table gives their JSON schemas and the checks on a model's arguments. */
 #pragma once
 
-#include "common/settings/cli.h"
+#include "common/options/flags.h"
 #include "common/spec/spec.h"
 #include "common/tools/choice.h"
 
@@ -26,9 +26,9 @@ enum box_tool_use {
  * are refused; otherwise what they leave out comes from its record. Without -s the session's name is derived from the
  * workspace and the settings. The skills that the session has activated are among its mounts.
  */
-struct box_spec *box_tool_spec_for(enum box_tool_use use, GError **error);
+struct box_spec *box_tool_spec_for(const struct box_flags *flags, enum box_tool_use use, GError **error);
 /* For BOX_TOOL_USES_FILES. */
-struct box_spec *box_tool_spec(GError **error);
+struct box_spec *box_tool_spec(const struct box_flags *flags, GError **error);
 
 /*
  * A server sets this for `box call` when descriptor 3 is a pipe whose other end only the server holds. A session that
@@ -40,16 +40,18 @@ struct box_spec *box_tool_spec(GError **error);
  * Carries out one tool. The spec is the operator's: it always names a session, and its workspace and rights are that
  * session's if it is running. A result without "ok" gets "ok": true.
  */
-typedef json_t *box_tool_function(const struct box_spec *spec, const json_t *arguments, GError **error);
+typedef json_t *box_tool_function(const struct box_flags *flags, const struct box_spec *spec, const json_t *arguments,
+				  GError **error);
 
 /* All of `box call TOOL` but the function: reads stdin, checks, calls and prints. Returns the exit status. */
-int box_tool_call(const char *tool, box_tool_function *function, GError **error);
+int box_tool_call(const struct box_flags *flags, const char *tool, box_tool_function *function, GError **error);
 
 /*
  * Gives this process's call its line in the audit log, unless it has one. `arguments` may be NULL, or unchecked. A call
  * that never `began` is logged as refused.
  */
-void box_tool_log(const char *tool, const json_t *arguments, bool began, const GError *error);
+void box_tool_log(const struct box_flags *flags, const char *tool, const json_t *arguments, bool began,
+		  const GError *error);
 
 /* Every tool takes the same flags, so that a wrapper need not tell them apart. */
 #define BOX_TOOL_COMMAND(tool, summary_text, run_function) \

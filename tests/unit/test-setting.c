@@ -1,5 +1,5 @@
 #include "common/base/json.h"
-#include "common/settings/cli.h"
+#include "common/options/flags.h"
 #include "common/settings/config.h"
 #include "common/settings/setting.h"
 
@@ -61,8 +61,9 @@ static void test_run_flags(void)
 
 	g_setenv("COPIED", "mine", TRUE);
 	g_unsetenv("ABSENT");
-	box_flags = (struct box_flags){ .timeout = "1.5", .workdir = "a/../b", .env = variables };
-	g_assert_true(box_run_flags(&timeout, &workdir, &env, NULL));
+	const struct box_flags good = { .timeout = "1.5", .workdir = "a/../b", .env = variables };
+
+	g_assert_true(box_run_flags(&good, &timeout, &workdir, &env, NULL));
 	g_assert_cmpfloat(timeout, ==, 1.5);
 	g_assert_cmpstr(workdir, ==, "/workspace/b");
 	g_assert_cmpstrv(env, expected);
@@ -76,11 +77,8 @@ static void test_run_flags(void)
 		{ .env = (char *[]){ "A B=x", NULL } },
 	};
 
-	for (size_t i = 0; i < G_N_ELEMENTS(bad); i++) {
-		box_flags = bad[i];
-		g_assert_false(box_run_flags(&timeout, &workdir, &env, NULL));
-	}
-	box_flags = (struct box_flags){ 0 };
+	for (size_t i = 0; i < G_N_ELEMENTS(bad); i++)
+		g_assert_false(box_run_flags(&bad[i], &timeout, &workdir, &env, NULL));
 }
 
 int main(int argc, char **argv)

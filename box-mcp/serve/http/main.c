@@ -1,4 +1,5 @@
 /* box-mcp-http: the Streamable HTTP transport of `box mcp serve`. */
+#include "common/options/main.h"
 #include "box-mcp/serve/changes.h"
 #include "box-mcp/serve/http/access.h"
 #include "box-mcp/serve/http/headers.h"
@@ -222,12 +223,12 @@ static void route(struct box_http *http)
 		accept_exchange(http, &post);
 }
 
-static int run_serve(G_GNUC_UNUSED char **arguments, GError **error)
+static int run_serve(const struct box_flags *flags, G_GNUC_UNUSED char **arguments, GError **error)
 {
 	g_autofree char *host = NULL;
 	int port = 0;
 
-	if (!access_start(&host, &port, error) || !serve_start(error))
+	if (!access_start(&host, &port, error) || !serve_start(flags, error))
 		return 0;
 	struct box_http_server *server = box_http_listen(host, port, RPC_MAX_MESSAGE, route, error);
 

@@ -1,10 +1,9 @@
-#include "common/options/session-recall.h"
+#include "common/client/session-recall.h"
 
 #include "common/base/directory-id.h"
 #include "common/base/file.h"
 #include "common/base/json.h"
 #include "common/client/session-record.h"
-#include "common/settings/cli.h"
 #include "common/spec/mount.h"
 
 static bool is_given(const struct box_spec *spec, const char *field)
@@ -162,8 +161,6 @@ bool box_session_recall(struct box_spec *spec, bool *restarted, GError **error)
 
 void box_session_report_restart(const char *session)
 {
-	if (box_flags.json)
-		box_json_flag_result("restarted");
-	else
+	if (!box_json_flag_result("restarted"))
 		box_warn("the session \"%s\" was restarted: its processes, /tmp and $HOME are gone", session);
 }

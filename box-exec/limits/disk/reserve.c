@@ -10,7 +10,7 @@ enum {
 	FIRST_PAUSE_MS = 10, /* a command that is over by then is never looked at */
 	SHORTEST_PAUSE_MS = 2,
 	LONGEST_QUIET_PAUSE_MS = 200,
-	MEMBERS_PER_MS = 4, /* so that a long processes does not follow hard on the last */
+	MEMBERS_PER_MS = 4, /* so that a long listing does not follow hard on the last */
 };
 
 struct disk_reserve {

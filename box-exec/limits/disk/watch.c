@@ -89,7 +89,7 @@ static void sample(struct disk_watch *watch)
 	struct activity *activities[] = { watch->activity, watch->next_activity };
 
 	watch->members = watch->init ? process_list_read(watch->init) : g_array_ref(before);
-	/* A processes can miss a process that is just changing parents, so it takes two to call the sandbox empty. */
+	/* A listing can miss a process that is just changing parents, so it takes two to call the sandbox empty. */
 	if (watch->init && watch->members->len == 0) {
 		g_array_unref(watch->members);
 		watch->members = process_list_read(watch->init);

@@ -86,9 +86,11 @@ static int run_command(const struct box_command *command, const struct box_flags
 	if (flags->json)
 		box_json_expect_result();
 	int status = command->run(flags, arguments, error);
+	int output_failure = errno; /* a stream keeps no cause of its own for flush_output */
 
 	if (box_after_command)
 		box_after_command(flags, command, arguments, *error);
+	errno = output_failure;
 	return status;
 }
 

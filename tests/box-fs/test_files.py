@@ -494,3 +494,13 @@ def test_edit_names_what_it_cannot_do(box):
     assert edit(box, "a", "b" * 100000, replace_all=True)["code"] == "too_large"
     os.truncate(path, (64 << 20) + 1)
     assert edit(box, "a", "b")["code"] == "too_large"
+
+
+@pytest.mark.parametrize("command", [("read", "f"), ("grep", "x")])
+def test_logging_a_call_does_not_hide_why_its_output_failed(box, command):
+    box.write("f", ("x" * 63 + "\n") * 16384)
+    with open("/dev/full", "wb") as full:
+        assert "No space left" in box.run("fs", *command, stdout=full).stderr
+    process = box.spawn("fs", *command)
+    process.stdout.close()
+    assert (process.stderr.read(), process.wait()) == (b"", 141)

@@ -17,7 +17,7 @@
 #define EXACTLY (RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS)
 
 enum {
-	SHELF_BYTES = 64 << 10,
+	TMPFS_BYTES = 64 << 10,
 	BATCH = 128,      /* each holds a descriptor */
 	SPARE_ROUNDS = 8, /* for mounts inside mounts, and for a store that changes meanwhile */
 };
@@ -37,20 +37,20 @@ static int open_mount_point(const struct box_spec *spec, int root)
 
 /*
  * -1 if it is not mounted. The workspace may itself be on a tmpfs, and a symlink can send a read-only mount of another
- * tmpfs to this place. The shelf is written to, so its size tells it from those.
+ * tmpfs to this place. Ours is written to, so its size tells it from those.
  */
-static int open_shelf(const struct box_spec *spec, int root)
+static int open_tmpfs(const struct box_spec *spec, int root)
 {
-	BOX_AUTO_FD int shelf = open_mount_point(spec, root);
+	BOX_AUTO_FD int tmpfs = open_mount_point(spec, root);
 	struct statfs filesystem;
 	struct statx st;
 
-	if (shelf < 0 || fstatfs(shelf, &filesystem) < 0 || statx(shelf, "", AT_EMPTY_PATH, 0, &st) < 0)
+	if (tmpfs < 0 || fstatfs(tmpfs, &filesystem) < 0 || statx(tmpfs, "", AT_EMPTY_PATH, 0, &st) < 0)
 		return -1;
 	bool mounted = (st.stx_attributes & STATX_ATTR_MOUNT_ROOT) && filesystem.f_type == TMPFS_MAGIC &&
-		       (filesystem.f_flags & ST_RDONLY) && filesystem.f_blocks * filesystem.f_bsize == SHELF_BYTES;
+		       (filesystem.f_flags & ST_RDONLY) && filesystem.f_blocks * filesystem.f_bsize == TMPFS_BYTES;
 
-	return mounted ? g_steal_fd(&shelf) : -1;
+	return mounted ? g_steal_fd(&tmpfs) : -1;
 }
 
 static bool has_gone(const struct box_mount *mount, struct stat *st)
@@ -60,10 +60,10 @@ static bool has_gone(const struct box_mount *mount, struct stat *st)
 }
 
 /* A mount keeps its inode in use, so a directory that has replaced it cannot have the same number. */
-static bool is_current(const struct box_spec *spec, int shelf, const struct box_mount *mount)
+static bool is_current(const struct box_spec *spec, int tmpfs, const struct box_mount *mount)
 {
 	const char *place = box_spec_skill_path(spec, mount->target);
-	BOX_AUTO_FD int seen = shelf < 0 ? -1 : box_openat2(shelf, place, O_PATH, 0, EXACTLY);
+	BOX_AUTO_FD int seen = tmpfs < 0 ? -1 : box_openat2(tmpfs, place, O_PATH, 0, EXACTLY);
 	struct stat source, st;
 
 	if (has_gone(mount, &source))
@@ -105,34 +105,34 @@ static bool open_trees(const struct sandbox *sandbox, void *user, GError **error
 	return true;
 }
 
-static int open_or_mount_shelf(const struct box_spec *spec, int root)
+static int open_or_mount_tmpfs(const struct box_spec *spec, int root)
 {
-	int mounted = open_shelf(spec, root);
+	int mounted = open_tmpfs(spec, root);
 
 	if (mounted >= 0)
 		return mounted;
 	BOX_AUTO_FD int point = open_mount_point(spec, root);
-	g_autofree char *size = g_strdup_printf("%d", SHELF_BYTES);
-	BOX_AUTO_FD int shelf = point < 0 ? -1 : mount_tree_new_tmpfs(size);
+	g_autofree char *size = g_strdup_printf("%d", TMPFS_BYTES);
+	BOX_AUTO_FD int tmpfs = point < 0 ? -1 : mount_tree_new_tmpfs(size);
 
-	return shelf >= 0 && mount_tree_seal(shelf) && mount_tree_move(shelf, point, "") ? g_steal_fd(&shelf) : -1;
+	return tmpfs >= 0 && mount_tree_seal(tmpfs) && mount_tree_move(tmpfs, point, "") ? g_steal_fd(&tmpfs) : -1;
 }
 
 /* Processes that are using it keep it. */
-static void take_down(int shelf, const char *place)
+static void take_down(int tmpfs, const char *place)
 {
 	g_autofree char *parent_path = g_path_get_dirname(place), *name = g_path_get_basename(place);
-	BOX_AUTO_FD int parent = box_openat2(shelf, parent_path, O_PATH | O_DIRECTORY, 0, EXACTLY);
+	BOX_AUTO_FD int parent = box_openat2(tmpfs, parent_path, O_PATH | O_DIRECTORY, 0, EXACTLY);
 
 	if (parent >= 0 && fchdir(parent) == 0)
 		mount_tree_detach(name);
 }
 
-static bool replace(int shelf, int unsealed, const char *place, const struct box_mount *mount, int tree, GError **error)
+static bool replace(int tmpfs, int unsealed, const char *place, const struct box_mount *mount, int tree, GError **error)
 {
 	struct stat st;
 
-	take_down(shelf, place);
+	take_down(tmpfs, place);
 	if (!strchr(place, '/')) {
 		box_remove_tree(unsealed, place);
 		/* mount_tree_attach would make it too, but at the price of a grace period for each. */
@@ -140,14 +140,14 @@ static bool replace(int shelf, int unsealed, const char *place, const struct box
 			mkdirat(unsealed, place, 0755);
 	}
 	return tree < 0 ||
-	       mount_tree_attach(tree, shelf, &(struct box_mount){ mount->source, (char *)place, false }, error);
+	       mount_tree_attach(tree, tmpfs, &(struct box_mount){ mount->source, (char *)place, false }, error);
 }
 
 static bool attach_trees(const struct sandbox *sandbox, int root, void *user, GError **error)
 {
 	const struct batch *batch = user;
-	BOX_AUTO_FD int shelf = open_or_mount_shelf(sandbox->spec, root);
-	BOX_AUTO_FD int unsealed = shelf < 0 ? -1 : mount_tree_open_unsealed(shelf);
+	BOX_AUTO_FD int tmpfs = open_or_mount_tmpfs(sandbox->spec, root);
+	BOX_AUTO_FD int unsealed = tmpfs < 0 ? -1 : mount_tree_open_unsealed(tmpfs);
 
 	if (unsealed < 0)
 		return box_fail_errno(error, "cannot mount %s/" BOX_SKILLS_DIRECTORY, sandbox->spec->workspace_target);
@@ -155,7 +155,7 @@ static bool attach_trees(const struct sandbox *sandbox, int root, void *user, GE
 		const struct box_mount *mount = batch->mounts[i];
 		const char *place = box_spec_skill_path(sandbox->spec, mount->target);
 
-		if (!replace(shelf, unsealed, place, mount, batch->trees[i], error))
+		if (!replace(tmpfs, unsealed, place, mount, batch->trees[i], error))
 			return false;
 	}
 	return true;
@@ -177,10 +177,10 @@ static void collect_stale(const struct sandbox *sandbox, const GPtrArray *skills
 {
 	g_autofree char *path = g_strdup_printf("/proc/%d/root", sandbox->pid);
 	BOX_AUTO_FD int root = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	BOX_AUTO_FD int shelf = root < 0 ? -1 : open_shelf(sandbox->spec, root);
+	BOX_AUTO_FD int tmpfs = root < 0 ? -1 : open_tmpfs(sandbox->spec, root);
 
 	for (guint i = 0; i < skills->len && batch->count < BATCH; i++)
-		if (!is_current(sandbox->spec, shelf, skills->pdata[i]))
+		if (!is_current(sandbox->spec, tmpfs, skills->pdata[i]))
 			batch->mounts[batch->count++] = skills->pdata[i];
 }
 

@@ -1,5 +1,5 @@
 /*
- * Skills in a namespace sandbox. Their mount points are on the shelf, a read-only tmpfs at .skills in the workspace, so
+ * Skills in a namespace sandbox. Their mount points are on a read-only tmpfs at .skills in the workspace, so
  * the host gets one empty directory however many there are. Removing that directory from outside detaches them all.
  */
 #pragma once

@@ -3,9 +3,9 @@
 #include "box-exec/init/confine.h"
 #include "box-exec/init/forward.h"
 #include "box-exec/init/hits.h"
+#include "box-exec/init/mount-report.h"
 #include "box-exec/init/relay.h"
 #include "box-exec/init/stream.h"
-#include "box-exec/init/witness.h"
 #include "box-exec/tag.h"
 
 #include <errno.h>
@@ -113,7 +113,7 @@ int main(int argc, char **argv)
 		fputs("box-init is the first process of a sandbox, and only box starts it; see box-init(8)\n", stderr);
 		return 2;
 	}
-	if (hits_wanted && !witness_write(argv + 2))
+	if (hits_wanted && !mount_report_write(argv + 2))
 		return 1;
 	const char *failed_step = prepare(confined, &children);
 

@@ -1,4 +1,5 @@
-#include "box-exec/network/proxy.h"
+#include "box-exec/network/confine.h"
+
 #include "common/spec/self-confine.h"
 
 #include <fcntl.h>

@@ -1,5 +1,7 @@
-/* One connection from the sandbox: a CONNECT or SOCKS5 tunnel, or a single HTTP request. */
-#include "box-exec/network/proxy.h"
+#include "box-exec/network/connection.h"
+
+#include "box-exec/network/message.h"
+#include "box-exec/network/route.h"
 #include "box-exec/network/tunnel.h"
 #include "common/base/file.h"
 

@@ -1,4 +1,8 @@
-#include "box-exec/network/proxy.h"
+/* box-exec-proxy: a sandbox's only way out under --allow-host. Each connection has a thread. */
+#include "box-exec/network/confine.h"
+#include "box-exec/network/connection.h"
+#include "box-exec/network/contract.h"
+#include "box-exec/network/route.h"
 
 #include <fcntl.h>
 #include <netinet/in.h>

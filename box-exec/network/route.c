@@ -1,5 +1,6 @@
-/* From a host that a command asks for to a connection, or a refusal. */
-#include "box-exec/network/proxy.h"
+#include "box-exec/network/route.h"
+
+#include "box-exec/network/contract.h"
 #include "common/base/file.h"
 #include "common/base/json.h"
 

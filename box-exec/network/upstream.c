@@ -1,5 +1,6 @@
-/* The host's proxy variables, read as curl reads them. */
-#include "box-exec/network/proxy.h"
+#include "box-exec/network/upstream.h"
+
+#include "box-exec/network/message.h"
 
 #include <arpa/inet.h>
 

@@ -2,7 +2,7 @@
 
 #include "box-exec/backends/docker/engine.h"
 #include "box-exec/backends/provider/serve.h"
-#include "box-exec/init/witness.h"
+#include "box-exec/init/mount-report.h"
 #include "common/base/file.h"
 #include "common/base/json.h"
 
@@ -153,9 +153,9 @@ json_t *binds_targets(void)
 	return targets;
 }
 
-size_t binds_witness_length(void)
+size_t binds_report_length(void)
 {
-	return sizeof(struct witness_kernel) + binds->len * sizeof(struct witness_file);
+	return sizeof(struct mount_report_kernel) + binds->len * sizeof(struct mount_report_file);
 }
 
 /* When the container's file was last changed, in microseconds; or -1. */
@@ -197,7 +197,7 @@ static bool check_workspace(const char *name, GError **error)
 }
 
 /* A shared file system that is mounted twice, such as a Windows drive under WSL, has two device numbers. */
-static bool is_same_file(int source, const struct witness_file *seen)
+static bool is_same_file(int source, const struct mount_report_file *seen)
 {
 	struct stat st;
 
@@ -206,11 +206,11 @@ static bool is_same_file(int source, const struct witness_file *seen)
 		(st.st_ctim.tv_sec == seen->changed_sec && st.st_ctim.tv_nsec == seen->changed_nsec));
 }
 
-static bool is_other_kernel(const guint8 *witness)
+static bool is_other_kernel(const guint8 *report)
 {
-	g_autoptr(GString) own = box_read_at(AT_FDCWD, WITNESS_BOOT_ID, PATH_MAX);
+	g_autoptr(GString) own = box_read_at(AT_FDCWD, MOUNT_REPORT_BOOT_ID, PATH_MAX);
 
-	return own && strncmp(own->str, (const char *)witness, sizeof(struct witness_kernel)) != 0;
+	return own && strncmp(own->str, (const char *)report, sizeof(struct mount_report_kernel)) != 0;
 }
 
 /* A virtual machine, such as Docker Desktop's, numbers the files that are shared with it in its own way. */
@@ -221,20 +221,20 @@ static bool verify_loosely(const char *container, GError **error)
 	return !provider.spec->workspace || check_workspace(container, error);
 }
 
-bool binds_verify(const guint8 *witness, const char *container, GError **error)
+bool binds_verify(const guint8 *report, const char *container, GError **error)
 {
 	for (guint i = 0; i < binds->len; i++) {
 		const struct bind *bind = &g_array_index(binds, struct bind, i);
-		struct witness_file seen;
+		struct mount_report_file seen;
 
-		memcpy(&seen, witness + sizeof(struct witness_kernel) + i * sizeof(seen), sizeof(seen));
+		memcpy(&seen, report + sizeof(struct mount_report_kernel) + i * sizeof(seen), sizeof(seen));
 		if (is_same_file(bind->source, &seen))
 			continue;
 		if (seen.error)
 			return box_fail(error, BOX_BAD_MOUNT, "let the sandbox's user enter the directories above it",
 					"cannot find the mount at %s in the container: %s", bind->mount->target,
 					g_strerror((int)seen.error));
-		if (is_other_kernel(witness))
+		if (is_other_kernel(report))
 			return verify_loosely(container, error);
 		return box_fail(
 			error, BOX_BAD_MOUNT, SAME_PATH_HINT,

@@ -10,9 +10,9 @@
 /* Sets "Mounts" and "Binds" in a container's HostConfig, from an array of struct box_mount, in place of the last. */
 bool binds_request(json_t *host_config, const GPtrArray *mounts, GError **error);
 
-/* Their targets, for box-init's arguments; see box-exec/init/witness.h. */
+/* Their targets, for box-init's arguments; see box-exec/init/mount-report.h. */
 json_t *binds_targets(void);
-size_t binds_witness_length(void);
-bool binds_verify(const guint8 *witness, const char *container, GError **error);
+size_t binds_report_length(void);
+bool binds_verify(const guint8 *report, const char *container, GError **error);
 
 void binds_forget(void);

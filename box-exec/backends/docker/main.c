@@ -26,9 +26,9 @@ static bool start(GError **error)
 
 	if (!attached || !engine_call(&call, error, "/containers/%s/start", container))
 		return false;
-	g_autoptr(GBytes) witness = relay_open(g_steal_pointer(&attached), binds_witness_length(), error);
+	g_autoptr(GBytes) report = relay_open(g_steal_pointer(&attached), binds_report_length(), error);
 
-	if (!witness || !binds_verify(g_bytes_get_data(witness, NULL), container, error))
+	if (!report || !binds_verify(g_bytes_get_data(report, NULL), container, error))
 		return false;
 	binds_forget();
 	relay_start();

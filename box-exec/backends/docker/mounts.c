@@ -18,8 +18,8 @@
 #define ARTIFACTS "/opt/langbot-artifacts"
 #define STRICTLY (RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS)
 
-/* Descriptors of the shelves, or -1; and of the directory in the workspace on which the first is mounted. */
-static int skill_shelf = -1, artifact_shelf = -1, skills_mount_point = -1;
+/* The staging directories, or -1; and the directory in the workspace on which the first is mounted. */
+static int skill_staging = -1, artifact_staging = -1, skills_mount_point = -1;
 
 struct plan {
 	struct owner owner;
@@ -35,18 +35,18 @@ static const char *artifact_path(const struct box_mount *mount)
 	return place && *place && !mount->writable ? place : NULL;
 }
 
-/* The shelf that a mount belongs on, and its place there; or -1. */
-static int find_shelf(const struct box_mount *mount, const char **place)
+/* The staging directory that a mount belongs in, and its place there; or -1. */
+static int find_staging(const struct box_mount *mount, const char **place)
 {
 	if ((*place = box_spec_skill_path(provider.spec, mount->target)))
-		return skill_shelf;
-	return (*place = artifact_path(mount)) ? artifact_shelf : -1;
+		return skill_staging;
+	return (*place = artifact_path(mount)) ? artifact_staging : -1;
 }
 
-static bool shelve(const struct box_mount *mount, int shelf, const char *place, GError **error)
+static bool shelve(const struct box_mount *mount, int staging, const char *place, GError **error)
 {
 	g_autofree char *parent_path = g_path_get_dirname(place), *name = g_path_get_basename(place);
-	BOX_AUTO_FD int parent = box_make_directories(shelf, parent_path, 0755, STRICTLY);
+	BOX_AUTO_FD int parent = box_make_directories(staging, parent_path, 0755, STRICTLY);
 
 	if (parent < 0)
 		return box_fail_errno(error, "cannot make a place for %s", mount->target);
@@ -59,10 +59,10 @@ static bool shelve(const struct box_mount *mount, int shelf, const char *place, 
 bool mounts_add(const struct box_mount *mount, GError **error)
 {
 	const char *place;
-	int shelf = find_shelf(mount, &place);
+	int staging = find_staging(mount, &place);
 
-	if (shelf >= 0)
-		return shelve(mount, shelf, place, error);
+	if (staging >= 0)
+		return shelve(mount, staging, place, error);
 	return box_fail(error, BOX_BAD_MOUNT,
 			"end the session with `box session stop`, and give the mount with its first command",
 			"the docker backend cannot change the mount at %s while the session runs", mount->target);
@@ -73,7 +73,7 @@ bool mounts_refresh(GError **error)
 	g_autoptr(GPtrArray) skills = box_spec_skill_mounts(provider.spec);
 	struct stat st;
 
-	if (skill_shelf < 0 || skills->len == 0)
+	if (skill_staging < 0 || skills->len == 0)
 		return true;
 	if (fstat(skills_mount_point, &st) == 0 && st.st_nlink == 0)
 		return box_fail(error, BOX_SESSION_LOST, "the next command starts a new session",
@@ -154,7 +154,7 @@ static bool plan_private(struct plan *plan, const char *name, const char *target
 	return directory >= 0;
 }
 
-static bool plan_skill_shelf(struct plan *plan, GError **error)
+static bool plan_skill_staging(struct plan *plan, GError **error)
 {
 	const struct box_spec *spec = provider.spec;
 	g_autofree char *target = g_build_filename(spec->workspace_target, BOX_SKILLS_DIRECTORY, NULL);
@@ -167,8 +167,8 @@ static bool plan_skill_shelf(struct plan *plan, GError **error)
 	skills_mount_point = make_mount_point(plan, target, true);
 	if (skills_mount_point < 0)
 		return skills->len == 0 || box_fail_errno(error, "cannot make %s, where skills are mounted", target);
-	skill_shelf = bind_own_directory(plan, "skills", target, false, error);
-	return skill_shelf >= 0;
+	skill_staging = bind_own_directory(plan, "skills", target, false, error);
+	return skill_staging >= 0;
 }
 
 static bool overlaps_artifacts(const char *target)
@@ -176,7 +176,7 @@ static bool overlaps_artifacts(const char *target)
 	return box_path_beneath(ARTIFACTS, target) || box_path_beneath(target, ARTIFACTS);
 }
 
-static bool plan_artifact_shelf(struct plan *plan, GError **error)
+static bool plan_artifact_staging(struct plan *plan, GError **error)
 {
 	const struct box_spec *spec = provider.spec;
 
@@ -188,8 +188,8 @@ static bool plan_artifact_shelf(struct plan *plan, GError **error)
 		if (overlaps_artifacts(mount->target) && !artifact_path(mount))
 			return true;
 	}
-	artifact_shelf = bind_own_directory(plan, "artifacts", ARTIFACTS, false, error);
-	return artifact_shelf >= 0;
+	artifact_staging = bind_own_directory(plan, "artifacts", ARTIFACTS, false, error);
+	return artifact_staging >= 0;
 }
 
 /* The keeper puts the proxy's socket there. */
@@ -221,14 +221,14 @@ static bool plan_all(struct plan *plan, GError **error)
 				box_mount_new(spec->workspace, spec->workspace_target, spec->workspace_writable));
 	if (!plan_private(plan, "workspace", spec->workspace_target, spec->workspace_writable, error) ||
 	    !plan_private(plan, "tmp", "/tmp", true, error) || !plan_private(plan, "home", BOX_HOME, true, error) ||
-	    !plan_skill_shelf(plan, error) || !plan_artifact_shelf(plan, error) || !plan_proxy(plan, error))
+	    !plan_skill_staging(plan, error) || !plan_artifact_staging(plan, error) || !plan_proxy(plan, error))
 		return false;
 	for (guint i = 0; i < spec->mounts->len; i++) {
 		const struct box_mount *mount = spec->mounts->pdata[i];
 		bool writable = mount->writable && !box_spec_skill_path(spec, mount->target);
 		const char *place;
 
-		if (find_shelf(mount, &place) < 0)
+		if (find_staging(mount, &place) < 0)
 			g_ptr_array_add(plan->binds, box_mount_new(mount->source, mount->target, writable));
 		else if (!mounts_add(mount, error))
 			return false;
@@ -241,8 +241,8 @@ bool mounts_plan(json_t *host_config, struct owner owner, bool sees_scratch, boo
 	g_autoptr(GPtrArray) binds = g_ptr_array_new_with_free_func((GDestroyNotify)box_mount_free);
 	struct plan plan = { owner, sees_scratch, binds, json_object() };
 
-	box_close_fd(&skill_shelf);
-	box_close_fd(&artifact_shelf);
+	box_close_fd(&skill_staging);
+	box_close_fd(&artifact_staging);
 	json_object_set_new(host_config, "Tmpfs", plan.tmpfs);
 	if (!plan_all(&plan, error) || (mounts_init && !plan_init(&plan, error)))
 		return false;

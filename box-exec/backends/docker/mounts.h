@@ -1,6 +1,6 @@
 /*
- * What a container sees of the host. The engine cannot add a mount to a running one, so a session gets shelves:
- * directories of its own, mounted read-only, into which skills and LangBot's artifacts are copied.
+ * What a container sees of the host. The engine cannot add a mount to a running one, so a session gets staging
+ * directories, mounted read-only, into which skills and LangBot's artifacts are copied.
  */
 #pragma once
 
@@ -15,7 +15,7 @@ struct owner {
 
 /*
  * Sets the mounts in a container's HostConfig. Unless the engine sees the scratch directory, what would be
- * there is in memory instead, and there are no shelves.
+ * there is in memory instead, and there are no staging directories.
  */
 bool mounts_plan(json_t *host_config, struct owner owner, bool sees_scratch, bool mounts_init, GError **error);
 

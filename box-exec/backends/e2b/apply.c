@@ -1,5 +1,5 @@
-/* Making the sandbox's changes on the host, without following a symlink or losing a change of the host's. */
-#include "box-exec/backends/e2b/sync-state.h"
+#include "box-exec/backends/e2b/apply.h"
+
 #include "common/base/file.h"
 
 #include <errno.h>
@@ -19,11 +19,11 @@ static struct stamp look_at(int parent, const char *name)
 	return fstatat(parent, name, &st, AT_SYMLINK_NOFOLLOW) == 0 ? stamp_of(&st) : (struct stamp){ 0 };
 }
 
-static int open_parent(const struct place *place, const char *path)
+static int open_parent(const struct sync_root *root, const char *path)
 {
-	g_autofree char *relative = g_path_get_dirname(box_path_beneath(path, place->mount->target));
+	g_autofree char *relative = g_path_get_dirname(box_path_beneath(path, root->mount->target));
 
-	return box_openat2(place->fd, relative, O_PATH | O_DIRECTORY, 0, EXACTLY);
+	return box_openat2(root->fd, relative, O_PATH | O_DIRECTORY, 0, EXACTLY);
 }
 
 static bool is_missing(int cause)
@@ -32,15 +32,15 @@ static bool is_missing(int cause)
 }
 
 /* The host may have removed or replaced a directory in which the sandbox has gone on working. */
-static int make_parent(struct mirror *mirror, const struct place *place, const char *path, GError **error)
+static int make_parent(struct mirror *mirror, const struct sync_root *root, const char *path, GError **error)
 {
 	g_autofree char *parent_path = g_path_get_dirname(path);
-	int parent = open_parent(place, path);
+	int parent = open_parent(root, path);
 
-	if (parent < 0 && is_missing(errno) && !g_str_equal(parent_path, place->mount->target)) {
-		if (!apply_directory(mirror, place, parent_path, error))
+	if (parent < 0 && is_missing(errno) && !g_str_equal(parent_path, root->mount->target)) {
+		if (!apply_directory(mirror, root, parent_path, error))
 			return -1;
-		parent = open_parent(place, path);
+		parent = open_parent(root, path);
 	}
 	if (parent < 0)
 		box_fail_errno(error, "cannot open %s", parent_path);
@@ -58,9 +58,9 @@ static bool keep_aside(const struct mirror *mirror, int parent, const char *from
 	return true;
 }
 
-bool apply_removal(struct mirror *mirror, const struct place *place, const char *path, GError **error)
+bool apply_removal(struct mirror *mirror, const struct sync_root *root, const char *path, GError **error)
 {
-	BOX_AUTO_FD int parent = open_parent(place, path);
+	BOX_AUTO_FD int parent = open_parent(root, path);
 
 	if (parent < 0 && !is_missing(errno))
 		return box_fail_errno(error, "cannot remove %s", path);
@@ -83,9 +83,9 @@ static bool change_directory_mode(int parent, const char *name, mode_t mode)
 }
 
 /* Its owner keeps every right, or its content could not follow. */
-bool apply_directory(struct mirror *mirror, const struct place *place, const char *path, GError **error)
+bool apply_directory(struct mirror *mirror, const struct sync_root *root, const char *path, GError **error)
 {
-	BOX_AUTO_FD int parent = make_parent(mirror, place, path, error);
+	BOX_AUTO_FD int parent = make_parent(mirror, root, path, error);
 
 	if (parent < 0)
 		return false;
@@ -165,11 +165,11 @@ static bool put_in_place(struct mirror *mirror, int parent, const char *temporar
 	return true;
 }
 
-bool apply_file(struct mirror *mirror, const struct place *place, struct box_unpacker *unpacker,
+bool apply_file(struct mirror *mirror, const struct sync_root *root, struct box_unpacker *unpacker,
 		const struct box_archive_entry *entry, GError **error)
 {
 	const char *path = entry->name, *target = entry->target;
-	BOX_AUTO_FD int parent = make_parent(mirror, place, path, error);
+	BOX_AUTO_FD int parent = make_parent(mirror, root, path, error);
 	g_autofree char *temporary = g_strdup_printf(".box-%08x%08x", g_random_int(), g_random_int());
 
 	if (parent < 0)

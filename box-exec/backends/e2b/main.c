@@ -20,7 +20,7 @@ enum {
 	RENEWAL_MS = LIFETIME_SEC * 1000 / 4,
 	TICK_US = 200000,
 	TICKS_BEFORE_NOTICE = 10,
-	FAREWELL_US = 40 * G_USEC_PER_SEC, /* the keeper waits a minute for this program's exit */
+	LAST_SYNC_US = 40 * G_USEC_PER_SEC, /* the keeper waits a minute for this program's exit */
 };
 
 static struct {
@@ -55,7 +55,7 @@ static bool synchronise(bool fetch, GError **error)
 }
 
 /* The first upload is here, so that it is not part of the first command's timeout. */
-static void *furnish(void *error)
+static void *provision(void *error)
 {
 	if (tunnel_prepare(&e2b.envd, error))
 		synchronise(false, error);
@@ -63,9 +63,9 @@ static void *furnish(void *error)
 	return NULL;
 }
 
-static bool furnish_with_notices(GError **error)
+static bool provision_with_notices(GError **error)
 {
-	GThread *thread = g_thread_new("furnish", furnish, error);
+	GThread *thread = g_thread_new("provision", provision, error);
 
 	for (int tick = 0; !g_async_queue_timeout_pop(e2b.finished, TICK_US); tick++)
 		if (provider_is_abandoned())
@@ -134,7 +134,7 @@ static bool start(GError **error)
 		return false;
 	e2b.renewer = g_thread_new("keep-alive", keep_alive, NULL);
 	e2b.mirror = mirror_new(&e2b.envd, e2b.scratch);
-	if (!furnish_with_notices(error))
+	if (!provision_with_notices(error))
 		return false;
 	e2b.tunnel = tunnel_open(&e2b.envd, e2b.service, &init, error);
 	if (!e2b.tunnel)
@@ -173,11 +173,11 @@ static void *fetch_last_changes(void *user G_GNUC_UNUSED)
 	return NULL;
 }
 
-static void say_farewell(void)
+static void sync_before_exit(void)
 {
-	GThread *thread = g_thread_new("farewell", fetch_last_changes, NULL);
+	GThread *thread = g_thread_new("last-sync", fetch_last_changes, NULL);
 
-	g_async_queue_timeout_pop(e2b.finished, FAREWELL_US);
+	g_async_queue_timeout_pop(e2b.finished, LAST_SYNC_US);
 	cancel_requests();
 	g_thread_join(thread);
 }
@@ -195,7 +195,7 @@ static void serve(void)
 		}
 	}
 	if (e2b.bridged)
-		say_farewell();
+		sync_before_exit();
 }
 
 static void clean_up(void)

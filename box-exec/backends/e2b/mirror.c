@@ -1,5 +1,9 @@
 /* A round of synchronising: mounts first, then the sandbox's changes, then the host's. */
-#include "box-exec/backends/e2b/sync-state.h"
+#include "box-exec/backends/e2b/mirror.h"
+
+#include "box-exec/backends/e2b/pull.h"
+#include "box-exec/backends/e2b/push.h"
+#include "box-exec/backends/e2b/scan.h"
 #include "common/base/file.h"
 
 #include <errno.h>
@@ -65,27 +69,27 @@ GPtrArray *mirror_list_mounts(const struct box_spec *spec)
 	return mounts;
 }
 
-static void free_place(void *place)
+static void free_root(void *root)
 {
-	box_close_fd(&((struct place *)place)->fd);
-	g_free(place);
+	box_close_fd(&((struct sync_root *)root)->fd);
+	g_free(root);
 }
 
 /* By name each time, since an update replaces a skill's directory. */
-static bool open_place(struct mirror *mirror, const struct box_mount *mount, GError **error)
+static bool open_root(struct mirror *mirror, const struct box_mount *mount, GError **error)
 {
-	struct place *place = g_new0(struct place, 1);
+	struct sync_root *root = g_new0(struct sync_root, 1);
 	int flags = O_RDONLY | O_NONBLOCK | O_NOCTTY | (mount->writable ? O_DIRECTORY : 0);
 
-	place->mount = mount;
-	place->fd = -1;
-	g_hash_table_insert(mirror->places, mount->target, place);
+	root->mount = mount;
+	root->fd = -1;
+	g_hash_table_insert(mirror->roots, mount->target, root);
 	if (!*mount->source)
 		return true;
-	place->fd = box_openat2(AT_FDCWD, mount->source, flags, 0, RESOLVE_NO_SYMLINKS);
-	if (place->fd < 0 && errno == ENOENT && !mount->writable)
+	root->fd = box_openat2(AT_FDCWD, mount->source, flags, 0, RESOLVE_NO_SYMLINKS);
+	if (root->fd < 0 && errno == ENOENT && !mount->writable)
 		return true;
-	return (place->fd >= 0 && fstat(place->fd, &place->st) == 0) ||
+	return (root->fd >= 0 && fstat(root->fd, &root->st) == 0) ||
 	       box_fail_errno(error, "cannot open %s", mount->source);
 }
 
@@ -165,12 +169,12 @@ bool mirror_sync(struct mirror *mirror, const GPtrArray *mounts, bool fetch, GSt
 {
 	bool done = true;
 
-	mirror->places = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_place);
+	mirror->roots = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_root);
 	mirror->notes = notes;
 	for (guint i = 0; done && i < mounts->len; i++)
-		done = open_place(mirror, mounts->pdata[i], error);
+		done = open_root(mirror, mounts->pdata[i], error);
 	done = done && arrange_mounts(mirror, mounts, error) && exchange(mirror, fetch, error);
-	g_clear_pointer(&mirror->places, g_hash_table_unref);
+	g_clear_pointer(&mirror->roots, g_hash_table_unref);
 	mirror->notes = NULL;
 	if (!done)
 		g_prefix_error(error, "cannot synchronise files with E2B: ");

@@ -1,5 +1,6 @@
-/* Fetching the sandbox's changes. Of its tar, only the files and symlinks that were asked for are used. */
-#include "box-exec/backends/e2b/sync-state.h"
+#include "box-exec/backends/e2b/pull.h"
+
+#include "box-exec/backends/e2b/apply.h"
 #include "common/base/file.h"
 #include "common/base/rights.h"
 
@@ -57,7 +58,7 @@ static void take_entry(struct mirror *mirror, struct box_unpacker *unpacker, con
 		       GError **error)
 {
 	const char *path = entry->name;
-	const struct place *place = sync_two_way_place(mirror, path);
+	const struct sync_root *root = sync_two_way_root(mirror, path);
 	mode_t type = entry->attributes.mode & S_IFMT;
 	g_auto(BoxRights) rights = { 0 };
 
@@ -69,8 +70,8 @@ static void take_entry(struct mirror *mirror, struct box_unpacker *unpacker, con
 	/* It has been replaced since the listing, and the next round fetches that. */
 	if (type != (stamp_in(mirror->remote, path)->mode & S_IFMT) || S_ISLNK(type) != (entry->target != NULL))
 		return;
-	if (box_act_as_owner(&rights, &place->st, first(error)))
-		apply_file(mirror, place, unpacker, entry, first(error));
+	if (box_act_as_owner(&rights, &root->st, first(error)))
+		apply_file(mirror, root, unpacker, entry, first(error));
 }
 
 static void unpack(struct mirror *mirror, int file, GHashTable *wanted, GError **error)
@@ -120,7 +121,7 @@ static GPtrArray *list_changed(const struct mirror *mirror, GHashTable *table, b
 		const struct stamp *now = stamp_in(mirror->remote, path);
 
 		if ((now->mode != 0) == present && !stamp_equal(now, &sync_find(mirror, path)->remote) &&
-		    sync_two_way_place(mirror, path))
+		    sync_two_way_root(mirror, path))
 			g_ptr_array_add(changed, g_strdup(path));
 	}
 	paths_sort(changed);
@@ -129,15 +130,15 @@ static GPtrArray *list_changed(const struct mirror *mirror, GHashTable *table, b
 
 static void settle(struct mirror *mirror, const char *path, GError **error)
 {
-	const struct place *place = sync_two_way_place(mirror, path);
+	const struct sync_root *root = sync_two_way_root(mirror, path);
 	g_auto(BoxRights) rights = { 0 };
 
-	if (!box_act_as_owner(&rights, &place->st, first(error)))
+	if (!box_act_as_owner(&rights, &root->st, first(error)))
 		return;
 	if (stamp_in(mirror->remote, path)->mode)
-		apply_directory(mirror, place, path, first(error));
+		apply_directory(mirror, root, path, first(error));
 	else
-		apply_removal(mirror, place, path, first(error));
+		apply_removal(mirror, root, path, first(error));
 }
 
 bool pull_changes(struct mirror *mirror, bool *touched, GError **error)

@@ -1,5 +1,6 @@
-/* Sending the host's changes, as one tar. */
-#include "box-exec/backends/e2b/sync-state.h"
+#include "box-exec/backends/e2b/push.h"
+
+#include "box-exec/backends/e2b/scan.h"
 #include "common/base/file.h"
 #include "common/base/rights.h"
 
@@ -31,7 +32,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Entry, archive_entry_free)
 
 typedef struct plan {
 	GPtrArray *changed, *gone;
-	GHashTable *sent; /* path to struct agreement, without the remote ctime */
+	GHashTable *sent; /* path to struct baseline, without the remote ctime */
 	gint64 bytes;
 } Plan;
 
@@ -47,7 +48,7 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Plan, plan_clear)
 /* A change of the sandbox's that could not be fetched is not to be overwritten. */
 static bool is_unfetched(const struct mirror *mirror, const char *path)
 {
-	return sync_two_way_place(mirror, path) &&
+	return sync_two_way_root(mirror, path) &&
 	       !stamp_equal(stamp_in(mirror->remote, path), &sync_find(mirror, path)->remote);
 }
 
@@ -67,7 +68,7 @@ static struct plan make_plan(const struct mirror *mirror, GHashTable *host, bool
 	}
 	g_hash_table_iter_init(&entries, mirror->agreed);
 	while (g_hash_table_iter_next(&entries, &path, &value))
-		if (((stamp_in(host, path)->mode ^ ((const struct agreement *)value)->remote.mode) & S_IFMT) &&
+		if (((stamp_in(host, path)->mode ^ ((const struct baseline *)value)->remote.mode) & S_IFMT) &&
 		    !(spare_unfetched && is_unfetched(mirror, path)))
 			g_ptr_array_add(plan.gone, g_strdup(path));
 	paths_sort(plan.changed);
@@ -110,11 +111,11 @@ static bool add_lists(const struct mirror *mirror, struct archive *archive, cons
 
 	for (guint i = plan->gone->len; i-- > 0;) {
 		list_path(gone, plan->gone->pdata[i]);
-		if (sync_two_way_place(mirror, plan->gone->pdata[i]))
+		if (sync_two_way_root(mirror, plan->gone->pdata[i]))
 			list_path(at_risk, plan->gone->pdata[i]);
 	}
 	for (guint i = 0; i < plan->changed->len; i++)
-		if (sync_two_way_place(mirror, plan->changed->pdata[i]))
+		if (sync_two_way_root(mirror, plan->changed->pdata[i]))
 			list_path(at_risk, plan->changed->pdata[i]);
 	return add_list(archive, ENVD_DIRECTORY "/at-risk", at_risk, error) &&
 	       add_list(archive, ENVD_DIRECTORY "/gone", gone, error);
@@ -138,35 +139,35 @@ static bool add_content(struct archive *archive, int file, off_t size, const cha
 }
 
 /* What goes one way belongs to the sandbox's root, and anyone there may read it. */
-static mode_t remote_mode(const struct place *place, mode_t mode)
+static mode_t remote_mode(const struct sync_root *root, mode_t mode)
 {
-	if (place->mount->writable || S_ISLNK(mode))
+	if (root->mount->writable || S_ISLNK(mode))
 		return mode & (S_IFMT | 0777);
 	return (mode & S_IFMT) | (S_ISDIR(mode) || (mode & 0111) ? 0555 : 0444);
 }
 
-static int open_source(const struct place *place, const char *path, mode_t mode)
+static int open_source(const struct sync_root *root, const char *path, mode_t mode)
 {
-	const char *relative = box_path_beneath(path, place->mount->target);
+	const char *relative = box_path_beneath(path, root->mount->target);
 
 	if (!*relative)
-		return fcntl(place->fd, F_DUPFD_CLOEXEC, 0);
-	return box_openat2(place->fd, relative,
-			   O_NOFOLLOW | (S_ISREG(mode) ? O_RDONLY | O_NONBLOCK | O_NOCTTY : O_PATH), 0, EXACTLY);
+		return fcntl(root->fd, F_DUPFD_CLOEXEC, 0);
+	return box_openat2(root->fd, relative, O_NOFOLLOW | (S_ISREG(mode) ? O_RDONLY | O_NONBLOCK | O_NOCTTY : O_PATH),
+			   0, EXACTLY);
 }
 
 static bool add_entry(const struct mirror *mirror, struct archive *archive, const char *path, mode_t mode,
 		      struct plan *plan, GError **error)
 {
-	const struct place *place = sync_place(mirror, path);
+	const struct sync_root *root = sync_find_root(mirror, path);
 	g_autoptr(Entry) entry = archive_entry_new();
 	char target[PATH_MAX] = "";
 	g_auto(BoxRights) rights = { 0 };
 	struct stat st;
 
-	if (!box_act_as_owner(&rights, &place->st, error))
+	if (!box_act_as_owner(&rights, &root->st, error))
 		return false;
-	BOX_AUTO_FD int file = open_source(place, path, mode);
+	BOX_AUTO_FD int file = open_source(root, path, mode);
 
 	if (file < 0 && errno == EACCES)
 		sync_note(mirror, "%s cannot be read, and was not sent to the sandbox", path);
@@ -175,16 +176,16 @@ static bool add_entry(const struct mirror *mirror, struct archive *archive, cons
 	if (file < 0 || fstat(file, &st) < 0 || ((st.st_mode ^ mode) & S_IFMT) ||
 	    (S_ISLNK(mode) && readlinkat(file, "", target, sizeof(target) - 1) < 0))
 		return true;
-	struct agreement sent = { stamp_of(&st), stamp_of(&st) };
+	struct baseline sent = { stamp_of(&st), stamp_of(&st) };
 
-	sent.remote.mode = remote_mode(place, st.st_mode);
+	sent.remote.mode = remote_mode(root, st.st_mode);
 	sent.remote.ctime = (struct timespec){ 0 };
 	g_hash_table_insert(plan->sent, g_strdup(path), g_memdup2(&sent, sizeof(sent)));
 	archive_entry_set_pathname(entry, path + 1);
 	archive_entry_set_mode(entry, sent.remote.mode);
 	archive_entry_set_mtime(entry, st.st_mtim.tv_sec, st.st_mtim.tv_nsec);
-	archive_entry_set_uid(entry, place->mount->writable ? mirror->envd->uid : 0);
-	archive_entry_set_gid(entry, place->mount->writable ? mirror->envd->gid : 0);
+	archive_entry_set_uid(entry, root->mount->writable ? mirror->envd->uid : 0);
+	archive_entry_set_gid(entry, root->mount->writable ? mirror->envd->gid : 0);
 	archive_entry_set_size(entry, S_ISREG(mode) ? st.st_size : 0);
 	archive_entry_set_symlink(entry, *target ? target : NULL);
 	if (archive_write_header(archive, entry) < ARCHIVE_WARN)
@@ -236,7 +237,7 @@ static bool record_plan(struct mirror *mirror, const struct plan *plan, GError *
 		g_hash_table_remove(mirror->agreed, plan->gone->pdata[i]);
 	g_hash_table_iter_init(&entries, plan->sent);
 	while (g_hash_table_iter_next(&entries, &path, &value)) {
-		const struct agreement *sent = value;
+		const struct baseline *sent = value;
 		struct stamp seen = *stamp_in(mirror->remote, path), expected = sent->remote;
 
 		expected.ctime = seen.ctime;

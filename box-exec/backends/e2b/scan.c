@@ -1,5 +1,5 @@
-/* Finding out what each side has. */
-#include "box-exec/backends/e2b/sync-state.h"
+#include "box-exec/backends/e2b/scan.h"
+
 #include "common/base/file.h"
 #include "common/base/rights.h"
 #include "common/base/walk.h"
@@ -56,22 +56,22 @@ static bool walk_entry(struct box_walk *walk, GHashTable *found, GError **error)
 	       (!S_ISDIR(walk->st.st_mode) || box_walk_enter(walk) || pass_over(walk->path, error));
 }
 
-static bool walk_place(const struct mirror *mirror, const struct place *place, GHashTable *found, GError **error)
+static bool walk_root(const struct mirror *mirror, const struct sync_root *root, GHashTable *found, GError **error)
 {
 	g_auto(BoxRights) rights = { 0 };
 	g_auto(BoxWalk) walk = { 0 };
 
-	if (place->fd < 0 || !is_carried(place->st.st_mode))
+	if (root->fd < 0 || !is_carried(root->st.st_mode))
 		return true;
-	if (!place->mount->writable && !record(found, place->mount->target, stamp_of(&place->st), error))
+	if (!root->mount->writable && !record(found, root->mount->target, stamp_of(&root->st), error))
 		return false;
-	if (!S_ISDIR(place->st.st_mode))
+	if (!S_ISDIR(root->st.st_mode))
 		return true;
-	if (!box_act_as_owner(&rights, &place->st, error))
+	if (!box_act_as_owner(&rights, &root->st, error))
 		return false;
-	box_walk_start(&walk, place->fd, ".", place->mount->target);
+	box_walk_start(&walk, root->fd, ".", root->mount->target);
 	do
-		if ((walk.depth == 0 || !g_hash_table_contains(mirror->places, walk.path)) &&
+		if ((walk.depth == 0 || !g_hash_table_contains(mirror->roots, walk.path)) &&
 		    !walk_entry(&walk, found, error))
 			return false;
 	while (box_walk_next(&walk));
@@ -81,12 +81,12 @@ static bool walk_place(const struct mirror *mirror, const struct place *place, G
 GHashTable *scan_host(const struct mirror *mirror, GError **error)
 {
 	g_autoptr(GHashTable) found = path_table_new();
-	GHashTableIter places;
-	void *place;
+	GHashTableIter roots;
+	void *root;
 
-	g_hash_table_iter_init(&places, mirror->places);
-	while (g_hash_table_iter_next(&places, NULL, &place))
-		if (!walk_place(mirror, place, found, error))
+	g_hash_table_iter_init(&roots, mirror->roots);
+	while (g_hash_table_iter_next(&roots, NULL, &root))
+		if (!walk_root(mirror, root, found, error))
 			return NULL;
 	return g_steal_pointer(&found);
 }
@@ -129,11 +129,11 @@ static bool parse_line(const struct mirror *mirror, char *line, GHashTable *stam
 	if (*at != ' ' || st.st_size < 0 || !is_plain_path(at + 1))
 		return box_fail(error, BOX_FAILED, NULL, "the sandbox's list of files is malformed");
 	const char *path = at + 1;
-	const struct place *place = sync_two_way_place(mirror, path);
+	const struct sync_root *root = sync_two_way_root(mirror, path);
 
-	if (!place || !is_carried(st.st_mode))
+	if (!root || !is_carried(st.st_mode))
 		return true;
-	if (strlen(path) >= PATH_MAX || is_too_deep(box_path_beneath(path, place->mount->target)))
+	if (strlen(path) >= PATH_MAX || is_too_deep(box_path_beneath(path, root->mount->target)))
 		return box_fail(error, BOX_TOO_LARGE, "remove it", "%.200s... is nested too deeply", path);
 	return record(stamps, path, stamp_of(&st), error);
 }

@@ -9,7 +9,7 @@ enum {
 	LONGEST_NOTES = 8 << 10
 };
 
-static const struct agreement nothing;
+static const struct baseline nothing;
 
 struct stamp stamp_of(const struct stat *st)
 {
@@ -38,40 +38,39 @@ const struct stamp *stamp_in(GHashTable *stamps, const char *path)
 	return stamp ?: &nothing.host;
 }
 
-const struct agreement *sync_find(const struct mirror *mirror, const char *path)
+const struct baseline *sync_find(const struct mirror *mirror, const char *path)
 {
-	const struct agreement *agreement = g_hash_table_lookup(mirror->agreed, path);
+	const struct baseline *baseline = g_hash_table_lookup(mirror->agreed, path);
 
-	return agreement ?: &nothing;
+	return baseline ?: &nothing;
 }
 
 void sync_set(struct mirror *mirror, const char *path, struct stamp host, struct stamp remote)
 {
-	struct agreement agreement = { host, remote };
+	struct baseline baseline = { host, remote };
 
-	g_hash_table_insert(mirror->agreed, g_strdup(path), g_memdup2(&agreement, sizeof(agreement)));
+	g_hash_table_insert(mirror->agreed, g_strdup(path), g_memdup2(&baseline, sizeof(baseline)));
 }
 
-const struct place *sync_place(const struct mirror *mirror, const char *path)
+const struct sync_root *sync_find_root(const struct mirror *mirror, const char *path)
 {
 	g_autofree char *prefix = g_strdup(path);
 
 	for (char *end = prefix + strlen(prefix); end; end = strrchr(prefix, '/')) {
 		*end = '\0';
-		const struct place *place = g_hash_table_lookup(mirror->places, prefix);
+		const struct sync_root *root = g_hash_table_lookup(mirror->roots, prefix);
 
-		if (place)
-			return place;
+		if (root)
+			return root;
 	}
 	return NULL;
 }
 
-const struct place *sync_two_way_place(const struct mirror *mirror, const char *path)
+const struct sync_root *sync_two_way_root(const struct mirror *mirror, const char *path)
 {
-	const struct place *place = sync_place(mirror, path);
+	const struct sync_root *root = sync_find_root(mirror, path);
 
-	return place && place->mount->writable && place->fd >= 0 && !g_str_equal(path, place->mount->target) ? place
-													     : NULL;
+	return root && root->mount->writable && root->fd >= 0 && !g_str_equal(path, root->mount->target) ? root : NULL;
 }
 
 void sync_note(const struct mirror *mirror, const char *format, ...)

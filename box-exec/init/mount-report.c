@@ -1,4 +1,4 @@
-#include "box-exec/init/witness.h"
+#include "box-exec/init/mount-report.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -7,8 +7,8 @@
 
 static bool write_kernel(void)
 {
-	struct witness_kernel kernel = { 0 };
-	int fd = open(WITNESS_BOOT_ID, O_RDONLY | O_CLOEXEC);
+	struct mount_report_kernel kernel = { 0 };
+	int fd = open(MOUNT_REPORT_BOOT_ID, O_RDONLY | O_CLOEXEC);
 
 	if (fd >= 0 && (read(fd, &kernel, sizeof(kernel)) < 0 || close(fd) < 0))
 		return false;
@@ -19,12 +19,12 @@ static bool write_file(const char *path)
 {
 	struct stat st = { 0 };
 	int error = stat(path, &st) < 0 ? errno : 0;
-	struct witness_file file = { st.st_dev, st.st_ino, st.st_ctim.tv_sec, st.st_ctim.tv_nsec, error };
+	struct mount_report_file file = { st.st_dev, st.st_ino, st.st_ctim.tv_sec, st.st_ctim.tv_nsec, error };
 
 	return write(STDOUT_FILENO, &file, sizeof(file)) == sizeof(file);
 }
 
-bool witness_write(char *const *paths)
+bool mount_report_write(char *const *paths)
 {
 	bool written = write_kernel();
 

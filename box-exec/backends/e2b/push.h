@@ -1,0 +1,8 @@
+/* Sending the host's changes, as one tar. */
+#pragma once
+
+#include "box-exec/backends/e2b/sync-state.h"
+
+/* `host` is from scan_host. */
+bool push_is_needed(const struct mirror *mirror, GHashTable *host);
+bool push_changes(struct mirror *mirror, GHashTable *host, GError **error);

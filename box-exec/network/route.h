@@ -1,0 +1,16 @@
+/* From a host that a command asks for to a connection, or a refusal. */
+#pragma once
+
+#include "box-exec/network/upstream.h"
+#include "common/base/error.h"
+
+extern char **route_rules;
+
+void route_report(const json_t *report);
+
+/*
+ * Decides, reports the decision, and connects to the endpoint or, unless it is NULL, to the upstream. Returns a socket,
+ * or -1: with BOX_PERMISSION_DENIED if the rules refuse it.
+ */
+int route_connect(const struct box_endpoint *endpoint, const struct upstream *upstream, const char *protocol,
+		  GError **error);

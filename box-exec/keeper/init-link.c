@@ -148,7 +148,10 @@ static void on_init_closed(void *user G_GNUC_UNUSED, bool malformed)
 		keeper_end(NEW_SESSION_HINT, "the sandbox was ended, because box-init sent a malformed frame");
 	else if (keeper.sandbox.backend->explain_loss)
 		keeper.sandbox.backend->explain_loss(&keeper.sandbox, &cause);
-	on_explained(cause);
+	if (!keeper.end && keeper.sandbox.backend->await)
+		keeper.sandbox.backend->await(&keeper.sandbox, on_explained);
+	else
+		on_explained(cause);
 }
 
 const struct box_link_handlers init_handlers = { .frame = on_init_frame, .closed = on_init_closed };

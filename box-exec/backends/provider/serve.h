@@ -3,8 +3,8 @@
  *
  * Descriptors 0 and 1 are one socket, on which the helper relays box-init's frames, from READY on.
  * Shutting it down tells the keeper that the sandbox is gone. Descriptor 3 carries requests, one at a time, each named
- * by its "op" after a member of struct provider_operations. The keeper reads no frames while it waits for a reply, so
- * a reply must never wait for a write to descriptor 1. It gives up on a helper that says nothing for two minutes.
+ * by its "op" after a member of struct provider_operations. The keeper reads no frames while it waits for the start,
+ * whose reply must never wait for a write to descriptor 1. It gives up on a helper that says nothing for two minutes.
  *
  * The helper has the keeper's environment, with TERM, INT and HUP blocked and PIPE ignored. What ends it is the end of
  * descriptor 3, which also comes when the keeper is killed: it then removes what it made, and exits.

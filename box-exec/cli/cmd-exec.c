@@ -11,6 +11,7 @@
 #include "common/settings/config.h"
 #include "common/skills/activation.h"
 #include "common/skills/store.h"
+#include "common/spec/frame.h"
 
 #include <fcntl.h>
 #include <signal.h>

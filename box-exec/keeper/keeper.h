@@ -4,7 +4,5 @@
  */
 #pragma once
 
-#include "common/spec/frame.h"
-
 /* The main function of `box-exec --keeper`. */
 int keeper_main(void);

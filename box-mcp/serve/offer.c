@@ -13,7 +13,7 @@ static bool read_only, offline, servers_named;
 /* The default profile has no network either, but whoever uses it has not asked to keep the added servers offline. */
 static bool asked_to_be_offline(const struct box_spec *spec)
 {
-	return !spec->network && !spec->allow_hosts &&
+	return spec->network_mode == BOX_NETWORK_OFF &&
 	       (serve_flags.shared->network || !g_str_equal(spec->profile, "default"));
 }
 

@@ -61,7 +61,7 @@ static bool recall(struct box_job *job, GError **error)
 	spec->unusable_workspace = job->unusable_workspace ? g_error_copy(job->unusable_workspace) : NULL;
 	if (!box_session_recall(spec, &job->restarted, error))
 		return false;
-	json_object_update_new(json_object_get(request, "spec"), box_spec_to_private_json(spec));
+	json_object_update_new(json_object_get(request, "spec"), box_spec_to_json(spec, BOX_SPEC_PRIVATE));
 	g_free(job->request);
 	job->request = box_json_dump(request);
 	g_clear_error(&job->unusable_workspace);
@@ -134,7 +134,7 @@ static char *encode_request(const struct box_request *request)
 	if (request->fields)
 		json_object_update(json, request->fields);
 	if (request->spec)
-		json_object_set_new(json, "spec", box_spec_to_private_json(request->spec));
+		json_object_set_new(json, "spec", box_spec_to_json(request->spec, BOX_SPEC_PRIVATE));
 	return box_json_dump(json);
 }
 

@@ -226,7 +226,6 @@ struct box_spec *box_spec_from_json(const json_t *json)
 		field_from_json(spec, field, json_object_get(json, field->name));
 	if (spec->allow_hosts)
 		spec->network_mode = BOX_NETWORK_LIST;
-	spec->network = spec->network_mode == BOX_NETWORK_ON;
 	spec->directories = json_object();
 	return spec;
 }
@@ -352,7 +351,6 @@ struct box_spec *box_spec_new(const char *tenant)
 	spec->private_path = box_private_path();
 	spec->workspace_writable = profile->workspace_writable;
 	spec->network_mode = profile->network_mode;
-	spec->network = spec->network_mode == BOX_NETWORK_ON;
 	spec->read_only_root = profile->read_only_root;
 	spec->cpus = profile->cpus;
 	spec->memory_mb = profile->memory_mb;
@@ -416,7 +414,6 @@ void box_spec_set_network(struct box_spec *spec, enum box_network mode, char *co
 	}
 	g_strfreev(spec->allow_hosts);
 	spec->network_mode = mode;
-	spec->network = spec->network_mode == BOX_NETWORK_ON;
 	spec->allow_hosts = mode == BOX_NETWORK_LIST ? g_strdupv((char **)hosts) : NULL;
 }
 

@@ -26,7 +26,6 @@ typedef struct box_spec {
 	char *private_path;
 	bool workspace_writable, read_only_root, persistent;
 	enum box_network network_mode;
-	bool network;       /* network_mode == BOX_NETWORK_ON */
 	char **allow_hosts; /* with BOX_NETWORK_LIST, the hosts in reach (common/settings/hosts.h); else NULL */
 	double cpus;
 	gint64 memory_mb, pids, ttl_sec;
@@ -93,7 +92,6 @@ enum box_spec_view {
 };
 
 json_t *box_spec_to_json(const struct box_spec *spec, enum box_spec_view view);
-#define box_spec_to_private_json(spec) box_spec_to_json(spec, BOX_SPEC_PRIVATE)
 struct box_spec *box_spec_from_json(const json_t *json);
 
 /* Gives a spec that was read from a session's description the caller's own values for the other fields. */

@@ -1,7 +1,7 @@
 #include "box-fs/charset.h"
 
-#include "common/base/near-miss.h"
 #include "common/base/text.h"
+#include "common/base/typo.h"
 
 #include <errno.h>
 

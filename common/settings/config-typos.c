@@ -1,7 +1,7 @@
 #include "common/settings/config-typos.h"
 
 #include "common/base/file.h"
-#include "common/base/near-miss.h"
+#include "common/base/typo.h"
 #include "common/settings/setting.h"
 
 #include <fcntl.h>
@@ -16,7 +16,7 @@ static bool seems_a_config(const char *name)
 	g_auto(GStrv) parts = g_strsplit(lower + (*lower == '.'), ".", 2);
 
 	for (size_t i = 0; parts[0] && i < G_N_ELEMENTS(stems); i++)
-		if (parts[1] ? box_is_near_miss(stems[i], parts[0]) && g_strv_contains(endings, parts[1])
+		if (parts[1] ? box_is_typo(stems[i], parts[0]) && g_strv_contains(endings, parts[1])
 			     : g_str_equal(parts[0], "config"))
 			return true;
 	return false;
@@ -58,7 +58,7 @@ static bool is_misspelling(const char *name, const char *typed)
 	g_autofree char *undotted = g_strdelimit(g_strdup(name), ".", '_');
 	size_t i = 0;
 
-	while (right[i] && given[i] && (box_is_near_miss(right[i], given[i]) || is_without_unit(right[i], given[i])))
+	while (right[i] && given[i] && (box_is_typo(right[i], given[i]) || is_without_unit(right[i], given[i])))
 		i++;
 	return (!right[i] && !given[i]) || box_is_same_word(undotted, typed);
 }

@@ -2,7 +2,7 @@
 
 #include "common/base/file.h"
 #include "common/base/json.h"
-#include "common/base/near-miss.h"
+#include "common/base/typo.h"
 #include "common/base/yaml.h"
 #include "common/settings/config-typos.h"
 #include "common/settings/setting.h"
@@ -184,7 +184,7 @@ static bool check_stray_key(const struct file_reading *file, const char *name, c
 {
 	g_autofree char *meant = box_config_key_meant(name);
 
-	if (box_is_near_miss("box", name))
+	if (box_is_typo("box", name))
 		return box_fail(error, BOX_BAD_CONFIG,
 				"the settings go beneath box:", "%s:%zu: unknown key %s; did you mean box?", file->path,
 				key->line, name);
@@ -346,7 +346,7 @@ static json_t *work_out(const struct box_setting *setting, json_t *given)
 	return *setting->fallback ? box_setting_check(setting, fallback, NULL, NULL) : json_incref(fallback);
 }
 
-static const struct value *settled(const char *key)
+static const struct value *resolved_value(const char *key)
 {
 	const struct box_setting *setting = setting_named(key);
 
@@ -363,24 +363,24 @@ static const struct value *settled(const char *key)
 
 const char *box_config_string(const char *key)
 {
-	const char *text = json_string_value(settled(key)->effective);
+	const char *text = json_string_value(resolved_value(key)->effective);
 
 	return text ? text : "";
 }
 
 char *const *box_config_list(const char *key)
 {
-	return settled(key)->list;
+	return resolved_value(key)->list;
 }
 
 gint64 box_config_int(const char *key)
 {
-	return json_integer_value(settled(key)->effective);
+	return json_integer_value(resolved_value(key)->effective);
 }
 
 bool box_config_bool(const char *key)
 {
-	return json_is_true(settled(key)->effective);
+	return json_is_true(resolved_value(key)->effective);
 }
 
 const struct box_profile *box_profile_current(void)
@@ -390,14 +390,14 @@ const struct box_profile *box_profile_current(void)
 
 bool box_config_is_set(const char *key)
 {
-	return settled(key)->given != NULL;
+	return resolved_value(key)->given != NULL;
 }
 
 bool box_config_require_enabled(const char *what, GError **error)
 {
 	return box_config_bool("enabled") ||
 	       box_fail(error, BOX_DISABLED, "set box.enabled to true there",
-			"%s is turned off: box.enabled is false (%s)", what, settled("enabled")->source);
+			"%s is turned off: box.enabled is false (%s)", what, resolved_value("enabled")->source);
 }
 
 /* A URL can carry a password too. */
@@ -426,7 +426,7 @@ json_t *box_config_describe(void)
 	json_t *settings = json_object();
 
 	for (size_t i = 0; i < box_setting_count; i++) {
-		const struct value *value = settled(box_settings[i].key);
+		const struct value *value = resolved_value(box_settings[i].key);
 		g_autofree char *name = g_strconcat("box.", box_settings[i].key, NULL);
 
 		json_object_set_new(settings, name,

@@ -1,6 +1,6 @@
 /* A model's arguments, held against the table of tools. Declared in common/tools/tool.h. */
 #include "common/base/json.h"
-#include "common/base/near-miss.h"
+#include "common/base/typo.h"
 #include "common/settings/setting.h"
 #include "common/tools/table.h"
 #include "common/tools/tool.h"
@@ -197,7 +197,7 @@ static bool is_mistaken_for(const struct box_parameter *parameter, const char *t
 	for (char **name = names; *name; name++)
 		if (box_is_same_word(*name, typed))
 			return true;
-	return box_is_near_miss(parameter->name, typed);
+	return box_is_typo(parameter->name, typed);
 }
 
 /* The parameter that an unknown argument stands for, or NULL. */

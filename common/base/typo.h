@@ -7,4 +7,4 @@
 bool box_is_same_word(const char *name, const char *typed);
 
 /* The same, or, in a name that is not short, but for one letter added, dropped, changed or swapped with the next. */
-bool box_is_near_miss(const char *name, const char *typed);
+bool box_is_typo(const char *name, const char *typed);

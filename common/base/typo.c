@@ -1,4 +1,4 @@
-#include "common/base/near-miss.h"
+#include "common/base/typo.h"
 
 #include <glib.h>
 
@@ -33,7 +33,7 @@ static bool is_within_one_edit(const char *a, const char *b)
 	       (a[0] == b[1] && a[1] == b[0] && g_str_equal(a + 2, b + 2));
 }
 
-bool box_is_near_miss(const char *name, const char *typed)
+bool box_is_typo(const char *name, const char *typed)
 {
 	g_autofree char *right = letters_of(name), *given = letters_of(typed);
 

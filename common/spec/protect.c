@@ -267,7 +267,7 @@ bool box_protect_admit(const struct box_spec *spec, GError **error)
 	return true;
 }
 
-bool box_protect_require_apart(const struct box_spec *spec, GError **error)
+bool box_protect_check_unreachable(const struct box_spec *spec, GError **error)
 {
 	g_autoptr(GPtrArray) guards = box_protect_plan(spec, false, error);
 

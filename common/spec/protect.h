@@ -17,7 +17,7 @@ GPtrArray *box_protect_plan(const struct box_spec *spec, bool make, GError **err
 bool box_protect_admit(const struct box_spec *spec, GError **error);
 
 /* For a backend that has no guards, and copies changes back: fails if a protected path is in reach. */
-bool box_protect_require_apart(const struct box_spec *spec, GError **error);
+bool box_protect_check_unreachable(const struct box_spec *spec, GError **error);
 
 /* Fails if a path in the sandbox, which has no symlink in it, is protected. */
 bool box_protect_check_write(const struct box_spec *spec, const char *target, GError **error);

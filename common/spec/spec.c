@@ -4,7 +4,6 @@
 #include "common/base/file.h"
 #include "common/base/json.h"
 #include "common/base/program.h"
-#include "common/client/session-recall.h"
 #include "common/settings/config.h"
 #include "common/settings/layout.h"
 #include "common/settings/profile.h"
@@ -46,7 +45,7 @@ enum type {
 
 /* When a session that starts again takes a field from its record. A flag of the caller's wins over the last three. */
 enum recall {
-	NEVER, /* or by rules of its own: see common/options/session-recall.c */
+	NEVER, /* or by rules of its own: see common/client/session-recall.c */
 	WITH_PROFILE,
 	IF_GIVEN,
 	IF_GIVEN_OR_PROFILE,

@@ -122,7 +122,7 @@ static void describe(void)
 
 static bool prepare(GError **error)
 {
-	return box_protect_require_apart(provider.spec, error);
+	return box_protect_check_unreachable(provider.spec, error);
 }
 
 static bool start(GError **error)

@@ -134,7 +134,7 @@ $(BIN)/box-mcp-http: $(filter-out $(call objects,box-mcp/main.c box-mcp/cmd-*.c 
 		$(call objects,box-mcp/*.c box-mcp/supervisor/*.c box-mcp/serve/*.c box-mcp/serve/http/*.c)) $(COMMON) | $(BIN)
 	$(link) $(HTTP_LIBS)
 
-$(BIN)/box-langbot: $(call objects,box-langbot/*.c) $(COMMON) | $(BIN)
+$(BIN)/box-langbot: $(call objects,box-langbot/*.c box-langbot/*/*.c) $(COMMON) | $(BIN)
 	$(link) $(HTTP_LIBS)
 
 # A sandbox started by root runs it under another user id, whatever the builder's umask.
@@ -165,7 +165,7 @@ $(OBJ)/sitecustomize.inc: box-langbot/sitecustomize.py
 	@mkdir -p $(@D)
 	$(embed)
 
-$(OBJ)/box-langbot/cmd-run.o: $(OBJ)/sitecustomize.inc
+$(OBJ)/box-langbot/cli/cmd-run.o: $(OBJ)/sitecustomize.inc
 
 # Checking
 
@@ -178,7 +178,7 @@ $(UNIT_TESTS): $(BUILD)/unit/%: $(OBJ)/tests/unit/%.o $(COMMON)
 
 $(BUILD)/unit/test-connect: $(OBJ)/box-exec/backends/e2b/connect.o
 $(BUILD)/unit/test-demux: $(OBJ)/box-exec/backends/docker/demux.o
-$(BUILD)/unit/test-framing: $(OBJ)/box-langbot/framing.o
+$(BUILD)/unit/test-framing: $(OBJ)/box-langbot/rpc/framing.o
 $(BUILD)/unit/test-glob: $(OBJ)/box-fs/search/glob.o
 $(BUILD)/unit/test-lifetime: $(OBJ)/box-exec/backends/e2b/lifetime.o
 $(BUILD)/unit/test-proxy-message: $(OBJ)/box-exec/network/message.o

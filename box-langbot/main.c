@@ -1,5 +1,5 @@
 #include "common/options/main.h"
-#include "box-langbot/commands.h"
+#include "box-langbot/cli/commands.h"
 
 static const struct box_command *const commands[] = {
 	&langbot_serve_command,

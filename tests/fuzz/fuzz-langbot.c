@@ -1,5 +1,5 @@
 /* LangBot's chunked lines and split WebSocket messages. */
-#include "box-langbot/framing.h"
+#include "box-langbot/rpc/framing.h"
 #include "tests/fuzz/fuzz.h"
 
 enum {

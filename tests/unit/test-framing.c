@@ -1,4 +1,4 @@
-#include "box-langbot/framing.h"
+#include "box-langbot/rpc/framing.h"
 
 #include <string.h>
 

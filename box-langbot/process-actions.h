@@ -1,5 +1,0 @@
-#pragma once
-
-#include "box-langbot/call.h"
-
-extern const struct action process_actions[];

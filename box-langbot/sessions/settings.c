@@ -1,0 +1,200 @@
+#include "box-langbot/sessions/settings.h"
+
+#include "common/base/file.h"
+#include "common/base/json.h"
+#include "common/settings/config.h"
+#include "common/settings/layout.h"
+#include "common/settings/setting.h"
+#include "common/spec/abilities.h"
+#include "common/spec/mount.h"
+
+#define SOURCE "LangBot's config"
+#define ROOTS "local.allowed_mount_roots"
+
+static const char *const directory_keys[] = { "local.host_root", "local.default_workspace", "local.skills_root" };
+
+static GPtrArray *bounds; /* where a client may put those directories; NULL: anywhere */
+static json_t *accepted;  /* the clients' blocks so far */
+static bool admission;
+
+const char *settings_admission_refusal(void)
+{
+	return admission
+		       ? "admission mode (box.admission.required) needs hard storage quotas, which box does not have, "
+			 "so it runs nothing; turn that setting off and restart box"
+		       : NULL;
+}
+
+static json_t *look_up(const json_t *block, const char *key)
+{
+	const char *dot = strchr(key, '.');
+	g_autofree char *section = dot ? g_strndup(key, dot - key) : NULL;
+	json_t *value = dot ? json_object_get(json_object_get(block, section), dot + 1) : json_object_get(block, key);
+
+	return json_is_null(value) ? NULL : value;
+}
+
+static bool take(const json_t *block, const char *key, GError **error)
+{
+	const json_t *value = look_up(block, key);
+
+	return !value || box_config_assign(key, value, SOURCE, NULL, error);
+}
+
+/* LangBot itself applies the profile, the image and the quota, and knows values of them that box does not. */
+static bool take_plain_keys(const json_t *block, GError **error)
+{
+	for (size_t i = 0; i < box_setting_count; i++) {
+		const char *key = box_settings[i].key;
+		/* A client must not send the operator's key to a service of its choice. */
+		bool is_open_e2b = g_str_has_prefix(key, "e2b.") && !box_config_is_set(key) &&
+				   !(g_str_equal(key, "e2b.api_url") && !look_up(block, "e2b.api_key"));
+
+		if (g_str_equal(key, "limits.max_workspace_entries") && box_config_is_set(key))
+			continue;
+		if ((is_open_e2b || g_str_has_prefix(key, "limits.") || g_str_has_prefix(key, "docker.")) &&
+		    !take(block, key, error))
+			return false;
+	}
+	/* A client may set a list where the operator has none, which only narrows the network. */
+	if (!box_config_is_set("allow_hosts") && !take(block, "allow_hosts", error))
+		return false;
+	return take(block, "session_ttl_sec", error);
+}
+
+static bool isolates_nothing(const char *name)
+{
+	const struct box_abilities *backend = box_backend_find(name);
+
+	return backend && !backend->isolates;
+}
+
+static bool take_backend(const json_t *block, bool may_choose_host, GError **error)
+{
+	g_autofree char *own = box_config_is_set("backend") ? g_strdup(box_config_string("backend")) : NULL;
+	json_auto_t *checked = NULL;
+
+	if (look_up(block, "backend"))
+		checked = box_setting_check(box_setting_find("backend"), look_up(block, "backend"), NULL, NULL);
+	const char *asked = json_string_value(checked);
+
+	if (box_backend_is_choice(asked) || json_is_null(checked) || (own && g_strcmp0(asked, own) == 0))
+		return true;
+	if (isolates_nothing(asked) && own)
+		return box_fail(error, BOX_BAD_CONFIG, "change box.backend in box's own settings too",
+				"the %s backend isolates nothing, and box was started with the backend %s", asked, own);
+	if (isolates_nothing(asked) && !may_choose_host)
+		return box_fail(error, BOX_BAD_CONFIG, "set LANGBOT_BOX_CONTROL_TOKEN for both box and LangBot",
+				"the %s backend isolates nothing, so over WebSocket it needs a control token", asked);
+	if (!asked || !own || box_backend_is_choice(own) || isolates_nothing(own))
+		return take(block, "backend", error);
+	box_warn("LangBot asks for the backend %s, but box was started with %s, and keeps to that", asked, own);
+	return true;
+}
+
+static bool check_within_bounds(const char *key, GError **error)
+{
+	g_autofree char *path = box_resolve_existing(box_config_string(key));
+
+	for (guint i = 0; bounds && i < bounds->len; i++)
+		if (box_path_beneath(path, bounds->pdata[i]))
+			return true;
+	return !bounds ||
+	       box_fail(error, BOX_BAD_CONFIG, SETTINGS_MISMATCH_HINT,
+			SOURCE " puts box.%s at %s, outside the box." ROOTS " that box was started with", key, path);
+}
+
+static bool take_directories(const json_t *block, GError **error)
+{
+	for (size_t i = 0; i < G_N_ELEMENTS(directory_keys); i++) {
+		const char *key = directory_keys[i], *text = json_string_value(look_up(block, key));
+		/* A relative path is meant from LangBot's directory, which the operator's own value knows better. */
+		bool yields = box_config_is_set(key) && text && *text != '/';
+
+		if (!yields && g_strcmp0(text, "") != 0 && !take(block, key, error))
+			return false;
+		if (!check_within_bounds(key, error))
+			return false;
+	}
+	return true;
+}
+
+static void add_root(const char *path)
+{
+	json_auto_t *roots = box_json_from_strv(box_config_list(ROOTS));
+
+	if (!box_json_contains(roots, path))
+		json_array_append_new(roots, box_json_text(path));
+	box_config_assign(ROOTS, roots, SOURCE, NULL, NULL);
+}
+
+static bool take_roots(const json_t *block, GError **error)
+{
+	if (bounds)
+		return true;
+	if (!take(block, ROOTS, error))
+		return false;
+	if (!look_up(block, ROOTS))
+		add_root("/tmp"); /* as in LangBot's stock config */
+	add_root(box_config_string("local.host_root"));
+	return true;
+}
+
+static bool take_block(const json_t *block, bool may_choose_host, GError **error)
+{
+	box_config_revert();
+	return take_plain_keys(block, error) && take_backend(block, may_choose_host, error) &&
+	       take_directories(block, error) && take_roots(block, error);
+}
+
+static bool make_default_workspace(GError **error)
+{
+	g_autofree char *path = box_workspace_path(NULL);
+	g_autofree char *made = box_mount_make_workspace(path, NULL, error);
+
+	return made || box_refine(error, BOX_BAD_CONFIG, SETTINGS_MISMATCH_HINT);
+}
+
+/* What cannot be understood may have been meant to turn it on. */
+static bool asks_for_admission(const json_t *block)
+{
+	const json_t *section = look_up(block, "admission"), *required = look_up(block, "admission.required");
+
+	if (!required)
+		return section && !json_is_object(section);
+	return !json_is_false(box_setting_check(box_setting_find("admission.required"), required, NULL, NULL));
+}
+
+bool settings_apply(json_t *block, bool may_choose_host, GError **error)
+{
+	json_auto_t *merged = json_copy(accepted);
+
+	admission = admission || asks_for_admission(block);
+	json_object_update(merged, block);
+	/* A backend that an earlier block chose has been allowed already. */
+	if (!take_block(merged, may_choose_host || !json_object_get(block, "backend"), error) ||
+	    !make_default_workspace(error)) {
+		take_block(accepted, true, NULL);
+		return false;
+	}
+	json_object_update(accepted, block);
+	return true;
+}
+
+void settings_start(void)
+{
+	if (box_config_is_set(ROOTS)) {
+		/* An empty list means host_root, which a client may move. */
+		if (!*box_config_list(ROOTS))
+			add_root(box_config_string("local.host_root"));
+		bounds = g_ptr_array_new();
+		for (char *const *root = box_config_list(ROOTS); *root; root++)
+			g_ptr_array_add(bounds, box_resolve_existing(*root));
+		for (size_t i = 0; i < G_N_ELEMENTS(directory_keys); i++)
+			g_ptr_array_add(bounds, box_resolve_existing(box_config_string(directory_keys[i])));
+	}
+	admission = box_config_bool("admission.required");
+	accepted = json_object();
+	box_config_mark();
+	take_block(accepted, true, NULL);
+}

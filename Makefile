@@ -112,7 +112,7 @@ $(BIN)/box-exec-proxy: $(call objects,box-exec/network/*.c) $(COMMON) | $(BIN)
 $(BIN)/box-fs: $(call objects,box-fs/*.c box-fs/search/*.c) $(COMMON) | $(BIN)
 	$(link) $(call libs,libpcre2-8 tre)
 
-$(BIN)/box-skill: $(call objects,box-skill/*.c box-skill/install/*.c box-skill/langbot/*.c) $(COMMON) | $(BIN)
+$(BIN)/box-skill: $(call objects,box-skill/*.c box-skill/cli/*.c box-skill/install/*.c box-skill/langbot/*.c) $(COMMON) | $(BIN)
 	$(link)
 
 $(BIN)/box-skill-archive: $(call objects,box-skill/archive/*.c) $(COMMON) | $(BIN)

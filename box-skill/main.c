@@ -1,6 +1,5 @@
 #include "common/options/main.h"
-#include "box-skill/commands.h"
-#include "box-skill/install/commands.h"
+#include "box-skill/cli/commands.h"
 
 static const struct box_command *const commands[] = {
 	/* clang-format off */

@@ -1,4 +1,4 @@
-#include "box-skill/install/outcome.h"
+#include "box-skill/cli/outcome.h"
 
 #include "box-skill/install/digest.h"
 #include "common/base/json.h"

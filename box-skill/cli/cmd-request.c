@@ -1,6 +1,6 @@
 /* box skill request: one of LangBot's skill actions, for `box langbot serve`. */
-#include "box-skill/audit.h"
-#include "box-skill/commands.h"
+#include "box-skill/cli/audit.h"
+#include "box-skill/cli/commands.h"
 #include "box-skill/langbot/author.h"
 #include "box-skill/langbot/catalogue.h"
 #include "box-skill/langbot/files.h"

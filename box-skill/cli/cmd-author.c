@@ -1,5 +1,5 @@
 /* box skill new and validate: for someone who writes a skill. */
-#include "box-skill/commands.h"
+#include "box-skill/cli/commands.h"
 #include "box-skill/document.h"
 #include "box-skill/specification.h"
 

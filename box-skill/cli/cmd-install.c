@@ -1,5 +1,5 @@
-#include "box-skill/audit.h"
-#include "box-skill/install/commands.h"
+#include "box-skill/cli/audit.h"
+#include "box-skill/cli/commands.h"
 #include "box-skill/install/source.h"
 #include "common/base/json.h"
 #include "common/base/text.h"

@@ -1,5 +1,5 @@
 /* box skill list, show and prompt: the store as people and models see it. */
-#include "box-skill/commands.h"
+#include "box-skill/cli/commands.h"
 
 #include "common/base/json.h"
 #include "common/base/table.h"

@@ -1,6 +1,6 @@
 /* box skill activate, box call activate */
-#include "box-skill/audit.h"
-#include "box-skill/commands.h"
+#include "box-skill/cli/audit.h"
+#include "box-skill/cli/commands.h"
 #include "common/base/json.h"
 #include "common/base/text.h"
 #include "common/settings/config.h"

@@ -1,7 +1,7 @@
-#include "box-skill/audit.h"
-#include "box-skill/install/commands.h"
+#include "box-skill/cli/audit.h"
+#include "box-skill/cli/commands.h"
+#include "box-skill/cli/outcome.h"
 #include "box-skill/install/locate.h"
-#include "box-skill/install/outcome.h"
 #include "box-skill/install/stage.h"
 #include "common/settings/layout.h"
 

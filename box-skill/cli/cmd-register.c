@@ -2,8 +2,8 @@
  * box call register_skill. The folder is copied twice: to a draft, with no more rights than the file tools have, and
  * from there, once the model's changes are in it, to a package with the store's owner.
  */
-#include "box-skill/audit.h"
-#include "box-skill/commands.h"
+#include "box-skill/cli/audit.h"
+#include "box-skill/cli/commands.h"
 #include "box-skill/document.h"
 #include "box-skill/install/copy.h"
 #include "box-skill/install/stage.h"

@@ -1,4 +1,4 @@
-#include "box-skill/commands.h"
+#include "box-skill/cli/commands.h"
 #include "box-skill/helper.h"
 #include "common/base/file.h"
 #include "common/base/json.h"

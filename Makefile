@@ -124,14 +124,15 @@ $(BIN)/box-unpack: $(call objects,box-unpack/*.c) $(COMMON) | $(BIN)
 $(BIN)/box-skill-fetch: $(call objects,box-skill/fetch/*.c) $(COMMON) | $(BIN)
 	$(link) $(call libs,libcurl)
 
-$(BIN)/box-mcp: $(call objects,box-mcp/*.c box-mcp/supervisor/*.c box-mcp/serve/*.c) $(COMMON) | $(BIN)
+MCP_OBJECTS := $(filter-out %/box-mcp/main.o,$(call objects,box-mcp/*.c $(patsubst %,box-mcp/%/*.c,serve client supervisor rpc)))
+
+$(BIN)/box-mcp: $(call objects,box-mcp/main.c box-mcp/cli/*.c box-mcp/import/*.c) $(MCP_OBJECTS) $(COMMON) | $(BIN)
 	$(link)
 
 # Debian's wslay has no pkg-config file.
 HTTP_LIBS = $(call libs,libmicrohttpd) -lwslay
 
-$(BIN)/box-mcp-http: $(filter-out $(call objects,box-mcp/main.c box-mcp/cmd-*.c box-mcp/serve/cmd-*.c),\
-		$(call objects,box-mcp/*.c box-mcp/supervisor/*.c box-mcp/serve/*.c box-mcp/serve/http/*.c)) $(COMMON) | $(BIN)
+$(BIN)/box-mcp-http: $(call objects,box-mcp/serve/http/*.c) $(MCP_OBJECTS) $(COMMON) | $(BIN)
 	$(link) $(HTTP_LIBS)
 
 $(BIN)/box-langbot: $(call objects,box-langbot/*.c box-langbot/*/*.c) $(COMMON) | $(BIN)

@@ -1,5 +1,5 @@
 #include "common/options/main.h"
-#include "box-mcp/commands.h"
+#include "box-mcp/cli/commands.h"
 #include "box-mcp/supervisor/protocol.h"
 #include "box-mcp/supervisor/supervisor.h"
 
@@ -19,8 +19,6 @@ static const struct box_command *const commands[] = {
 	NULL,
 	/* clang-format on */
 };
-
-char **mcp_arguments;
 
 int main(int argc, char **argv)
 {

@@ -1,6 +1,6 @@
 #include "box-mcp/serve/hosted-tools.h"
 
-#include "box-mcp/hosted.h"
+#include "box-mcp/client/hosted.h"
 #include "box-mcp/serve/changes.h"
 #include "box-mcp/serve/offer.h"
 #include "box-mcp/serve/options.h"

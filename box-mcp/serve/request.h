@@ -1,7 +1,7 @@
 /* A client's requests while they are in progress, and the way back for their answers. */
 #pragma once
 
-#include "box-mcp/rpc.h"
+#include "box-mcp/rpc/rpc.h"
 #include "common/base/error.h"
 
 enum {

@@ -1,6 +1,6 @@
 #include "box-mcp/supervisor/handshake.h"
 
-#include "box-mcp/rpc.h"
+#include "box-mcp/rpc/rpc.h"
 #include "box-mcp/supervisor/input.h"
 #include "box-mcp/supervisor/log.h"
 #include "common/base/json.h"

@@ -1,6 +1,6 @@
 #include "box-mcp/supervisor/input.h"
 
-#include "box-mcp/rpc.h"
+#include "box-mcp/rpc/rpc.h"
 #include "common/client/job.h"
 
 /* A job's buffer keeps the largest size that it has had, so a line goes in pieces. */

@@ -1,6 +1,6 @@
 #include "box-mcp/supervisor/output.h"
 
-#include "box-mcp/rpc.h"
+#include "box-mcp/rpc/rpc.h"
 #include "box-mcp/supervisor/clients.h"
 #include "box-mcp/supervisor/handshake.h"
 #include "box-mcp/supervisor/input.h"

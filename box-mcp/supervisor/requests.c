@@ -1,6 +1,6 @@
 #include "box-mcp/supervisor/requests.h"
 
-#include "box-mcp/rpc.h"
+#include "box-mcp/rpc/rpc.h"
 #include "box-mcp/server.h"
 #include "box-mcp/supervisor/clients.h"
 #include "box-mcp/supervisor/lifecycle.h"

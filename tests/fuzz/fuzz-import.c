@@ -1,6 +1,6 @@
 /* Other programs' MCP configs, which are JSON with comments. */
-#include "box-mcp/import.h"
-#include "box-mcp/jsonc.h"
+#include "box-mcp/import/import.h"
+#include "box-mcp/import/jsonc.h"
 #include "box-mcp/registry.h"
 #include "box-mcp/server.h"
 #include "tests/fuzz/fuzz.h"

@@ -1,5 +1,5 @@
 /* An MCP message, of which box keeps the payload as text. */
-#include "box-mcp/rpc.h"
+#include "box-mcp/rpc/rpc.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

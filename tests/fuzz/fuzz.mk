@@ -14,9 +14,8 @@ fuzz_e2b := box-exec/backends/e2b/connect.c
 fuzz_proxy := box-exec/network/message.c common/settings/hosts.c
 fuzz_hosts := common/settings/hosts.c
 fuzz_rpc-lines := common/serving/rpc-lines.c common/base/json-skim.c
-fuzz_rpc-text := box-mcp/rpc-text.c box-mcp/verbatim.c common/base/json-skim.c
-fuzz_import := box-mcp/import.c box-mcp/import-entry.c box-mcp/import-keys.c box-mcp/env-file.c \
-	box-mcp/jsonc.c common/base/json-skim.c box-mcp/registry.c common/base/file.c common/settings/setting.c
+fuzz_rpc-text := box-mcp/rpc/text.c box-mcp/rpc/verbatim.c common/base/json-skim.c
+fuzz_import := box-mcp/import/*.c box-mcp/registry.c common/base/json-skim.c common/base/file.c common/settings/setting.c
 
 # Without start-stop-gc the coverage tables would keep every function, and so need all that those call.
 define fuzz_rules

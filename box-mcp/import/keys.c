@@ -1,4 +1,4 @@
-#include "box-mcp/import-keys.h"
+#include "box-mcp/import/keys.h"
 
 #include "common/base/json.h"
 #include "common/settings/setting.h"

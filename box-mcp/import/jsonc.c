@@ -1,4 +1,4 @@
-#include "box-mcp/jsonc.h"
+#include "box-mcp/import/jsonc.h"
 
 #include "common/base/file.h"
 #include "common/base/json-skim.h"

@@ -14,7 +14,7 @@ struct import {
 	GError **error;
 };
 
-/* The entry is in the form of box-mcp/import-keys.h. */
+/* The entry is in the form of box-mcp/import/keys.h. */
 json_t *import_entry(struct import *import, const char *name, json_t *entry);
 
 /* Fails, saying that `what` must be of this kind. */

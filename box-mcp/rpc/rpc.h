@@ -1,6 +1,7 @@
 /* The parts of JSON-RPC and MCP that box needs both as a client and as a server. */
 #pragma once
 
+#include "box-mcp/rpc/text.h"
 #include "common/base/error.h"
 #include "common/serving/rpc-lines.h"
 
@@ -18,7 +19,6 @@
 
 enum {
 	RPC_MAX_MESSAGE = BOX_MAX_RPC_LINE,
-	RPC_MAX_VALUES = 500000, /* outside the payload; each takes up to 300 bytes */
 };
 
 enum rpc_code {
@@ -37,21 +37,6 @@ json_t *rpc_request(json_t *id, const char *method, json_t *params);
 json_t *rpc_notification(const char *method, json_t *params);
 json_t *rpc_result(json_t *id, json_t *result);
 json_t *rpc_error(json_t *id, enum rpc_code code, const char *message, json_t *data);
-
-/*
- * Reads any JSON that a peer may write, after any BOM. Half a surrogate pair becomes U+FFFD. The payload, which is the
- * "arguments" or "structuredContent" of params or of a result, stays text (box-mcp/verbatim.h). In any other member
- * that holds a whole number beyond 64 bits, all numbers become doubles. The error is a clause such as "it holds ...".
- */
-json_t *rpc_parse(const char *text, size_t length, GError **error);
-
-/* A payload by itself; and one as ordinary values, for whoever must look inside. */
-json_t *rpc_parse_payload(const char *text, size_t length, GError **error);
-json_t *rpc_open_payload(json_t *payload, GError **error);
-bool rpc_payload_is_object(const json_t *payload);
-
-/* Unlike box_json_dump, this can write a payload, and keeps every digit of a number. */
-char *rpc_dump(const json_t *message);
 
 /* Those that box speaks, newest first, and then NULL. */
 extern const char *const mcp_versions[];

@@ -1,4 +1,4 @@
-#include "box-mcp/verbatim.h"
+#include "box-mcp/rpc/verbatim.h"
 
 /* Such a value is a string that starts with this byte, which no UTF-8 has, so that a peer cannot make one. */
 #define MARK '\xff'

@@ -1,6 +1,6 @@
 /* box mcp start, stop and logs. */
-#include "box-mcp/commands.h"
-#include "box-mcp/hosted.h"
+#include "box-mcp/cli/commands.h"
+#include "box-mcp/client/hosted.h"
 #include "box-mcp/registry.h"
 #include "common/base/json.h"
 

@@ -1,4 +1,4 @@
-#include "box-mcp/rpc.h"
+#include "box-mcp/rpc/rpc.h"
 
 #include "common/base/json.h"
 

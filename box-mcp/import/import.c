@@ -1,8 +1,8 @@
-#include "box-mcp/import.h"
+#include "box-mcp/import/import.h"
 
-#include "box-mcp/import-entry.h"
-#include "box-mcp/import-keys.h"
-#include "box-mcp/jsonc.h"
+#include "box-mcp/import/entry.h"
+#include "box-mcp/import/jsonc.h"
+#include "box-mcp/import/keys.h"
 #include "box-mcp/registry.h"
 #include "box-mcp/server.h"
 #include "common/base/json.h"

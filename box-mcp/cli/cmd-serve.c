@@ -1,5 +1,5 @@
 /* box mcp serve */
-#include "box-mcp/commands.h"
+#include "box-mcp/cli/commands.h"
 #include "box-mcp/serve/serve.h"
 #include "box-mcp/serve/stdio.h"
 #include "common/base/program.h"

@@ -1,7 +1,7 @@
-#include "box-mcp/import-entry.h"
+#include "box-mcp/import/entry.h"
 
-#include "box-mcp/env-file.h"
-#include "box-mcp/jsonc.h"
+#include "box-mcp/import/env-file.h"
+#include "box-mcp/import/jsonc.h"
 #include "common/base/file.h"
 #include "common/base/json.h"
 #include "common/settings/setting.h"

@@ -1,4 +1,4 @@
-#include "box-mcp/env-file.h"
+#include "box-mcp/import/env-file.h"
 
 #include "common/base/file.h"
 

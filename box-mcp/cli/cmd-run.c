@@ -1,6 +1,6 @@
 /* box mcp run */
-#include "box-mcp/commands.h"
-#include "box-mcp/rpc.h"
+#include "box-mcp/cli/commands.h"
+#include "box-mcp/rpc/rpc.h"
 #include "box-mcp/server.h"
 #include "common/audit/audit.h"
 #include "common/audit/mcp.h"
@@ -157,6 +157,8 @@ static void explain(const struct box_spec *spec, const json_t *result, const cha
 	if (*list)
 		note("the %s backend did not enforce: %s (see `box doctor`)", box_json_string(result, "backend"), list);
 }
+
+char **mcp_arguments;
 
 /* This process lasts as long as the server, and anyone on the machine may read its arguments. */
 static void hide_values_in_arguments(char *const *env_flag)

@@ -1,7 +1,7 @@
 /* box mcp add, import, list and remove */
-#include "box-mcp/commands.h"
-#include "box-mcp/hosted.h"
-#include "box-mcp/import.h"
+#include "box-mcp/cli/commands.h"
+#include "box-mcp/client/hosted.h"
+#include "box-mcp/import/import.h"
 #include "box-mcp/mask.h"
 #include "box-mcp/registry.h"
 #include "box-mcp/server.h"

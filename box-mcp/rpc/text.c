@@ -1,6 +1,7 @@
 /* Between messages and their text. Declared in rpc.h. */
-#include "box-mcp/rpc.h"
-#include "box-mcp/verbatim.h"
+#include "box-mcp/rpc/text.h"
+
+#include "box-mcp/rpc/verbatim.h"
 #include "common/base/json-skim.h"
 
 #define BOM "\xef\xbb\xbf"

@@ -1,7 +1,7 @@
 /* box mcp tools and call. */
-#include "box-mcp/commands.h"
-#include "box-mcp/hosted.h"
-#include "box-mcp/rpc.h"
+#include "box-mcp/cli/commands.h"
+#include "box-mcp/client/hosted.h"
+#include "box-mcp/rpc/rpc.h"
 #include "common/base/file.h"
 #include "common/base/json.h"
 #include "common/base/table.h"

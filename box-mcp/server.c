@@ -7,6 +7,7 @@
 #include "common/base/json.h"
 #include "common/options/spec-flags.h"
 #include "common/settings/config.h"
+#include "common/settings/hosts.h"
 #include "common/settings/profile.h"
 #include "common/settings/setting.h"
 #include "common/skills/activation.h"
@@ -429,13 +430,15 @@ bool server_prepare(const char *name, const json_t *server, struct box_spec **sp
 	return *spec != NULL;
 }
 
-static struct server_rights rights_in(const struct box_spec *spec)
+static struct server_rights rights_in(const struct box_spec *spec, char *const *hosts)
 {
 	/* A shared session has the rights of whoever started it. */
 	if (!spec || spec->session || visible_everything(spec))
 		return (struct server_rights){ .writes = true, .network = true };
+	bool covered =
+		hosts && spec->network_mode == BOX_NETWORK_LIST && box_host_rules_cover(hosts, spec->allow_hosts);
 	struct server_rights rights = { .writes = spec->workspace && spec->workspace_writable,
-					.network = spec->network_mode != BOX_NETWORK_OFF };
+					.network = spec->network_mode != BOX_NETWORK_OFF && !covered };
 
 	for (guint i = 0; i < spec->mounts->len; i++)
 		rights.writes |= ((const struct box_mount *)spec->mounts->pdata[i])->writable;
@@ -443,7 +446,7 @@ static struct server_rights rights_in(const struct box_spec *spec)
 }
 
 /* This process's own profile says nothing of a server that another has started, so only the record's counts. */
-struct server_rights server_rights(const json_t *server, const char *tenant_flag)
+struct server_rights server_rights(const json_t *server, const char *tenant_flag, char *const *hosts)
 {
 	struct replay replay;
 	g_auto(BoxLaunch) launch = { 0 };
@@ -453,7 +456,7 @@ struct server_rights server_rights(const json_t *server, const char *tenant_flag
 	g_autoptr(BoxSpec) spec = usable ? describe(server, &replay, &launch, &error) : NULL;
 
 	end_replay(&replay);
-	return rights_in(spec);
+	return rights_in(spec, hosts);
 }
 
 char *server_hidden_paths(const json_t *server, const struct box_spec *spec, const struct box_launch *launch)

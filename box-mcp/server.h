@@ -23,12 +23,12 @@ bool server_check(const char *name, const json_t *server, const char *tenant_fla
 /* Whether two records differ in no more than who described them. */
 bool server_same(const json_t *one, const json_t *other);
 
-/* What a server can reach beyond its own home and cache. In doubt, everything. */
+/* What a server can reach beyond its own home and cache, and the `hosts`, if any. In doubt, everything. */
 struct server_rights {
 	bool writes, network;
 };
 
-struct server_rights server_rights(const json_t *server, const char *tenant_flag);
+struct server_rights server_rights(const json_t *server, const char *tenant_flag, char *const *hosts);
 
 bool server_forget_cache(const char *name, const char *tenant_flag, GError **error);
 bool server_forget_home(const char *name, const char *tenant_flag, GError **error);

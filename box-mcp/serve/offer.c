@@ -7,7 +7,7 @@
 
 #define NOT_NAMED "--tools does not name it"
 
-static char **named;
+static char **named, **hosts;
 static bool read_only, offline, servers_named;
 
 /* The default profile has no network either, but whoever uses it has not asked to keep the added servers offline. */
@@ -23,6 +23,7 @@ bool offer_start(const struct box_spec *spec, char *const *tools, bool names_ser
 	servers_named = names_servers;
 	read_only = !spec->workspace_writable;
 	offline = asked_to_be_offline(spec);
+	hosts = spec->network_mode == BOX_NETWORK_LIST ? g_strdupv(spec->allow_hosts) : NULL;
 	for (char **name = named; name && *name; name++)
 		if (!strstr(*name, BOX_TOOL_SEPARATOR) && !box_tool_check_name(*name, error))
 			return false;
@@ -55,12 +56,14 @@ const char *offer_withholds_hosted(const char *name, const json_t *server, const
 {
 	if (named)
 		return names_hosted(name, tool) ? NULL : NOT_NAMED;
-	if (servers_named || (!read_only && !offline))
+	if (servers_named || (!read_only && !offline && !hosts))
 		return NULL;
-	struct server_rights rights = server_rights(server, serve_flags.shared->tenant);
+	struct server_rights rights = server_rights(server, serve_flags.shared->tenant, hosts);
 
 	if (read_only && rights.writes)
 		return "its server can write files, and this one is read-only";
+	if (hosts && rights.network)
+		return "its server can reach hosts that this one does not list";
 	return offline && rights.network ? "its server has a network, and this one is offline" : NULL;
 }
 

@@ -206,6 +206,33 @@ bool box_host_rules_list(char *const *rules, const struct box_endpoint *endpoint
 	return false;
 }
 
+static bool lists_on_port(char *const *rules, const struct box_host_rule *other, int port)
+{
+	struct box_endpoint asked = other->endpoint;
+
+	asked.port = port;
+	/* As a name, *.HOST matches only a wildcard that is as wide or wider. */
+	if (other->wildcard &&
+	    g_snprintf(asked.host, sizeof(asked.host), "*.%s", other->endpoint.host) > BOX_LONGEST_HOST)
+		return false;
+	return box_host_rules_list(rules, &asked);
+}
+
+bool box_host_rules_cover(char *const *rules, char *const *others)
+{
+	struct box_host_rule other;
+
+	for (; *others; others++) {
+		if (read_rule(*others, &other))
+			return false;
+		int port = other.endpoint.port;
+
+		if (!lists_on_port(rules, &other, port ? port : 80) || !lists_on_port(rules, &other, port ? port : 443))
+			return false;
+	}
+	return true;
+}
+
 bool box_host_rules_admit(char *const *rules, const struct box_endpoint *address)
 {
 	return box_endpoint_is_public(address) || box_host_rules_list(rules, address);

@@ -42,5 +42,8 @@ char **box_host_rules_normalise(char *const *texts, GError **error);
 /* Whether a rule names this host and port. */
 bool box_host_rules_list(char *const *rules, const struct box_endpoint *endpoint);
 
+/* Whether the rules name all that `others` do. */
+bool box_host_rules_cover(char *const *rules, char *const *others);
+
 /* Whether an address to which a listed name has resolved may be connected to. */
 bool box_host_rules_admit(char *const *rules, const struct box_endpoint *address);

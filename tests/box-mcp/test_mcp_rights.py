@@ -104,6 +104,20 @@ def test_a_read_only_or_offline_server_offers_nothing_that_escapes_it(box, serve
     assert len(servers_in(serve(Stdio))) == 5
 
 
+def test_a_server_with_an_allow_list_offers_nothing_that_reaches_further(box, serve):
+    within = {"same": "a.test", "port": "a.test:443", "beneath": "x.b.test", "narrower": "*.x.b.test"}
+    beyond = {"other": "c.test", "ssh": "a.test:22", "wider": "*.a.test", "top": "b.test", "both": "d.test"}
+    for name, host in (within | beyond).items():
+        add(box, name=name, flags=["--allow-host", host])
+    add(box, name="closed", flags=["--network", "off"])
+    add(box, name="online")
+    flags = ("--allow-host", "a.test", "--allow-host", "*.b.test", "--allow-host", "d.test:443")
+    client = serve(Stdio, *flags)
+    assert servers_in(client) == {"closed", *within}
+    assert "does not list" in client.ask("tools/call", name="online__echo", arguments={})["error"]["message"]
+    assert servers_in(serve(Stdio, *flags, "--servers", "online")) == {"online"}
+
+
 def test_a_server_that_joins_a_read_only_session_is_read_only(box, serve):
     box.sh("true", "-s", "locked", "--profile", "offline_readonly")
     assert not WRITERS & set(serve(Stdio, "-s", "locked").tools())

@@ -5,7 +5,6 @@
 #include "box-exec/keeper/init-link.h"
 #include "box-exec/keeper/network.h"
 #include "box-exec/keeper/process.h"
-#include "box-exec/keeper/ring.h"
 #include "box-exec/keeper/session.h"
 #include "common/base/json.h"
 #include "tests/fuzz/fuzz.h"
@@ -40,7 +39,6 @@ void audit_end(struct command *command) {}
 void network_take_decisions(void) {}
 void network_describe_refusals(const struct command *command, json_t *result) {}
 void process_take_output(struct process *process, int stream, const char *bytes, size_t length) { abort(); }
-size_t ring_length(const struct ring *ring) { abort(); }
 void process_finish(struct process *process) { abort(); }
 struct limit_hits limits_count_hits(struct limits *limits) { abort(); }
 guint64 disk_watch_before_command(struct disk_watch *watch) { abort(); }

@@ -78,13 +78,14 @@ bool enter_sandbox(const struct sandbox *sandbox, const struct identity *identit
 	g_auto(GStrv) environment = view_environment();
 	char *arguments[] = { "box-init", NULL };
 	bool network = sandbox->spec->network_mode == BOX_NETWORK_ON;
-	pid_t network_helper = network ? -1 : network_namespace_prepare();
 	bool has_left = leave_other_namespaces(error);
 
 	if (!await_id_maps(stream, has_left ? error : NULL) || !has_left || !identity_assume(identity, error) ||
-	    !leave_keeper(error) || !rootfs_begin(rootfs, error) || !enter_cgroups(stream, error))
+	    !leave_keeper(error) || !rootfs_begin(rootfs, error))
 		return false;
-	int init = rootfs_enter(rootfs, stream, error);
+	/* The keeper is nearly done by now. Any earlier, the helper would take its core or this one. */
+	pid_t network_helper = network ? -1 : network_namespace_prepare();
+	int init = enter_cgroups(stream, error) ? rootfs_enter(rootfs, stream, error) : -1;
 
 	if (init < 0 || !(network ? landlock_scope_sockets(error) : network_namespace_enter(network_helper, error)) ||
 	    !empty_bounding_set(error) || !keep_only_stream(stream, error))

@@ -41,8 +41,7 @@ struct backend {
 	void (*describe)(const struct sandbox *sandbox, json_t *description);
 	/* May be NULL. The stream has ended unasked: sets *error if it knows why. */
 	void (*explain_loss)(struct sandbox *sandbox, GError **error);
-	/* Ends the sandbox's processes, reaps `pid`, and frees `limits` and `state`. The keeper has closed the stream.
-	 */
+	/* Ends the sandbox's processes, reaps `pid`, and frees `state`. The keeper has closed the stream. */
 	void (*stop)(struct sandbox *sandbox);
 };
 

@@ -57,7 +57,8 @@ static void conclude(struct command *command)
 		command->limit_hit = "disk";
 	if (!command->disk_notice && !command->process)
 		command->disk_notice = g_steal_pointer(&keeper.disk_notice);
-	audit_end(command);
+	if (keeper.sandbox.spec->session)
+		audit_end(command);
 }
 
 static bool take_exit(struct command *command, const char *payload)
@@ -83,6 +84,11 @@ static void finish(struct command *command)
 {
 	struct client *client = g_steal_pointer(&command->client);
 
+	/* After a single command, box-init exits while the line is written. */
+	if (!keeper.sandbox.spec->session) {
+		box_link_end_output(keeper.init);
+		audit_end(command);
+	}
 	if (client) {
 		client->command = NULL;
 		client_reply(client, command_reply(command));

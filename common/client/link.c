@@ -217,6 +217,11 @@ size_t box_link_backlog(const struct box_link *link)
 	return link->backlog;
 }
 
+void box_link_end_output(struct box_link *link)
+{
+	shutdown(link->fd, SHUT_WR);
+}
+
 void box_link_pause(struct box_link *link, bool paused)
 {
 	link->paused = paused;

@@ -29,5 +29,8 @@ void box_link_send_json(struct box_link *link, enum box_frame_type type, const j
 /* How many bytes the peer has not taken yet. */
 size_t box_link_backlog(const struct box_link *link);
 
+/* The peer reads the end of the stream, and what is sent from now on is dropped. */
+void box_link_end_output(struct box_link *link);
+
 /* Stops reading from the socket, which holds the peer back. Frames that were already read still arrive. */
 void box_link_pause(struct box_link *link, bool paused);

@@ -6,6 +6,9 @@
 struct alternative {
 	char **parts; /* between the slashes; "**" leads unless the pattern is anchored */
 	const char *last;
+	const char *suffix; /* what follows the star, if `last` is a star and then plain text */
+	size_t suffix_length;
+	bool only_last; /* all before it is "**" */
 	bool from_top, directories_only;
 };
 
@@ -123,6 +126,20 @@ static bool is_any_depth(const char *part)
 	return part[0] == '*' && part[1] == '*' && !part[2];
 }
 
+/* Most patterns are like *.c, and need none of the general method. */
+static void note_shortcuts(struct alternative *alternative)
+{
+	char **part = alternative->parts;
+
+	while (is_any_depth(*part))
+		part++;
+	alternative->only_last = part != alternative->parts && !part[1];
+	if (alternative->last[0] == '*' && !strpbrk(alternative->last + 1, "*?[\\")) {
+		alternative->suffix = alternative->last + 1;
+		alternative->suffix_length = strlen(alternative->suffix);
+	}
+}
+
 static bool add_alternative(struct glob *glob, const char *pattern, GError **error)
 {
 	g_auto(GStrv) parts = g_strsplit(pattern, "/", -1);
@@ -151,6 +168,7 @@ static bool add_alternative(struct glob *glob, const char *pattern, GError **err
 					   .directories_only = g_str_has_suffix(pattern, "/") };
 
 	alternative.last = alternative.parts[g_strv_length(alternative.parts) - 1];
+	note_shortcuts(&alternative);
 	g_array_append_val(glob->alternatives, alternative);
 	return true;
 }
@@ -278,6 +296,16 @@ static const char *subject(const struct alternative *alternative, struct search_
 	return alternative->from_top ? path.full + 1 : path.below_start;
 }
 
+static bool last_matches(const struct alternative *alternative, const char *name)
+{
+	if (!alternative->suffix)
+		return name_matches(alternative->last, name);
+	size_t length = strlen(name);
+
+	return length >= alternative->suffix_length &&
+	       strcmp(name + length - alternative->suffix_length, alternative->suffix) == 0;
+}
+
 bool glob_matches(const struct glob *glob, struct search_path path, bool is_directory)
 {
 	const char *name = strrchr(path.full, '/') + 1;
@@ -286,8 +314,8 @@ bool glob_matches(const struct glob *glob, struct search_path path, bool is_dire
 		const struct alternative *alternative = &g_array_index(glob->alternatives, struct alternative, i);
 
 		/* The last name alone rules out most paths. */
-		if ((is_directory || !alternative->directories_only) && name_matches(alternative->last, name) &&
-		    path_matches(alternative->parts, subject(alternative, path)))
+		if ((is_directory || !alternative->directories_only) && last_matches(alternative, name) &&
+		    (alternative->only_last || path_matches(alternative->parts, subject(alternative, path))))
 			return true;
 	}
 	return false;

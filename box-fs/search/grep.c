@@ -6,6 +6,7 @@
  * watches the processor time of the worker that it waits for, and walks away from one that gets nowhere.
  */
 #include "box-fs/search/grep.h"
+#include "box-fs/search/thread.h"
 #include "common/base/file.h"
 
 #include <errno.h>
@@ -51,7 +52,7 @@ struct batch {
 
 struct worker {
 	struct pool *pool;
-	GThread *thread;
+	pthread_t thread;
 	struct charset *charset;
 	struct batch *batch;
 	clockid_t clock;
@@ -208,7 +209,7 @@ static void *work(void *data)
 		search_batch(worker, &search);
 	matcher_free(search.matcher);
 	charset_free(search.charset);
-	g_free(search.buffer);
+	g_free(search.storage);
 	g_atomic_rc_box_release_full(pool, clear_pool);
 	return NULL;
 }
@@ -220,8 +221,7 @@ static bool add_worker(struct pool *pool)
 	worker->charset = charset_open(pool->charset, NULL);
 	worker->pool = g_atomic_rc_box_acquire(pool);
 	worker->credit = FULL_CREDIT;
-	worker->thread = worker->charset ? g_thread_try_new("grep", work, worker, NULL) : NULL;
-	if (!worker->thread) {
+	if (!worker->charset || !thread_start(&worker->thread, pool->worker_count, work, worker)) {
 		g_clear_pointer(&worker->charset, charset_free);
 		g_atomic_rc_box_release(pool);
 		pool->max_workers = pool->worker_count;
@@ -383,9 +383,9 @@ static void stop_pool(struct pool *pool)
 	g_cond_broadcast(&pool->output_taken);
 	for (size_t i = 0; i < pool->worker_count; i++) {
 		if (idle)
-			g_thread_join(pool->workers[i].thread);
+			pthread_join(pool->workers[i].thread, NULL);
 		else
-			g_thread_unref(pool->workers[i].thread);
+			pthread_detach(pool->workers[i].thread);
 	}
 	g_atomic_rc_box_release_full(pool, clear_pool);
 }

@@ -8,10 +8,12 @@
 #include "box-fs/search/scan.h"
 
 #include <errno.h>
+#include <stdint.h>
 #include <unistd.h>
 
 enum {
 	WINDOW = 128 << 10,
+	CACHE_LINE = 64,
 	LINE_MAX_BYTES = LINE_MAX_MIB << 20,
 };
 
@@ -72,17 +74,27 @@ static ssize_t read_converted(struct file *file, char *place, size_t wanted)
 	return (ssize_t)length;
 }
 
+/* Returns the place to read to. The kernel copies to the start of a cache line up to twice as fast as to others. */
+static char *make_room(struct line_search *search, size_t held, size_t wanted)
+{
+	size_t offset = search->storage ? search->buffer - search->storage : 0;
+
+	if (search->capacity < CACHE_LINE + held + wanted + 1 + SCAN_PADDING) {
+		search->capacity = held + wanted + WINDOW;
+		search->storage = g_realloc(search->storage, search->capacity);
+	}
+	search->buffer = search->storage + -((uintptr_t)search->storage + held) % CACHE_LINE;
+	memmove(search->buffer, search->storage + offset, held);
+	return search->buffer + held;
+}
+
 static bool read_window(struct file *file)
 {
 	struct line_search *search = file->search;
 	/* Reading as much as is held keeps the cost of a long line linear. */
 	size_t wanted = MIN(MAX(WINDOW, file->held), LINE_MAX_BYTES + 1 - (file->held - file->kept));
 
-	if (search->capacity < file->held + wanted + 1 + SCAN_PADDING) {
-		search->capacity = file->held + wanted + WINDOW;
-		search->buffer = g_realloc(search->buffer, search->capacity);
-	}
-	char *fresh = search->buffer + file->held;
+	char *fresh = make_room(search, file->held, wanted);
 	ssize_t length =
 		file->decoded ? read_converted(file, fresh, wanted) : TEMP_FAILURE_RETRY(read(file->fd, fresh, wanted));
 

@@ -48,8 +48,8 @@ struct line_search {
 	bool (*found)(void *data, const struct finding *finding);
 	bool (*progressed)(void *data, size_t bytes);
 	void *data;
-	/* Kept from file to file. The caller frees it. */
-	char *buffer;
+	/* Kept from file to file. The caller frees `storage`, within which `buffer` lies. */
+	char *storage, *buffer;
 	size_t capacity;
 };
 

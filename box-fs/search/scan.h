@@ -1,11 +1,12 @@
-/* Looking through bytes sixteen at a time, with the compiler's vectors: SSE2 on x86-64, NEON on arm64. */
+/* Looking through bytes 16 at a time with the compiler's vectors (SSE2, NEON), or 32 where there is AVX2. */
 #pragma once
 
 #include "box-fs/search/literals.h"
 
 /* This many bytes after the end of the text must be readable. What they hold does not matter. */
 enum {
-	SCAN_PADDING = 128
+	SCAN_PADDING = 128,
+	PROBES = 3, /* for each literal */
 };
 
 typedef guint8 scan_vector __attribute__((vector_size(16)));
@@ -18,8 +19,8 @@ struct probe {
 
 struct scanner {
 	struct literals literals;
-	struct probe probes[LITERALS_MAX][2];
-	bool any_case;
+	struct probe probes[LITERALS_MAX][PROBES];
+	bool any_case, wide;
 };
 
 void scanner_init(struct scanner *scanner, const struct literals *literals, bool any_case);

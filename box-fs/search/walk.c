@@ -1,5 +1,9 @@
-/* Only the start's descriptor is held: each directory is opened beneath it, listed and closed. */
+/*
+ * Only the start's descriptor is held: each directory is opened beneath it, listed and closed. Any core lists and
+ * filters a directory, ahead of the caller, who goes through the listings in order.
+ */
 #include "box-fs/search/walk.h"
+#include "box-fs/search/read-ahead.h"
 #include "common/base/file.h"
 #include "common/workspace/workspace.h"
 
@@ -11,25 +15,68 @@
 /* No system call that a walk makes gives this. */
 #define TOO_DEEP EMLINK
 
-/* One directory. Each item is a d_type byte and then a name. */
-struct level {
-	GString *text;
-	GArray *items; /* offsets into text */
-	guint next;
+enum {
+	NAMES_BLOCK = 512
+};
+
+struct item {
+	const char *name;
+	struct directory *inside; /* NULL unless the walk goes into it */
+	bool is_directory, matches;
+};
+
+/*
+ * It is listed after its parent and freed before it. So what holds for all that is beneath a directory can be set here
+ * while it is listed, and read through `parent` without a lock.
+ */
+struct directory {
+	struct task task; /* first, so that one pointer serves as both */
+	struct directory *parent;
+	const char *name; /* the start has its full path */
 	size_t path_length;
+	int depth, failure;
+	GStringChunk *names;
+	GArray *items;
+	guint next; /* the caller's place in them */
 };
 
 struct walk {
 	struct box_workspace *workspace; /* held open, so that root keeps to its owner's rights */
 	struct walk_options options;
 	struct walk_start start;
+	char *start_path;
+	struct read_ahead *ahead;
+	struct directory *top;
+	/* The caller's own. */
 	GString *path;
-	struct level levels[WALK_MAX_DEPTH];
-	int depth;
-	bool pending; /* `path` is yet to be listed, or is the single file */
+	struct directory *current;
+	struct directory *pending; /* at `path`, and yet to be entered */
+	bool file_pending;         /* the start is a single file */
 	size_t entries;
 	bool cut;
 };
+
+static task_function list_directory;
+
+static struct directory *directory_new(struct directory *parent, const char *name)
+{
+	struct directory *directory = g_new0(struct directory, 1);
+
+	directory->parent = parent;
+	directory->name = name;
+	directory->path_length = (parent ? parent->path_length + 1 : 0) + strlen(name);
+	directory->depth = parent ? parent->depth + 1 : 0;
+	return directory;
+}
+
+static void directory_free(struct directory *directory)
+{
+	for (guint i = 0; directory->items && i < directory->items->len; i++)
+		g_clear_pointer(&g_array_index(directory->items, struct item, i).inside, directory_free);
+	g_clear_pointer(&directory->items, g_array_unref);
+	g_clear_pointer(&directory->names, g_string_chunk_free);
+	g_free(directory);
+}
 
 struct walk *walk_open(const struct box_spec *spec, const struct walk_options *options, GError **error)
 {
@@ -50,19 +97,23 @@ struct walk *walk_open(const struct box_spec *spec, const struct walk_options *o
 	walk->workspace = g_steal_pointer(&workspace);
 	walk->options = *options;
 	walk->path = g_string_new(shown);
-	walk->pending = true;
 	walk->start.fd = g_steal_fd(&fd);
 	walk->start.is_directory = S_ISDIR(st.st_mode);
 	walk->start.prefix_length = (S_ISDIR(st.st_mode) ? strlen(shown) : (size_t)(strrchr(shown, '/') - shown)) + 1;
+	walk->start_path = g_steal_pointer(&shown);
+	walk->file_pending = !walk->start.is_directory;
+	if (walk->start.is_directory) {
+		walk->pending = walk->top = directory_new(NULL, walk->start_path);
+		walk->ahead = read_ahead_new(list_directory, walk, &walk->top->task);
+	}
 	return walk;
 }
 
 void walk_free(struct walk *walk)
 {
-	for (size_t i = 0; i < WALK_MAX_DEPTH && walk->levels[i].text; i++) {
-		g_string_free(walk->levels[i].text, TRUE);
-		g_array_unref(walk->levels[i].items);
-	}
+	g_clear_pointer(&walk->ahead, read_ahead_free);
+	g_clear_pointer(&walk->top, directory_free);
+	g_free(walk->start_path);
 	g_string_free(walk->path, TRUE);
 	box_close_fd(&walk->start.fd);
 	box_workspace_free(walk->workspace);
@@ -107,106 +158,165 @@ static bool is_skipped(const char *name)
 	return false;
 }
 
-static void add_item(struct level *level, int directory, const struct dirent64 *entry, enum walk_skip skip)
+static struct search_path as_search_path(const struct walk *walk, const GString *path)
 {
-	const char *name = entry->d_name;
-	unsigned char type = entry->d_type;
+	return (struct search_path){ path->str, path->str + MIN(walk->start.prefix_length, path->len) };
+}
+
+/* `path` starts with the directory's own. */
+static void set_last_name(GString *path, const struct directory *directory, const char *name)
+{
+	g_string_truncate(path, directory->path_length);
+	g_string_append_c(path, '/');
+	g_string_append(path, name);
+}
+
+static GString *path_of(const struct directory *directory)
+{
+	if (!directory->parent)
+		return g_string_new(directory->name);
+	GString *path = path_of(directory->parent);
+
+	set_last_name(path, directory->parent, directory->name);
+	return path;
+}
+
+/* Whether the walk looks at this entry at all. */
+static bool is_visible(const struct walk *walk, const char *name, unsigned char type)
+{
+	if ((type != DT_REG && type != DT_DIR) || strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
+		return false;
+	return walk->options.skip < (type == DT_DIR ? SKIP_DIRECTORIES : SKIP_NAMES) || !is_skipped(name);
+}
+
+static void add_item(const struct walk *walk, struct directory *directory, GString *path, const char *name,
+		     bool is_directory)
+{
+	const struct glob *filter = walk->options.filter;
+
+	if (filter)
+		set_last_name(path, directory, name);
+	bool matches = !filter || glob_matches(filter, as_search_path(walk, path), is_directory);
+	bool entered = is_directory && (!filter || glob_reaches_into(filter, as_search_path(walk, path)));
+
+	/* The others need no sorting, unless they count towards a limit. */
+	if (!matches && !entered && !walk->options.max_entries)
+		return;
+	name = g_string_chunk_insert(directory->names, name);
+	struct item item = { name, entered ? directory_new(directory, name) : NULL, is_directory, matches };
+
+	g_array_append_val(directory->items, item);
+}
+
+static unsigned char type_of(int directory, const struct dirent64 *entry)
+{
 	struct stat st;
 
-	if (type == DT_UNKNOWN && fstatat(directory, name, &st, AT_SYMLINK_NOFOLLOW) == 0)
-		type = IFTODT(st.st_mode);
-	if ((type != DT_REG && type != DT_DIR) || g_str_equal(name, ".") || g_str_equal(name, ".."))
-		return;
-	if (skip >= (type == DT_DIR ? SKIP_DIRECTORIES : SKIP_NAMES) && is_skipped(name))
-		return;
-	g_array_append_val(level->items, level->text->len);
-	g_string_append_c(level->text, type);
-	g_string_append_len(level->text, name, strlen(name) + 1);
+	if (entry->d_type == DT_UNKNOWN && fstatat(directory, entry->d_name, &st, AT_SYMLINK_NOFOLLOW) == 0)
+		return IFTODT(st.st_mode);
+	return entry->d_type;
 }
 
-static int compare_items(const void *a, const void *b, void *text)
+/* Returns 0 or an errno. */
+static int read_items(const struct walk *walk, struct directory *directory)
 {
-	return strcmp((char *)text + *(const gsize *)a + 1, (char *)text + *(const gsize *)b + 1);
-}
-
-/* Lists walk->path as a new level. Returns 0 or an errno. */
-static int descend(struct walk *walk)
-{
-	if (walk->depth == WALK_MAX_DEPTH)
-		return TOO_DEEP;
-	BOX_AUTO_FD int fd = walk_open_entry(&walk->start, walk->path->str, O_RDONLY | O_DIRECTORY);
-	struct level *level = &walk->levels[walk->depth];
+	g_autoptr(GString) path = path_of(directory);
+	BOX_AUTO_FD int fd = walk_open_entry(&walk->start, path->str, O_RDONLY | O_DIRECTORY);
 	_Alignas(struct dirent64) char buffer[32 * 1024];
 	ssize_t length;
 
 	if (fd < 0)
 		return errno;
-	if (!level->text) {
-		level->text = g_string_new(NULL);
-		level->items = g_array_new(FALSE, FALSE, sizeof(gsize));
+	while ((length = getdents64(fd, buffer, sizeof(buffer))) > 0) {
+		for (char *p = buffer; p < buffer + length; p += ((struct dirent64 *)p)->d_reclen) {
+			const struct dirent64 *entry = (struct dirent64 *)p;
+			unsigned char type = type_of(fd, entry);
+
+			if (is_visible(walk, entry->d_name, type))
+				add_item(walk, directory, path, entry->d_name, type == DT_DIR);
+		}
 	}
-	g_string_truncate(level->text, 0);
-	g_array_set_size(level->items, 0);
-	while ((length = getdents64(fd, buffer, sizeof(buffer))) > 0)
-		for (char *p = buffer; p < buffer + length; p += ((struct dirent64 *)p)->d_reclen)
-			add_item(level, fd, (struct dirent64 *)p, walk->options.skip);
-	if (length < 0)
-		return errno;
-	g_array_sort_with_data(level->items, compare_items, level->text->str);
-	level->next = 0;
-	level->path_length = walk->path->len;
-	walk->depth++;
-	return 0;
+	return length < 0 ? errno : 0;
 }
 
-static struct walk_entry current_entry(const struct walk *walk, bool is_directory, int failure)
+static int compare_items(const void *a, const void *b)
 {
-	const char *full = walk->path->str;
-
-	return (struct walk_entry){ { full, full + MIN(walk->start.prefix_length, walk->path->len) },
-				    is_directory,
-				    failure };
+	return strcmp(((const struct item *)a)->name, ((const struct item *)b)->name);
 }
 
-/* Moves to the next item, whether or not the filter wants it. */
-static bool advance(struct walk *walk, struct walk_entry *entry)
+static size_t list_directory(struct task *task, GQueue *more, void *walk)
 {
-	if (walk->pending) {
-		int failure = walk->start.is_directory ? descend(walk) : 0;
+	struct directory *directory = (struct directory *)task;
+	size_t size = sizeof(*directory) + NAMES_BLOCK;
 
-		walk->pending = false;
-		*entry = current_entry(walk, walk->start.is_directory, failure);
-		if (!walk->start.is_directory || (failure && !walk_entry_vanished(failure)))
-			return true;
-	}
-	while (walk->depth > 0 && walk->levels[walk->depth - 1].next == walk->levels[walk->depth - 1].items->len)
-		walk->depth--;
-	if (walk->depth == 0)
-		return false;
-	if (walk->options.max_entries && walk->entries++ >= walk->options.max_entries) {
-		walk->cut = true;
-		return false;
-	}
-	struct level *level = &walk->levels[walk->depth - 1];
-	const char *item = level->text->str + g_array_index(level->items, gsize, level->next++);
+	directory->names = g_string_chunk_new(NAMES_BLOCK);
+	directory->items = g_array_new(FALSE, FALSE, sizeof(struct item));
+	directory->failure = directory->depth == WALK_MAX_DEPTH ? TOO_DEEP : read_items(walk, directory);
+	if (directory->failure)
+		return size;
+	g_array_sort(directory->items, compare_items);
+	for (guint i = 0; i < directory->items->len; i++) {
+		const struct item *item = &g_array_index(directory->items, struct item, i);
 
-	g_string_truncate(walk->path, level->path_length);
-	g_string_append_c(walk->path, '/');
-	g_string_append(walk->path, item + 1);
-	*entry = current_entry(walk, item[0] == DT_DIR, 0);
-	walk->pending =
-		entry->is_directory && (!walk->options.filter || glob_reaches_into(walk->options.filter, entry->path));
+		size += sizeof(*item) + strlen(item->name);
+		if (item->inside)
+			task_append(more, &item->inside->task);
+	}
+	return size;
+}
+
+/* Returns 0, or the errno to report. */
+static int enter_pending(struct walk *walk)
+{
+	walk->current = g_steal_pointer(&walk->pending);
+	read_ahead_finish(walk->ahead, &walk->current->task);
+	return walk_entry_vanished(walk->current->failure) ? 0 : walk->current->failure;
+}
+
+/* Leaves and frees the directories that are finished. Returns NULL at the end. */
+static const struct item *next_item(struct walk *walk)
+{
+	while (walk->current && (walk->current->failure || walk->current->next == walk->current->items->len)) {
+		struct directory *parent = walk->current->parent;
+
+		if (parent)
+			g_clear_pointer(&g_array_index(parent->items, struct item, parent->next - 1).inside,
+					directory_free);
+		walk->current = parent;
+	}
+	if (!walk->current)
+		return NULL;
+	walk->cut = walk->options.max_entries && walk->entries++ >= walk->options.max_entries;
+	return walk->cut ? NULL : &g_array_index(walk->current->items, struct item, walk->current->next++);
+}
+
+static bool give(const struct walk *walk, struct walk_entry *entry, bool is_directory, int failure)
+{
+	*entry = (struct walk_entry){ as_search_path(walk, walk->path), is_directory, failure };
 	return true;
 }
 
 bool walk_next(struct walk *walk, struct walk_entry *entry)
 {
-	const struct glob *filter = walk->options.filter;
+	if (walk->file_pending) {
+		walk->file_pending = false;
+		give(walk, entry, false, 0);
+		return !walk->options.filter || glob_matches(walk->options.filter, entry->path, false);
+	}
+	for (;;) {
+		int failure = walk->pending ? enter_pending(walk) : 0;
 
-	while (advance(walk, entry))
-		if (entry->failure || !filter || glob_matches(filter, entry->path, entry->is_directory))
-			return true;
-	return false;
+		if (failure)
+			return give(walk, entry, true, failure);
+		const struct item *item = next_item(walk);
+
+		if (!item)
+			return false;
+		set_last_name(walk->path, walk->current, item->name);
+		walk->pending = item->inside;
+		if (item->matches)
+			return give(walk, entry, item->is_directory, 0);
+	}
 }
 
 bool walk_was_cut(const struct walk *walk)

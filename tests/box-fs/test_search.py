@@ -282,6 +282,8 @@ def random_regex(rng, depth=0):
 @pytest.mark.skipif(not shutil.which("rg"), reason="ripgrep is not installed")
 @pytest.mark.parametrize("seed", range(4))
 def test_grep_agrees_with_ripgrep(box, seed):
+    if seed % 2:
+        box.env["GLIBC_TUNABLES"] = "glibc.cpu.hwcaps=-AVX2"  # as on an older or another processor
     rng = random.Random(seed)
     # The first file spans several windows.
     for number, count in enumerate([900, *rng.choices(range(12), k=40)]):
@@ -297,6 +299,24 @@ def test_grep_agrees_with_ripgrep(box, seed):
         assert theirs.returncode < 2, theirs
         same = grep(box, *syntax, *flags, "--", pattern) == theirs.stdout.decode().split("\n")[:-1]
         assert same, (syntax, flags, pattern)
+
+
+@both_users
+def test_a_tree_that_is_listed_on_every_core_keeps_its_order_and_its_bounds(box):
+    """There are more directories than are read ahead at once, and each branch has two that are out of bounds."""
+    outside = box.write(box.root / "outside/secret.h", "hit").parent
+    files = [f"d{a}/e{b}/f.h" for a in range(40) for b in range(60)]
+    fill(box, dict.fromkeys(files, "hit"))
+    for a in range(40):
+        (box.workspace / f"d{a}/link").symlink_to(outside)
+        box.write(f"d{a}/shut/secret.h", "hit").parent.chmod(0)
+    if box.is_root:
+        for path in [box.workspace, *box.workspace.glob("d*"), *box.workspace.glob("d*/e*")]:
+            os.chown(path, spare_uid(), -1)
+    for args in (["glob", "*.h"], ["grep", "-l", "hit"]):
+        result = box.run("fs", *args)
+        assert result.stdout.split() == sorted(files, key=lambda path: path.split("/"))
+        assert re.findall(r"cannot read \S*?(d\d+)/shut", result.stderr) == sorted(f"d{a}" for a in range(40))
 
 
 def plainly_matches(parts, names):

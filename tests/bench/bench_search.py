@@ -7,6 +7,7 @@ import statistics
 import subprocess
 import sys
 
+import peers
 from measure import Report, command, medians, peer, plain_box
 
 ROUNDS = 21
@@ -55,15 +56,23 @@ def compare(box, report, name, ours, theirs, target):
     return clock[0] / clock[1]
 
 
+def current(name, requirement):
+    """A distribution's ripgrep and fd are years older, and slower."""
+    try:
+        return peers.conda_program(name, requirement)
+    except peers.Unavailable as cause:
+        sys.exit(f"cannot compare with {name}: {cause}")
+
+
 def beside_peers(box, report):
-    rg = [peer("rg", "ripgrep"), "--no-config", "-uu", "-n"]
+    rg = [current("rg", peers.RIPGREP), "--no-config", "-uu", "-n"]
     ratios = [
-        compare(box, report, f"grep, {name} / rg", fs(box, "grep", *args, "one"), [*rg, *args, "one"], 2)
+        compare(box, report, f"grep, {name} / rg", fs(box, "grep", *args, "one"), [*rg, *args, "one"], 1)
         for name, args in SEARCHES.items()
     ]
-    report.at_most("grep, geometric mean / rg", statistics.geometric_mean(ratios), 1.1)
-    fd = [peer("fdfind", "fd-find"), "-uu", "--case-sensitive", "--type=f", "--type=d", "--glob"]
-    compare(box, report, "glob / fd", fs(box, "glob", "**/*.h", "one"), [*fd, "*.h", "one"], 1)
+    report.at_most("grep, geometric mean / rg", statistics.geometric_mean(ratios), 0.6)
+    fd = [current("fd", peers.FD), "-uu", "--case-sensitive", "--type=f", "--type=d", "--glob"]
+    compare(box, report, "glob / fd", fs(box, "glob", "**/*.h", "one"), [*fd, "*.h", "one"], 0.8)
 
 
 def ten_times_the_files(box, report):

@@ -1,4 +1,4 @@
-"""Other projects' Python and Node packages, each set in a directory of its own that later runs use again."""
+"""Other projects' Python, Node and conda-forge packages, each set in a directory of its own that later runs use again."""
 
 import contextlib
 import fcntl
@@ -18,6 +18,7 @@ MCP_1, MCP_2 = "mcp==1.30.0", "mcp==2.4.1"
 UV = "uv==0.13.15"
 NODE = "nodejs==22.22.3"
 OLDEST_NODE = 22
+RIPGREP, FD = "ripgrep==15.2.0", "fd-find==10.4.2"
 
 
 class Unavailable(Exception):
@@ -54,12 +55,20 @@ def node():
         return Path(path).resolve()
     if not shutil.which("micromamba"):
         raise Unavailable(f"node {OLDEST_NODE} or later with npm is not on $PATH, nor is micromamba to install it")
-    directory = _directory_for(NODE)
+    return conda_program("node", NODE)
+
+
+def conda_program(name, requirement):
+    """The path of a program from this pinned package of conda-forge."""
+    directory = _directory_for(requirement)
     with _installing(directory) as needed:
         if needed:
+            if not shutil.which("micromamba"):
+                raise Unavailable(f"micromamba is not on $PATH, and is needed to install conda-forge's {requirement}")
             shutil.rmtree(directory, ignore_errors=True)
-            _run("micromamba", "create", "--yes", "--quiet", "--prefix", directory, "--channel", "conda-forge", NODE)
-    return directory / "bin/node"
+            flags = ["--yes", "--quiet", "--prefix", directory, "--channel", "conda-forge"]
+            _run("micromamba", "create", *flags, requirement)
+    return directory / "bin" / name
 
 
 def node_modules(*packages):

@@ -4,6 +4,7 @@
 #include "common/base/error.h"
 
 #define CGROUP_PREFIX "box-"
+#define CGROUP_LEAF CGROUP_PREFIX "main" /* for the processes of a v2 cgroup that has sandboxes beneath it */
 #define NO_LIMIT G_MAXINT64
 
 enum resource {
@@ -42,8 +43,11 @@ gint64 keyed_number(const char *text, const char *key);
 char *unified_parent(const struct cgroup *own, const char *id, gint64 limits[RESOURCES], bool enabled[RESOURCES],
 		     GError **error);
 
-/* Moves this process to a new, delegated systemd scope that is held to `ceiling`. Returns its directory, or NULL. */
+/* Moves this process to a delegated systemd scope that is held to `ceiling`. Returns its directory, or NULL. */
 char *scope_enter(const struct cgroup *own, const char *id, const gint64 ceiling[RESOURCES], GError **error);
+
+/* Whether a box that started in `own` has made a scope for others to join. */
+bool scope_is_shared_from(const struct cgroup *own, const gint64 ceiling[RESOURCES]);
 
 /* Asks systemd whether `own` is the cgroup of a unit with Delegate=yes. */
 bool unit_is_delegated(const struct cgroup *own);

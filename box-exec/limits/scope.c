@@ -1,11 +1,19 @@
-/* Asks systemd for a cgroup. busctl comes with systemd, and spares every other start the loading of a D-Bus library. */
+/*
+ * Asks systemd for a cgroup. That is slow, so the sandboxes that are started from one cgroup share a scope, and only
+ * the first asks for it. It uses busctl, which comes with systemd and spares every other start a D-Bus library.
+ */
+#include "box-exec/limits/attach.h"
 #include "box-exec/limits/cgroup.h"
+#include "common/base/file.h"
 
+#include <fcntl.h>
+#include <signal.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #define FIRST_PID_NAMESPACE 0xEFFFFFFCU /* the kernel's PROC_PID_INIT_INO */
 #define PATIENCE_SECONDS 10
+#define LINGER_SECONDS "600"
 
 /* In another PID namespace than systemd's, our process id would name a stranger. */
 static bool systemd_knows_us(void)
@@ -19,11 +27,19 @@ static bool systemd_knows_us(void)
 	       (stat("/proc/self/ns/pid", &st) == 0 && st.st_ino == FIRST_PID_NAMESPACE);
 }
 
+/* The cgroup of the manager that we ask: the system's for root, and else the user's. */
+static char *manager_directory(const struct cgroup *own)
+{
+	if (geteuid() == 0)
+		return g_strndup(own->path, own->top_length);
+	return g_strdup_printf("%.*s/user.slice/user-%u.slice/user@%u.service", (int)own->top_length, own->path,
+			       geteuid(), geteuid());
+}
+
 /* A user's manager accepts a limit whose controller it lacks, and the move would then shed that limit. */
 static bool user_manager_can_hold(const struct cgroup *own, const gint64 ceiling[RESOURCES], GError **error)
 {
-	g_autofree char *manager = g_strdup_printf("%.*s/user.slice/user-%u.slice/user@%u.service",
-						   (int)own->top_length, own->path, geteuid(), geteuid());
+	g_autofree char *manager = manager_directory(own);
 	g_autofree char *offered = cgroup_read(manager, "cgroup.controllers");
 
 	if (!offered)
@@ -35,21 +51,45 @@ static bool user_manager_can_hold(const struct cgroup *own, const gint64 ceiling
 	return true;
 }
 
-/* The innermost slice that the manager we ask has put us in, or NULL. Staying in it keeps its limits shared. */
-static char *own_slice(const struct cgroup *own)
+/* The innermost slice that the manager has put us in, or else its usual one. Staying in it keeps its limits shared. */
+static char *slice_directory(const struct cgroup *own)
 {
-	const char *name = own->path + own->top_length;
-	const char *user_manager = strstr(name, "/user@");
-	bool root = geteuid() == 0;
+	g_autofree char *manager = manager_directory(own);
+	const char *beneath = box_path_beneath(own->path, manager);
+	g_auto(GStrv) parts = g_strsplit(beneath ? beneath : "", "/", -1);
+	GString *path = g_string_new(manager);
 
-	if (!root && !user_manager)
-		return NULL;
-	g_auto(GStrv) parts = g_strsplit(root ? name : user_manager, "/", -1);
-	const char *slice = NULL;
+	for (char **part = parts; *part && g_str_has_suffix(*part, ".slice"); part++)
+		g_string_append_printf(path, "/%s", *part);
+	if (path->len == strlen(manager))
+		g_string_append(path, geteuid() == 0 ? "/system.slice" : "/app.slice");
+	return g_string_free(path, FALSE);
+}
 
-	for (guint i = root ? 1 : 2; i < g_strv_length(parts) && g_str_has_suffix(parts[i], ".slice"); i++)
-		slice = parts[i];
-	return g_strdup(slice);
+static char *scope_directory(const struct cgroup *own, const char *id)
+{
+	g_autofree char *slice = slice_directory(own);
+
+	return g_strconcat(slice, "/" CGROUP_PREFIX, id, ".scope", NULL);
+}
+
+/* The limits are part of the name, so a caller whose limits have changed gets a scope that has the new ones. */
+static char *shared_directory(const struct cgroup *own, const gint64 ceiling[RESOURCES])
+{
+	g_autoptr(GChecksum) sum = g_checksum_new(G_CHECKSUM_SHA256);
+
+	g_checksum_update(sum, (const guchar *)ceiling, RESOURCES * sizeof(*ceiling));
+	g_checksum_update(sum, (const guchar *)own->path, -1);
+	g_autofree char *id = g_strdup_printf("shared-%.24s", g_checksum_get_string(sum));
+
+	return scope_directory(own, id);
+}
+
+bool scope_is_shared_from(const struct cgroup *own, const gint64 ceiling[RESOURCES])
+{
+	g_autofree char *path = shared_directory(own, ceiling);
+
+	return access(path, F_OK) == 0;
 }
 
 /* MCP clients and cron start programs without the variable that leads to the user's bus. */
@@ -101,14 +141,10 @@ static bool request_scope(const struct cgroup *own, const char *unit, const gint
 {
 	static const char *const limit_names[RESOURCES] = { "MemoryMax", "CPUQuotaPerSecUSec", "TasksMax" };
 	g_autoptr(GString) properties = g_string_new("Delegate b true CollectMode s inactive-or-failed");
-	g_autofree char *slice = own_slice(own);
-	int count = 3;
+	g_autofree char *slice = slice_directory(own);
+	int count = 4;
 
-	g_string_append_printf(properties, " PIDs au 1 %d", getpid());
-	if (slice) {
-		g_string_append_printf(properties, " Slice s %s", slice);
-		count++;
-	}
+	g_string_append_printf(properties, " PIDs au 1 %d Slice s %s", getpid(), strrchr(slice, '/') + 1);
 	for (int r = 0; r < RESOURCES; r++) {
 		if (ceiling[r] == NO_LIMIT)
 			continue;
@@ -153,15 +189,62 @@ static char *await_move(const char *unit, GError **error)
 	return NULL;
 }
 
+static char *start_scope(const struct cgroup *own, const char *path, const gint64 ceiling[RESOURCES], GError **error)
+{
+	const char *unit = strrchr(path, '/') + 1;
+
+	return request_scope(own, unit, ceiling, error) ? await_move(unit, error) : NULL;
+}
+
+/* A move takes the right to write the nearest common ancestor, and that of a login and its user's manager is root's. */
+static bool join(const struct cgroup *own, const char *scope)
+{
+	g_autofree char *manager = manager_directory(own), *leaf = g_build_filename(scope, CGROUP_LEAF, NULL);
+	g_autofree char *processes = g_build_filename(leaf, "cgroup.procs", NULL);
+
+	if (box_path_beneath(own->path, manager))
+		return box_write_at(AT_FDCWD, processes, "0");
+	return access(processes, W_OK) == 0 &&
+	       attach_to_unit(strrchr(manager, '/') + 1, leaf + strlen(manager), PATIENCE_SECONDS);
+}
+
+/* The keeper's blocked SIGTERM would hold up a logout. */
+static void detach(void *user G_GNUC_UNUSED)
+{
+	sigset_t none;
+
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+	setsid();
+}
+
+/* systemd ends a scope once it is empty, and one command often ends before the next starts. */
+static void keep_occupied(void)
+{
+	g_spawn_async("/", (char *[]){ "/bin/sleep", LINGER_SECONDS, NULL }, (char *[]){ NULL },
+		      G_SPAWN_STDOUT_TO_DEV_NULL | G_SPAWN_STDERR_TO_DEV_NULL, detach, NULL, NULL, NULL);
+}
+
 char *scope_enter(const struct cgroup *own, const char *id, const gint64 ceiling[RESOURCES], GError **error)
 {
-	g_autofree char *unit = g_strconcat(CGROUP_PREFIX, id, ".scope", NULL);
-
 	if (!systemd_knows_us()) {
 		box_fail(error, BOX_FAILED, NULL, "there is no systemd to ask for a scope");
 		return NULL;
 	}
 	if (geteuid() != 0 && !user_manager_can_hold(own, ceiling, error))
 		return NULL;
-	return request_scope(own, unit, ceiling, error) ? await_move(unit, error) : NULL;
+	g_autofree char *shared = shared_directory(own, ceiling);
+
+	if (join(own, shared))
+		return g_steal_pointer(&shared);
+	char *path = start_scope(own, shared, ceiling, NULL);
+
+	if (path) {
+		keep_occupied();
+		return path;
+	}
+	/* Another box is making that scope just now, or systemd is ending it, or the bus would not move us there. */
+	g_autofree char *single = scope_directory(own, id);
+
+	return start_scope(own, single, ceiling, error);
 }

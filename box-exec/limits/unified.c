@@ -12,8 +12,6 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#define LEAF CGROUP_PREFIX "main"
-
 enum {
 	EVACUATION_ROUNDS = 50
 };
@@ -65,6 +63,15 @@ static bool has_mark(const char *path, const char *attribute)
 	return getxattr(path, attribute, &value, 1) == 1 && value == '1';
 }
 
+/* A shared scope shows that an earlier box has asked, and was told no. */
+static bool manager_has_delegated(const struct cgroup *own)
+{
+	gint64 ceiling[RESOURCES] = { NO_LIMIT, NO_LIMIT, NO_LIMIT };
+
+	lower_to_lineage(ceiling, own);
+	return !scope_is_shared_from(own, ceiling) && unit_is_delegated(own);
+}
+
 /* Being able to write a cgroup does not make it ours: root can write systemd's, and a user the user manager's. */
 static bool is_delegated(const struct cgroup *own)
 {
@@ -73,14 +80,14 @@ static bool is_delegated(const struct cgroup *own)
 	if (top_of_container || has_mark(own->path, "user.delegate") || has_mark(own->path, "trusted.delegate"))
 		return true;
 	/* A user's manager may leave no mark. Outside it, only an administrator can have let the user write here. */
-	return geteuid() != 0 && (!strstr(own->path, "/user@") || unit_is_delegated(own));
+	return geteuid() != 0 && (!strstr(own->path, "/user@") || manager_has_delegated(own));
 }
 
 static bool evacuate(const char *path, GError **error)
 {
 	BOX_AUTO_FD int directory = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 
-	if (directory < 0 || (mkdirat(directory, LEAF, 0755) < 0 && errno != EEXIST))
+	if (directory < 0 || (mkdirat(directory, CGROUP_LEAF, 0755) < 0 && errno != EEXIST))
 		return box_fail_errno(error, "cannot make a cgroup in %s", path);
 	/* Processes fork while they are being moved, and one that is exiting stays listed for a moment. */
 	for (gulong round = 0; round < EVACUATION_ROUNDS; round++) {
@@ -95,7 +102,7 @@ static bool evacuate(const char *path, GError **error)
 		if (g_strv_contains((const char *const *)pids, "0"))
 			break; /* in another PID namespace, and so out of reach */
 		for (char **pid = pids; *pid; pid++)
-			if (!box_write_at(directory, LEAF "/cgroup.procs", *pid) && errno != ESRCH)
+			if (!box_write_at(directory, CGROUP_LEAF "/cgroup.procs", *pid) && errno != ESRCH)
 				return box_fail_errno(error, "cannot move the processes of %s", path);
 		g_usleep(round * 100);
 	}
@@ -127,7 +134,7 @@ static void enable_controllers(const char *path, bool enabled[RESOURCES])
 
 static char *parent_in_place(const struct cgroup *own, gint64 limits[RESOURCES], GError **error)
 {
-	bool in_leaf = g_str_has_suffix(own->path + own->top_length, "/" LEAF);
+	bool in_leaf = g_str_has_suffix(own->path + own->top_length, "/" CGROUP_LEAF);
 	g_autofree char *path = in_leaf ? g_path_get_dirname(own->path) : g_strdup(own->path);
 
 	if (!is_writable(path)) {

@@ -275,6 +275,34 @@ def test_sandboxes_that_start_together_in_a_delegated_cgroup_all_stay_in_it(box)
     os.killpg(shell.pid, signal.SIGKILL)
 
 
+def scopes_of_sleepers(box, wrapper, between=":"):
+    """The scopes of two sandboxes that one shell starts in turn, after a third has come and gone."""
+    script = f"box exec -- true; box exec -s a --detach j sleep 93; {between}; box exec -s b --detach j sleep 94"
+    assert box.run("-ec", script, program="/bin/sh", wrapper=wrapper).returncode == 0
+    pids = [wait_until(lambda n=n: box.running(f"sleep {n}"), "the job to start")[0] for n in (93, 94)]
+    return [cgroups_of(pid)["memory"].parent for pid in pids]
+
+
+def test_sandboxes_from_one_cgroup_share_one_copy_of_its_limits(box):
+    first, second = scopes_of_sleepers(box, in_scope(box, "MemoryMax=300M"))
+    assert first == second and first.name.startswith("box-shared-")
+    assert (first / "memory.max").read_text() == f"{300 << 20}\n"
+
+
+def test_a_shared_scope_is_not_joined_once_the_caller_s_limits_are_tighter(box):
+    manager = "--system" if box.is_root else "--user"
+    tighten = f'systemctl {manager} set-property --runtime "$(basename "$(cat /proc/self/cgroup)")" MemoryMax=200M'
+    scopes = scopes_of_sleepers(box, in_scope(box, "MemoryMax=300M"), tighten)
+    assert [int((scope / "memory.max").read_text()) >> 20 for scope in scopes] == [300, 200]
+
+
+def test_only_the_first_start_runs_busctl(box):
+    in_scope(box)
+    box.sh("true")
+    result = run(box, "true", env={"PATH": str(box.bin)})
+    assert (result["exit_code"], result["stand_ins"]) == (0, [])
+
+
 @pytest.mark.users("root")
 def test_a_cgroup_that_cannot_be_emptied_leaves_the_stand_ins(box):
     """unshare stays outside the PID namespace, so cgroup.subtree_control could only answer EBUSY."""

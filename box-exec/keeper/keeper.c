@@ -7,6 +7,7 @@
 #include "box-exec/keeper/listener.h"
 #include "box-exec/keeper/process.h"
 #include "box-exec/keeper/request.h"
+#include "box-exec/keeper/sweep.h"
 #include "common/client/keeper.h"
 #include "common/client/session-record.h"
 
@@ -74,5 +75,6 @@ int keeper_main(void)
 	/* A slow reader still gets the rest of its output. */
 	while (keeper.clients)
 		g_main_context_iteration(NULL, TRUE);
+	sweep_finish();
 	return EXIT_SUCCESS;
 }

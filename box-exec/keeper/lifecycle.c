@@ -9,6 +9,7 @@
 #include "box-exec/keeper/scratch.h"
 #include "box-exec/keeper/session.h"
 #include "box-exec/keeper/state.h"
+#include "box-exec/keeper/sweep.h"
 #include "box-exec/tag.h"
 #include "common/audit/audit.h"
 #include "common/client/idle.h"
@@ -22,15 +23,6 @@
 enum {
 	LONGEST_NOTICE = 1024
 };
-
-static gboolean on_sweep(void *user G_GNUC_UNUSED)
-{
-	if (!keeper.end && scratch_remove_leftovers(&keeper.sandbox))
-		box_keeper_remove_dead_sockets();
-	if (!keeper.end && session_has_record())
-		box_records_prune(keeper.sandbox.spec);
-	return G_SOURCE_REMOVE;
-}
 
 static bool noticed;
 
@@ -81,8 +73,7 @@ bool lifecycle_start(const json_t *spec, GError **error)
 	keeper.init = box_link_new(g_steal_fd(&sandbox->stream), BOX_FROM_INIT, &init_handlers, NULL);
 	session_describe_enforcement();
 	listener_accept();
-	/* By then the first command is on its way, and need not wait for this. */
-	g_idle_add_full(G_PRIORITY_HIGH, on_sweep, NULL, NULL);
+	sweep_schedule();
 	session_touch();
 	return true;
 }

@@ -30,19 +30,20 @@ static int open_locked(int parent, const char *name)
 	return st.st_nlink > 0 ? g_steal_fd(&fd) : -1;
 }
 
-static bool remove_unlocked(int parent)
+static struct scratch_count remove_unlocked(int parent)
 {
 	g_autoptr(GPtrArray) names = box_list_directory(parent);
-	bool found = false;
+	struct scratch_count count = { 0 };
 
 	for (guint i = 0; names && i < names->len; i++) {
 		BOX_AUTO_FD int leftover = open_locked(parent, names->pdata[i]);
 
 		if (leftover >= 0 && record_remove_cgroups(leftover))
 			box_remove_tree(parent, names->pdata[i]);
-		found |= leftover >= 0;
+		count.leftovers += leftover >= 0;
+		count.in_use += leftover < 0;
 	}
-	return found;
+	return count;
 }
 
 /* Btrfs has no fixed number of inodes, and reports none. */
@@ -105,9 +106,10 @@ void scratch_remove(struct sandbox *sandbox)
 	g_clear_pointer(&sandbox->id, g_free);
 }
 
-bool scratch_remove_leftovers(const struct sandbox *sandbox)
+struct scratch_count scratch_remove_leftovers(const struct sandbox *sandbox)
 {
-	BOX_AUTO_FD int parent = openat(sandbox->scratch, "..", O_PATH | O_CLOEXEC);
+	g_autofree char *path = parent_path(sandbox);
+	BOX_AUTO_FD int parent = open(path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 
 	return remove_unlocked(parent);
 }

@@ -10,5 +10,9 @@ bool scratch_create(struct sandbox *sandbox, GError **error);
 void scratch_empty(const struct sandbox *sandbox);
 void scratch_remove(struct sandbox *sandbox);
 
-/* Removes the directories and cgroups of killed keepers. Returns whether there were any. */
-bool scratch_remove_leftovers(const struct sandbox *sandbox);
+struct scratch_count {
+	guint in_use, leftovers;
+};
+
+/* Removes the directories and cgroups of killed keepers. Returns what it found. */
+struct scratch_count scratch_remove_leftovers(const struct sandbox *sandbox);

@@ -2,6 +2,7 @@
 
 #include "common/base/file.h"
 #include "common/base/spawn.h"
+#include "common/client/crowd.h"
 #include "common/settings/config.h"
 #include "common/settings/layout.h"
 
@@ -78,15 +79,32 @@ static guint remove_dead(int directory, const GPtrArray *names)
 	return alive;
 }
 
-void box_keeper_remove_dead_sockets(void)
+/* Looking for the dead wakes every keeper. Returns -1 if the directory cannot be listed. */
+static gint64 count_sessions(int directory, gint64 most_unchecked)
+{
+	g_autoptr(GPtrArray) names = box_list_runtime_directory(directory, SUFFIX);
+
+	if (!names)
+		return -1;
+	return names->len <= most_unchecked ? names->len : remove_dead(directory, names);
+}
+
+static void recount(gint64 most_unchecked)
 {
 	BOX_AUTO_FD int directory = box_open_runtime_directory(NULL);
 
-	if (directory < 0 || flock(directory, LOCK_EX) < 0)
-		return;
-	g_autoptr(GPtrArray) names = box_list_runtime_directory(directory, SUFFIX);
+	if (directory >= 0 && flock(directory, LOCK_EX) == 0)
+		box_crowd_set_size(directory, MAX(count_sessions(directory, most_unchecked), 0));
+}
 
-	remove_dead(directory, names);
+void box_keeper_remove_dead_sockets(void)
+{
+	recount(0);
+}
+
+void box_keeper_count_sessions(void)
+{
+	recount(G_MAXINT64);
 }
 
 static int connect_at(int directory, const char *name, GError **error)
@@ -131,15 +149,20 @@ static int spawn_keeper(int listener, int directory, GError **error)
 			      error);
 }
 
-static bool check_capacity(int directory, GError **error)
+static bool take_place(int directory, GError **error)
 {
-	g_autoptr(GPtrArray) names = box_list_runtime_directory(directory, SUFFIX);
 	gint64 limit = box_config_int("limits.max_sessions");
 
-	if (!names)
-		return box_fail_errno(error, "cannot list the runtime directory");
-	if (names->len < limit || remove_dead(directory, names) < limit)
+	if (box_crowd_admit(directory, limit))
 		return true;
+	gint64 count = count_sessions(directory, limit - 1);
+
+	if (count < 0)
+		return box_fail_errno(error, "cannot list the runtime directory");
+	if (count < limit) {
+		box_crowd_set_size(directory, count + 1);
+		return true;
+	}
 	return box_fail(error, BOX_CAPACITY, "stop one with `box session stop`, or raise box.limits.max_sessions",
 			"the limit of %" G_GINT64_FORMAT " sessions (box.limits.max_sessions) has been reached", limit);
 }
@@ -162,7 +185,7 @@ static void claim_name(int directory, const char *name, int *listener, int *fd, 
 	if (connect_if_running(directory, name, fd, error))
 		return;
 	unlinkat(directory, name, 0);
-	if (g_str_has_suffix(name, SUFFIX) && !check_capacity(directory, error))
+	if (g_str_has_suffix(name, SUFFIX) && !take_place(directory, error))
 		return;
 	*listener = open_socket(directory, name, SOCK_NONBLOCK, true);
 	if (*listener < 0)

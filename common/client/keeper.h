@@ -24,6 +24,9 @@ char *box_keeper_socket_name(const char *tenant, const char *session);
 GPtrArray *box_keeper_list_sockets(GError **error);
 void box_keeper_remove_dead_sockets(void);
 
+/* Corrects the size of the crowd, which otherwise only grows until it reaches the limit. */
+void box_keeper_count_sessions(void);
+
 /* These return a connection, or -1. A session that is not running is BOX_SESSION_NOT_FOUND. */
 int box_keeper_connect(const char *socket_name, GError **error);
 int box_keeper_connect_or_start(const char *socket_name, GError **error);

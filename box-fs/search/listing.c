@@ -117,8 +117,9 @@ int listing_end(struct listing *listing, bool failed)
 	if (!failed)
 		fwrite(listing->pending->str, 1, listing->pending->len, stdout);
 	g_string_free(listing->pending, TRUE);
+	/* That flush must fail afresh, since errno will have changed by then. */
 	if (listing->write_failure)
-		errno = listing->write_failure;
+		putchar('\n');
 	if (!box_json_bool(tail, "ok"))
 		return EXIT_TROUBLE;
 	return listing->matched ? 0 : EXIT_NO_MATCH;

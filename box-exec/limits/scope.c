@@ -5,6 +5,7 @@
 #include "box-exec/limits/attach.h"
 #include "box-exec/limits/cgroup.h"
 #include "common/base/file.h"
+#include "common/base/spawn.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -209,20 +210,21 @@ static bool join(const struct cgroup *own, const char *scope)
 }
 
 /* The keeper's blocked SIGTERM would hold up a logout. */
-static void detach(void *user G_GNUC_UNUSED)
+static bool detach(void *user G_GNUC_UNUSED, GError **error G_GNUC_UNUSED)
 {
 	sigset_t none;
 
 	sigemptyset(&none);
-	sigprocmask(SIG_SETMASK, &none, NULL);
-	setsid();
+	return sigprocmask(SIG_SETMASK, &none, NULL) == 0 && setsid() >= 0 && chdir("/") == 0;
 }
 
 /* systemd ends a scope once it is empty, and one command often ends before the next starts. */
 static void keep_occupied(void)
 {
-	g_spawn_async("/", (char *[]){ "/bin/sleep", LINGER_SECONDS, NULL }, (char *[]){ NULL },
-		      G_SPAWN_STDOUT_TO_DEV_NULL | G_SPAWN_STDERR_TO_DEV_NULL, detach, NULL, NULL, NULL);
+	struct box_spawning sleeper = { (const char *[]){ "/bin/sleep", LINGER_SECONDS, NULL }, (char *[]){ NULL },
+					BOX_SPAWN_FDS(-1, -1, -1), .detached = true, .prepare = detach };
+
+	box_spawn(&sleeper, NULL, NULL);
 }
 
 char *scope_enter(const struct cgroup *own, const char *id, const gint64 ceiling[RESOURCES], GError **error)

@@ -1,27 +1,34 @@
 """2,000 sessions at once: what each costs while it is idle, and what they add to another start."""
 
+import statistics
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 from bench_exec import TRUE, box_exec, bubblewrap
-from measure import Report, command, context_switches, medians, plain_box, proc_number, pss_mib
+from measure import Report, command, context_switches, plain_box, proc_number, pss_mib
 
 SESSIONS = 2000
 ROUNDS = 100
-IDLE_SECONDS = 5
+IDLE_SECONDS = 30
+SETTLING_SECONDS = 0.02  # the kernel clears up after a sandbox in the background
 
 
 def start_times(box):
     """The seconds of a one-off command, of a session's first command, of a later one, and of bubblewrap."""
-    fresh = (box_exec(box, "-s", f"fresh{number}") for number in range(ROUNDS + 1))
-    starts = list(fresh)
-    sides = box_exec(box), lambda: starts.pop()(), box_exec(box, "-s", "s0"), bubblewrap(box)
-    times = medians(*sides, rounds=ROUNDS)
-    for number in range(ROUNDS + 1):
-        command([box.bin / "box", "session", "stop", f"fresh{number}"], box.env)()
-    return times
+    stop = command([box.bin / "box", "session", "stop", "fresh"], box.env)
+    start = box_exec(box, "-s", "fresh")
+    sides = box_exec(box), start, box_exec(box, "-s", "s0"), bubblewrap(box)
+    samples = [[] for _ in sides]
+    for _ in range(ROUNDS):
+        for side, times in zip(sides, samples, strict=True):
+            time.sleep(SETTLING_SECONDS)
+            began = time.perf_counter()
+            side()
+            times.append(time.perf_counter() - began)
+        stop()
+    return [statistics.median(times) for times in samples]
 
 
 def fill(box, report):
@@ -39,16 +46,19 @@ def fill(box, report):
 def idling(box, report, pids):
     try:
         tables = sum(proc_number(pid, "status", "VmPTE") for pid in pids) / 1024 / SESSIONS
-        report.at_most("each: PSS, keeper and box-init", pss_mib(pids) / SESSIONS, 1, "MiB", f"page tables {tables:.2f}")
+        report.at_most(
+            "each: PSS, keeper and box-init", pss_mib(pids) / SESSIONS, 1, "MiB", f"page tables {tables:.2f}"
+        )
     except LookupError:
         print("  PSS is not measured, since only root may read box-init's")
+    time.sleep(2)
     before, began = context_switches(pids), time.monotonic()
     while time.monotonic() < began + IDLE_SECONDS:
         box_exec(box, "-s", "passing")()
         box.out("session", "stop", "passing")
     minutes = (time.monotonic() - began) / 60
     rate = (context_switches(pids) - before) / SESSIONS / minutes
-    report.at_most("each: wake-ups as others come and go", rate, 12, "/min", "a timer gives 1 on average")
+    report.at_most("each: wake-ups as others come and go", rate, 3, "/min", "a keeper looks once a minute")
 
 
 def main():

@@ -1,4 +1,4 @@
-"""Other projects' Python, Node and conda-forge packages, each set in a directory of its own that later runs use again."""
+"""Other projects' packages, each set in a directory of its own that later runs use again."""
 
 import contextlib
 import fcntl

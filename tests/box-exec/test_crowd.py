@@ -33,7 +33,7 @@ def test_a_crowd(box):
     wait_until(others_sleep_through_a_start, "the keepers to stay asleep")
 
     assert start(box, "last")["ok"]
-    assert start(box, "too-many")["code"] == "capacity"
+    assert start(box, "too-many")["code"] == "capacity_exceeded"
 
     its_init = box.session(f"s{CROWD - 1}")["init_pid"]
     os.kill(newest, signal.SIGKILL)

@@ -80,9 +80,9 @@ static bool mentions_json(char **argv)
 	return false;
 }
 
-static int run_command(const struct box_command *command, const struct box_flags *flags, char **arguments,
-		       GError **error)
+static int run_command(const struct box_command *command, struct box_flags *flags, char **arguments, GError **error)
 {
+	flags->json |= command->always_json;
 	if (flags->json)
 		box_json_expect_result();
 	int status = command->run(flags, arguments, error);
@@ -97,9 +97,9 @@ static int run_command(const struct box_command *command, const struct box_flags
 static int parse_and_run(struct box_invocation *run, struct box_flags *flags, char **argv, GError **error)
 {
 	g_auto(GStrv) arguments = box_cli_parse(run, argv, flags, error);
-	const struct box_command *known = run->command ? run->command : box_cli_find_command(run, NULL);
+	const struct box_command *first = box_cli_find_command(run, NULL);
 
-	flags->json |= (known && known->always_json) || (!arguments && mentions_json(argv));
+	flags->json |= (first && first->always_json) || (!arguments && mentions_json(argv));
 	if (!arguments)
 		return 0;
 	if (flags->help)

@@ -25,7 +25,7 @@ void client_release(struct client *client)
 		command_end(command, SIGKILL);
 }
 
-/* The one client of a single command hears of its end only after the clean-up, so that nothing outlives box. */
+/* The one client of a single command hears of its end only after lifecycle_stop, so that no job outlives box. */
 static json_t *last_reply;
 
 static void send_reply(struct client *client, json_t *reply)

@@ -70,6 +70,7 @@ int keeper_main(void)
 	requests_refuse_begun();
 	lifecycle_stop();
 	connections_say_goodbye();
+	lifecycle_tidy();
 	processes_free();
 	g_hash_table_remove_all(keeper.commands);
 	/* A slow reader still gets the rest of its output. */

@@ -87,8 +87,15 @@ static void note_unsaved(struct sandbox *sandbox)
 		box_record_leave_notice(sandbox->spec, sandbox->unsaved->message);
 }
 
+void lifecycle_tidy(void)
+{
+	sandbox_stop(&keeper.sandbox);
+	scratch_remove(&keeper.sandbox);
+}
+
 void lifecycle_stop(void)
 {
+	bool may_tidy_later = keeper.init && !keeper.sandbox.spec->session && keeper.sandbox.limits;
 	bool isolated = keeper.enforcement && json_is_true(json_object_get(keeper.enforcement, "isolated"));
 
 	listener_close();
@@ -98,10 +105,13 @@ void lifecycle_stop(void)
 	g_clear_pointer(&keeper.disk_notice, g_free);
 	g_clear_pointer(&keeper.init, box_link_free);
 	network_stop();
-	sandbox_stop(&keeper.sandbox);
+	sandbox_end_processes(&keeper.sandbox);
 	if (keeper.sandbox.unsaved)
 		note_unsaved(&keeper.sandbox);
 	if (!isolated)
 		tag_kill_session(keeper.tag);
-	scratch_remove(&keeper.sandbox);
+	if (may_tidy_later)
+		scratch_empty(&keeper.sandbox);
+	else
+		lifecycle_tidy();
 }

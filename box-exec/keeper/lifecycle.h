@@ -5,4 +5,10 @@
 
 /* It blocks, since there is nobody else to serve yet. */
 bool lifecycle_start(const json_t *spec, GError **error);
+
+/*
+ * Returns once no process of the sandbox is left, nor any file that it wrote outside the workspace. After a single
+ * command it leaves the empty cgroups and their note to lifecycle_tidy, for which the client need not wait.
+ */
 void lifecycle_stop(void);
+void lifecycle_tidy(void);

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import BACKENDS, copy_programs
+from harness import BACKENDS, copy_programs, wait_until
 
 # Each spoils one step of the set-up, within a user and mount namespace that the test makes for itself.
 OBSTACLES = {
@@ -48,7 +48,8 @@ def test_the_text_names_every_backend_without_colour(box):
 
 def test_doctor_leaves_nothing_behind(box):
     box.out("doctor")
-    assert (box.processes(), box.on_disk(), list(box.workspace.iterdir())) == ({}, [], [])
+    wait_until(lambda: not box.processes(), "the keepers to end")
+    assert (box.on_disk(), list(box.workspace.iterdir())) == ([], [])
 
 
 def test_a_missing_helper_is_named(box):

@@ -297,8 +297,10 @@ def test_a_closed_stdout_ends_the_command(box, where):
 
 
 def test_a_one_off_returns_with_its_shell_and_leaves_nothing(box):
-    assert box.sh("setsid sleep 99 & echo ok") == "ok\n"
-    wait_until(lambda: not box.processes(), "the background job to end")
+    assert box.sh("touch /tmp/litter ~/litter; setsid sleep 99 & echo ok") == "ok\n"
+    assert not box.running("sleep 99")
+    assert not [names for _, _, names in os.walk(box.data / ".box/sandboxes") if "litter" in names]
+    wait_until(lambda: not box.processes(), "the keeper to end")
     wait_until(lambda: not box.on_disk(), "the scratch directory to go")
 
 

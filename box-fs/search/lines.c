@@ -79,7 +79,7 @@ static char *make_room(struct line_search *search, size_t held, size_t wanted)
 {
 	size_t offset = search->storage ? search->buffer - search->storage : 0;
 
-	if (search->capacity < CACHE_LINE + held + wanted + 1 + SCAN_PADDING) {
+	if (!search->storage || search->capacity < CACHE_LINE + held + wanted + 1 + SCAN_PADDING) {
 		search->capacity = held + wanted + WINDOW;
 		search->storage = g_realloc(search->storage, search->capacity);
 	}

@@ -3,32 +3,38 @@
  * which work only with the very glibc that was linked in. getent(1) is the host's own, so it knows LDAP's users too.
  * Only `~user` in a setting, or a missing $HOME, leads here.
  */
+#include "common/base/spawn.h"
 #include "common/spec/system-paths.h"
 
 #include <errno.h>
-#include <glib.h>
 #include <pwd.h>
 #include <stdio.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
-/* Lines of passwd(5), among which is the one for `key` if there is any. The caller's PATH may lead to a workspace. */
-static char *fetch_entries(const char *key)
+/* Lines of passwd(5), among them that of `key` if there is one. PATH is not used, since it may lead to a workspace. */
+static FILE *open_entries(const char *key, pid_t *getent)
 {
-	char *argv[] = { "getent", "passwd", "--", (char *)key, NULL };
-	char *environment[] = { "PATH=" BOX_SYSTEM_PATH ":" BOX_NIXOS_PROGRAMS "/bin", NULL };
-	char *entries = NULL;
+	static const char *const places[] = { "/usr/bin/getent", BOX_NIXOS_PROGRAMS "/bin/getent" };
 
-	if (!g_spawn_sync(NULL, argv, environment, G_SPAWN_SEARCH_PATH_FROM_ENVP | G_SPAWN_STDERR_TO_DEV_NULL, NULL,
-			  NULL, &entries, NULL, NULL, NULL))
-		g_file_get_contents("/etc/passwd", &entries, NULL, NULL);
-	return entries;
+	for (size_t i = 0; i < G_N_ELEMENTS(places); i++) {
+		int output;
+		struct box_spawning spawn = { .argv = (const char *[]){ places[i], "passwd", "--", key, NULL },
+					      BOX_SPAWN_FDS(-1, -1, -1),
+					      .output = &output };
+
+		if (box_spawn(&spawn, getent, NULL))
+			return fdopen(output, "r");
+	}
+	return fopen("/etc/passwd", "re");
 }
 
 /* By name, or by id if that is NULL. */
 static int look_up(const char *name, uid_t uid, struct passwd *entry, char *buffer, size_t size, struct passwd **found)
 {
 	g_autofree char *key = name ? g_strdup(name) : g_strdup_printf("%u", uid);
-	g_autofree char *entries = fetch_entries(key);
-	FILE *lines = entries ? fmemopen(entries, strlen(entries), "r") : NULL;
+	pid_t getent = 0;
+	FILE *lines = open_entries(key, &getent);
 	int cause;
 
 	*found = NULL;
@@ -38,6 +44,8 @@ static int look_up(const char *name, uid_t uid, struct passwd *entry, char *buff
 		cause = fgetpwent_r(lines, entry, buffer, size, found);
 	while (cause == 0 && (name ? !g_str_equal(entry->pw_name, name) : entry->pw_uid != uid));
 	(void)fclose(lines);
+	if (getent)
+		TEMP_FAILURE_RETRY(waitpid(getent, NULL, 0));
 	return cause == ENOENT ? 0 : cause;
 }
 

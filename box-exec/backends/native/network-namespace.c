@@ -11,11 +11,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+/* AddressSanitizer keeps a thread's frames in a store that the helper and its caller would use at once. */
+#define RUNS_IN_HELPER __attribute__((no_sanitize("address")))
+
 /* The helper's result: a socket in its namespace. */
 static int prepared = -1;
 
 /* Returns a socket in this process's namespace, or -1. */
-static int raise_loopback(void)
+RUNS_IN_HELPER static int raise_loopback(void)
 {
 	struct ifreq loopback = { .ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING };
 	int control = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
@@ -24,7 +27,7 @@ static int raise_loopback(void)
 }
 
 /* It shares the caller's memory, errno included, so it only makes system calls and cannot say why one failed. */
-static int run_helper(void *unused G_GNUC_UNUSED)
+RUNS_IN_HELPER static int run_helper(void *unused G_GNUC_UNUSED)
 {
 	if (unshare(CLONE_NEWNET) == 0)
 		prepared = raise_loopback();

@@ -27,7 +27,7 @@ struct client {
 /* Takes over the answer. */
 void client_reply(struct client *client, json_t *answer);
 /* The `closed` handler of its link. */
-void client_on_closed(void *client, bool malformed);
+void client_on_closed(void *user, bool malformed);
 
 /* The handlers are given the new client. */
 void clients_add(int fd, const struct box_link_handlers *handlers);

@@ -389,10 +389,11 @@ json_t *box_ask(const struct box_request *request, guint patience_ms, GError **e
 
 	if (!job)
 		return NULL;
-	if (!box_answer_wait(&answer, patience_ms))
-		box_fail(error, BOX_FAILED, "it may still be starting", "a session's keeper does not answer");
-	else if (answer.error)
+	box_answer_wait(&answer, patience_ms);
+	if (answer.error)
 		g_propagate_error(error, answer.error);
+	else if (!answer.reply)
+		box_fail(error, BOX_FAILED, "it may still be starting", "a session's keeper does not answer");
 	box_job_free(job);
 	return answer.reply;
 }

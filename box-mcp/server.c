@@ -220,7 +220,7 @@ static struct box_spec *own_sandbox(struct box_flags flags, GError **error)
 	g_clear_pointer(&spec->session, g_free);
 	g_clear_error(&spec->unusable_workspace);
 	if (!flags.workspace)
-		g_clear_pointer(&spec->workspace, g_free);
+		box_spec_set_workspace(spec, NULL);
 	if (!flags.profile && !flags.network && spec->network_mode != BOX_NETWORK_LIST &&
 	    !box_profile_current()->locked)
 		box_spec_set_network(spec, BOX_NETWORK_ON, NULL);

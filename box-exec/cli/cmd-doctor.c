@@ -144,9 +144,11 @@ static int run_doctor(const struct box_flags *flags, char **arguments G_GNUC_UNU
 	return 0;
 }
 
+static const GOptionEntry workspace_options[] = { BOX_WORKSPACE_OPTION, G_OPTION_ENTRY_NULL };
+
 const struct box_command doctor_command = {
 	.name = "doctor",
 	.summary = "Try each backend, and say what it enforces or how to fix it",
-	.options = { box_workspace_options, box_profile_options },
+	.options = { workspace_options, box_profile_options },
 	.run = run_doctor,
 };

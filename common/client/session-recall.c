@@ -19,8 +19,7 @@ static bool inherit_workspace(struct box_spec *spec, const struct box_spec *was,
 	if (!is_given(was, "workspace") && g_strcmp0(was->workspace, spec->workspace) == 0)
 		return true;
 	g_clear_error(&spec->unusable_workspace);
-	g_free(spec->workspace);
-	spec->workspace = g_strdup(was->workspace);
+	box_spec_set_workspace(spec, was->workspace);
 	json_object_del(spec->directories, spec->workspace_target);
 	box_spec_identify(spec);
 	if (!id || !box_record_has_workspace(record, spec))

@@ -26,7 +26,9 @@ const GOptionEntry box_session_options[] = {
 };
 
 const GOptionEntry box_workspace_options[] = {
-	BOX_SHARED_VALUE("workspace", 'w', workspace, "DIR", "the directory seen as /workspace ($BOX_WORKSPACE)"),
+	BOX_WORKSPACE_OPTION,
+	BOX_SHARED_VALUES("protect", 0, protect, "PATH", "make this path in the workspace read-only"),
+	BOX_SHARED_VALUES("unprotect", 0, unprotect, "PATH", "let this path in a project be changed after all"),
 	G_OPTION_ENTRY_NULL,
 };
 
@@ -47,6 +49,7 @@ const GOptionEntry box_sandbox_options[] = {
 	BOX_ALLOW_HOST_OPTION,
 	BOX_SHARED_VALUES("mount", 0, mounts, "SOURCE[:TARGET[:ro|rw]]",
 			  "share a path; by default read-only and at the same path"),
+	BOX_SHARED_FLAG("no-toolchains", 0, no_toolchains, "in a project, leave out the toolchains on your PATH"),
 	G_OPTION_ENTRY_NULL,
 };
 
@@ -66,6 +69,7 @@ const GOptionEntry box_binding_options[] = {
 bool box_flags_configure(const struct box_flags *flags, GError **error)
 {
 	return (!flags->edit_skills || box_config_set("edit_skills", "true", "--edit-skills", error)) &&
+	       (!flags->no_toolchains || box_config_set("toolchains", "false", "--no-toolchains", error)) &&
 	       (!flags->profile || box_config_set("local.profile", flags->profile, "--profile", error)) &&
 	       (!flags->image || box_config_set("local.image", flags->image, "--image", error)) &&
 	       (!flags->backend || box_config_set("backend", flags->backend, "--backend", error));

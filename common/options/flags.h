@@ -8,12 +8,13 @@ struct box_flags {
 	/* every command */
 	char *config, *tenant;
 	gboolean json, no_log, help, version;
-	/* box_session_options and box_workspace_options; $BOX_SESSION and $BOX_WORKSPACE fill these in */
-	char *session, *workspace;
+	/* box_session_options and box_workspace_options; $BOX_SESSION and $BOX_WORKSPACE fill in the first two */
+	char *session, *workspace, **protect, **unprotect;
 	/* box_profile_options */
 	char *backend, *profile;
 	/* box_sandbox_options */
 	char *image, *memory, *cpus, *pids, *disk, *network, **mounts, **allow_hosts;
+	gboolean no_toolchains;
 	/* box_run_options */
 	char *timeout, *workdir, **env;
 	/* box_binding_options */
@@ -34,6 +35,10 @@ extern const GOptionEntry box_sandbox_options[], box_run_options[], box_binding_
 	BOX_SHARED_ROW(name, letter, G_OPTION_ARG_FILENAME, field, value, help)
 #define BOX_SHARED_VALUES(name, letter, field, value, help) \
 	BOX_SHARED_ROW(name, letter, G_OPTION_ARG_FILENAME_ARRAY, field, value, help)
+
+/* The row of box_workspace_options that box doctor has too. */
+#define BOX_WORKSPACE_OPTION \
+	BOX_SHARED_VALUE("workspace", 'w', workspace, "DIR", "the directory seen as /workspace ($BOX_WORKSPACE)")
 
 /* Rows of box_sandbox_options that box langbot has too. */
 #define BOX_DISK_OPTION BOX_SHARED_VALUE("disk", 0, disk, "MIB", "the most that the workspace, /tmp and $HOME may hold")

@@ -83,12 +83,25 @@ static bool apply_mount_flags(struct box_spec *spec, const struct box_flags *fla
 
 static bool apply_workspace_flag(struct box_spec *spec, const struct box_flags *flags, GError **error)
 {
-	if (flags->workspace) {
-		spec->workspace = box_mount_check_workspace(flags->workspace, error);
-		return spec->workspace != NULL;
-	}
-	spec->workspace = box_mount_default_workspace(spec->tenant, &spec->unusable_workspace);
+	g_autofree char *workspace = flags->workspace
+					     ? box_mount_check_workspace(flags->workspace, error)
+					     : box_mount_default_workspace(spec->tenant, &spec->unusable_workspace);
+
+	box_spec_set_workspace(spec, workspace);
+	if (flags->workspace)
+		return workspace != NULL;
 	return spec->session || box_spec_check_startable(spec, error);
+}
+
+/* A list from the config, and then its flag's values. */
+static char **add_to_setting(const char *key, char **values)
+{
+	g_autoptr(GStrvBuilder) all = g_strv_builder_new();
+
+	g_strv_builder_addv(all, (const char **)box_config_list(key));
+	if (values)
+		g_strv_builder_addv(all, (const char **)values);
+	return g_strv_builder_end(all);
 }
 
 static void insist_on_flags(struct box_spec *spec, const struct box_flags *flags)
@@ -121,6 +134,8 @@ struct box_spec *box_spec_from_flags(const struct box_flags *flags, GError **err
 	spec->session = g_strdup(flags->session);
 	spec->recorded = true;
 	spec->bound = box_bound_skills(flags->only);
+	spec->protect = add_to_setting("protect", flags->protect);
+	spec->unprotect = add_to_setting("unprotect", flags->unprotect);
 	insist_on_flags(spec, flags);
 	/* The workspace is late, because it may be created. Mounts are checked against it. */
 	if (!apply_limit_flags(spec, flags, error) || !apply_network_flags(spec, flags, error) ||

@@ -20,6 +20,9 @@ const struct box_setting box_settings[] = {
 	{ "default_memory_mb", BOX_SETTING_INT, "1536", BOX_MIN_MEMORY_MB, BOX_MAX_MEMORY_MB },
 	{ "allow_hosts", BOX_SETTING_HOSTS, NULL, 0, 0 },
 	{ "edit_skills", BOX_SETTING_BOOL, "false", 0, 0 },
+	{ "toolchains", BOX_SETTING_BOOL, "true", 0, 0 },
+	{ "protect", BOX_SETTING_WORKSPACE_PATHS, NULL, 0, 0 },
+	{ "unprotect", BOX_SETTING_WORKSPACE_PATHS, NULL, 0, 0 },
 	{ "local.profile", BOX_SETTING_PROFILE, "default", 0, 0 },
 	{ "local.image", BOX_SETTING_TEXT, "", 0, 0 },
 	{ "local.host_root", BOX_SETTING_PATH, NULL, 0, 0 },
@@ -156,6 +159,8 @@ static char *expand_home(const char *path)
 /* Unchecked, because the home or the base may not be UTF-8. The mount rules refuse that where it matters. */
 static json_t *check_path(const struct box_setting *setting, const char *text, const char *base)
 {
+	if (setting->type == BOX_SETTING_WORKSPACE_PATHS)
+		return json_string(text);
 	g_autofree char *path = expand_home(text);
 	g_autofree char *absolute = setting->type == BOX_SETTING_DATA_PATH ? NULL : box_absolute_path(path, base);
 
@@ -240,7 +245,7 @@ json_t *box_setting_check(const struct box_setting *setting, const json_t *given
 	}
 	if (setting->type == BOX_SETTING_HOSTS)
 		return check_hosts(given, error);
-	if (setting->type == BOX_SETTING_PATHS)
+	if (setting->type == BOX_SETTING_PATHS || setting->type == BOX_SETTING_WORKSPACE_PATHS)
 		return check_paths(setting, given, base, error);
 	if (json_is_null(given))
 		return check_scalar(setting, "", base, error);

@@ -225,6 +225,26 @@ char *box_mount_check_workspace(const char *path, GError **error)
 	return check_source(path, WORKSPACE, error);
 }
 
+static bool is_box_own(const char *workspace)
+{
+	const char *host_root = box_config_string("local.host_root");
+
+	if (box_path_beneath(workspace, host_root))
+		return true;
+	g_autofree char *resolved = box_resolve_existing(host_root);
+
+	return box_path_beneath(workspace, resolved);
+}
+
+void box_spec_set_workspace(struct box_spec *spec, const char *resolved)
+{
+	char *copy = g_strdup(resolved);
+
+	g_free(spec->workspace);
+	spec->workspace = copy;
+	spec->project = copy && !is_box_own(copy);
+}
+
 bool box_check_skills_mount_point(const char *workspace, GError **error)
 {
 	g_autofree char *path = g_build_filename(workspace, BOX_SKILLS_DIRECTORY, NULL);

@@ -26,6 +26,12 @@ char *box_mount_default_workspace(const char *tenant, GError **error);
 char *box_mount_make_workspace(const char *path, const char *tenant, GError **error);
 
 /*
+ * Gives the spec a copy of a checked workspace, or none, and decides its kind: any that is not beneath
+ * box.local.host_root is a project. LangBot's server does not come this way, since all that it names are box's own.
+ */
+void box_spec_set_workspace(struct box_spec *spec, const char *resolved);
+
+/*
  * Fails if `path` came to be `resolved` by a symlink that leads out of the workspace, which is resolved too, or NULL.
  * box_mount_check does this for the spec's workspace.
  */

@@ -92,6 +92,10 @@ static const struct field {
 	{ "automatic", AT(automatic), BOOL, BOX_SPEC_PRIVATE, NEVER },
 	{ "activated", AT(activated), NAMES, BOX_SPEC_PRIVATE, NEVER },
 	{ "bound", AT(bound), STRV, BOX_SPEC_PRIVATE, NEVER },
+	{ "project", AT(project), BOOL, BOX_SPEC_PRIVATE, NEVER },
+	{ "toolchains", AT(toolchains), OBJECT, BOX_SPEC_PRIVATE, NEVER },
+	{ "protect", AT(protect), STRV, BOX_SPEC_PRIVATE, NEVER },
+	{ "unprotect", AT(unprotect), STRV, BOX_SPEC_PRIVATE, NEVER },
 };
 
 #define EACH_FIELD(field) \

@@ -39,10 +39,13 @@ typedef struct box_spec {
 	json_t *settings;       /* the backends' settings by key, as in "e2b.api_key" */
 	json_t *protected;      /* see common/spec/protect.h */
 	bool trial;             /* a trial, for which nothing may be downloaded or paid for */
-	bool recorded;     /* the session outlasts its keeper (common/client/session-record.h); a server's do not */
-	bool automatic;    /* box named the session, after all of its settings */
-	char **bound;      /* the only skills that exist for the caller, sorted; NULL: all */
-	json_t *activated; /* names; see common/skills/activation.h */
+	bool recorded;      /* the session outlasts its keeper (common/client/session-record.h); a server's do not */
+	bool automatic;     /* box named the session, after all of its settings */
+	char **bound;       /* the only skills that exist for the caller, sorted; NULL: all */
+	json_t *activated;  /* names; see common/skills/activation.h */
+	bool project;       /* the workspace is someone's project, and not box's own; see box_spec_set_workspace */
+	json_t *toolchains; /* an object: what a project's sandbox shows of the caller's toolchains */
+	char **protect, **unprotect; /* paths in the workspace, as the config and then the flags gave them */
 
 	/* These are not in the JSON. */
 	GError *unusable_workspace; /* see box_spec_check_startable */

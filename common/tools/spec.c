@@ -9,6 +9,7 @@
 #include "common/client/session-record.h"
 #include "common/options/spec-flags.h"
 #include "common/skills/activation.h"
+#include "common/spec/mount.h"
 #include "common/tools/tool.h"
 
 #include <sys/stat.h>
@@ -65,6 +66,7 @@ static struct box_spec *join(const json_t *description, const struct box_spec *w
 	if (!box_spec_check_agreement(running, wanted, error))
 		return NULL;
 	box_spec_complete(running, wanted);
+	box_spec_set_workspace(running, running->workspace);
 	for (guint i = 0; i < wanted->mounts->len; i++) {
 		const struct box_mount *mount = wanted->mounts->pdata[i];
 

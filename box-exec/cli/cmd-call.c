@@ -9,6 +9,7 @@
 #include "common/settings/config.h"
 #include "common/settings/profile.h"
 #include "common/settings/setting.h"
+#include "common/toolchains/not-found.h"
 #include "common/tools/table.h"
 #include "common/tools/tool.h"
 
@@ -133,9 +134,11 @@ static void hint_at_skill(GString *hint, const struct box_spec *spec, const stru
 		g_string_append(hint, "Commands see a skill only once it has been activated: call activate first. ");
 }
 
-static void add_hint(json_t *result, const json_t *outcome, const struct box_spec *spec,
-		     const struct box_launch *launch, struct timeout timeout)
+static void add_hint(json_t *result, const json_t *reply, const struct box_spec *spec, const struct box_launch *launch,
+		     struct timeout timeout)
 {
+	const json_t *outcome = json_object_get(reply, "result");
+	g_autofree char *hidden = box_explain_not_found(reply, launch);
 	g_autoptr(GString) hint = g_string_new(NULL);
 	const char *limit = box_json_string(result, "limit_hit"), *refusal = box_json_string(outcome, "refusal");
 	const char *disk_notice = box_json_string(outcome, "disk_notice");
@@ -146,6 +149,8 @@ static void add_hint(json_t *result, const json_t *outcome, const struct box_spe
 		g_string_append_printf(hint, "timeout_sec was lowered to %.15g, the most allowed. ", timeout.most);
 	if (!box_json_bool(result, "ok"))
 		hint_at_skill(hint, spec, launch);
+	if (hidden)
+		g_string_append_printf(hint, "%s. Only the user can change that. ", hidden);
 	if (disk_notice)
 		g_string_append_printf(hint, "%c%s. ", g_ascii_toupper(*disk_notice), disk_notice + 1);
 	if (limit && !(disk_notice && g_str_equal(limit, "disk")))
@@ -156,7 +161,7 @@ static void add_hint(json_t *result, const json_t *outcome, const struct box_spe
 		g_string_append(hint, "The middle of the output was cut. To see it, filter the output, or send it to a "
 				      "file, as in `COMMAND >log 2>&1`, and read that in parts.");
 	if (hint->len)
-		json_object_set_new(result, "hint", json_string(g_strchomp(hint->str)));
+		json_object_set_new(result, "hint", box_json_text(g_strchomp(hint->str)));
 }
 
 /* The keeper's other fields would only cost the model tokens. */
@@ -193,7 +198,7 @@ static json_t *run_launch(const struct box_spec *spec, const struct box_launch *
 	json_t *result = reply ? describe(json_object_get(reply, "result"), streams) : NULL;
 
 	if (result)
-		add_hint(result, json_object_get(reply, "result"), spec, launch, timeout);
+		add_hint(result, reply, spec, launch, timeout);
 	excerpt_clear(&streams[0]);
 	excerpt_clear(&streams[1]);
 	return result;

@@ -12,6 +12,7 @@
 #include "common/skills/activation.h"
 #include "common/skills/store.h"
 #include "common/spec/frame.h"
+#include "common/toolchains/not-found.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -122,7 +123,12 @@ static int run_in_foreground(const struct box_flags *flags, const struct box_req
 	};
 	json_auto_t *reply = box_relay_run(request, &relay, error);
 	json_t *result = json_object_get(reply, "result");
+	g_autofree char *hidden = box_explain_not_found(reply, request->launch);
 
+	if (hidden && flags->json)
+		json_object_set_new(result, "hint", box_json_text(hidden));
+	else if (hidden)
+		box_warn("%s", hidden);
 	if (result && flags->json) {
 		box_capture_report(&captures[0], "stdout", result);
 		box_capture_report(&captures[1], "stderr", result);

@@ -30,6 +30,7 @@ bool namespaces_begin(struct sandbox *sandbox, GError **error)
 	struct namespaces *namespaces = sandbox->state = g_new0(struct namespaces, 1);
 
 	namespaces->init = -1;
+	namespaces->toolchains = json_object();
 	if (!identity_choose(sandbox->spec->workspace, &namespaces->identity, error))
 		return false;
 	sandbox->limits = limits_new(sandbox->spec, sandbox->id, sandbox->scratch, error);
@@ -72,6 +73,7 @@ void namespaces_free(struct sandbox *sandbox)
 	struct namespaces *namespaces = sandbox->state;
 
 	box_close_fd(&namespaces->init);
+	json_decref(namespaces->toolchains);
 	g_clear_pointer(&sandbox->state, g_free);
 }
 

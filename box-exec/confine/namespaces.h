@@ -9,8 +9,9 @@
 
 struct namespaces {
 	struct identity identity;
-	int init;         /* a pidfd, or -1 */
-	pid_t supervisor; /* box-init's parent, where that is not the keeper; else 0 */
+	int init;           /* a pidfd, or -1 */
+	pid_t supervisor;   /* box-init's parent, where that is not the keeper; else 0 */
+	json_t *toolchains; /* by path, what it has been given of them */
 };
 
 /* Sets `state` and `limits`. */

@@ -55,6 +55,13 @@ static bool check_owner(const char *claimed, GError **error)
 			"the session \"%s\" was started by someone else", keeper.sandbox.spec->session);
 }
 
+/* A command that names only the session does not know its project, and gets the toolchains of the one before. */
+static void adopt_toolchains(struct box_spec *spec, const struct box_spec *wanted)
+{
+	if (spec->project && !spec->no_toolchains && g_strcmp0(spec->workspace, wanted->workspace) == 0)
+		json_object_update(spec->toolchains, wanted->toolchains);
+}
+
 static bool apply_spec(struct request *request, const json_t *json, GError **error)
 {
 	if (!keeper.init)
@@ -64,6 +71,7 @@ static bool apply_spec(struct request *request, const json_t *json, GError **err
 	session_touch();
 	if (!directories_follow(wanted, false, error) || !box_spec_check_agreement(keeper.sandbox.spec, wanted, error))
 		return false;
+	adopt_toolchains(keeper.sandbox.spec, wanted);
 	mounts_plan(wanted, box_json_bool(json, "no_other_skills"), &request->mounts);
 	return true;
 }

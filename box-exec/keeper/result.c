@@ -1,6 +1,7 @@
 #include "box-exec/keeper/result.h"
 
 #include "box-exec/keeper/network.h"
+#include "common/toolchains/not-found.h"
 
 json_t *command_result(const struct command *command)
 {
@@ -25,6 +26,11 @@ json_t *command_result(const struct command *command)
 
 json_t *command_reply(const struct command *command)
 {
-	return json_pack("{sb so sO}", "ok", true, "result", command_result(command), "enforcement",
-			 keeper.enforcement);
+	json_t *reply = json_pack("{sb so sO}", "ok", true, "result", command_result(command), "enforcement",
+				  keeper.enforcement);
+
+	/* A client that has named only the session cannot tell otherwise what is hidden from it. */
+	if (command->exit.code == BOX_EXIT_NOT_FOUND)
+		json_object_set_new(reply, "not_found_in", box_spec_to_json(keeper.sandbox.spec, BOX_SPEC_NAMED));
+	return reply;
 }

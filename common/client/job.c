@@ -7,6 +7,7 @@
 #include "common/client/keeper.h"
 #include "common/client/link.h"
 #include "common/client/session-recall.h"
+#include "common/toolchains/project.h"
 
 #include <stdio.h>
 #include <sys/ioctl.h>
@@ -61,6 +62,11 @@ static bool recall(struct box_job *job, GError **error)
 	spec->unusable_workspace = job->unusable_workspace ? g_error_copy(job->unusable_workspace) : NULL;
 	if (!box_session_recall(spec, &job->restarted, error))
 		return false;
+	/* The record may have made a project of it, or taken its toolchains away. */
+	if (job->spawn && spec->session) {
+		json_decref(spec->toolchains);
+		spec->toolchains = box_project_toolchains(spec);
+	}
 	json_object_update_new(json_object_get(request, "spec"), box_spec_to_json(spec, BOX_SPEC_PRIVATE));
 	g_free(job->request);
 	job->request = box_json_dump(request);
@@ -135,6 +141,9 @@ static char *encode_request(const struct box_request *request)
 		json_object_update(json, request->fields);
 	if (request->spec)
 		json_object_set_new(json, "spec", box_spec_to_json(request->spec, BOX_SPEC_PRIVATE));
+	/* Each command brings those of its own PATH. */
+	if (request->spec && request->launch)
+		json_object_set_new(json_object_get(json, "spec"), "toolchains", box_project_toolchains(request->spec));
 	return box_json_dump(json);
 }
 

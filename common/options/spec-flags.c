@@ -115,6 +115,8 @@ static void insist_on_flags(struct box_spec *spec, const struct box_flags *flags
 	for (size_t i = 0; i < G_N_ELEMENTS(fields); i++)
 		if (fields[i][1])
 			box_spec_insist(spec, fields[i][0]);
+	if (flags->no_toolchains)
+		box_spec_insist(spec, "no_toolchains");
 }
 
 struct box_spec *box_spec_from_flags(const struct box_flags *flags, GError **error)

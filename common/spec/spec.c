@@ -83,6 +83,7 @@ static const struct field {
 	{ "allow_hosts", AT(allow_hosts), STRV, BOX_SPEC_SHOWN, NEVER },
 	{ "mounts", AT(mounts), MOUNTS, BOX_SPEC_SHOWN, NEVER },
 	{ "given", AT(given), NAMES, BOX_SPEC_RECORDED, NEVER },
+	{ "no_toolchains", AT(no_toolchains), BOOL, BOX_SPEC_RECORDED, IF_GIVEN },
 	{ "log", AT(log), BOOL, BOX_SPEC_PRIVATE, NEVER },
 	{ "disk_reserve_mb", AT(disk_reserve_mb), INT, BOX_SPEC_PRIVATE, NEVER },
 	{ "protected", AT(protected), OBJECT, BOX_SPEC_PRIVATE, NEVER },
@@ -362,6 +363,7 @@ struct box_spec *box_spec_new(const char *tenant)
 	spec->disk_reserve_mb = box_config_int("limits.disk_reserve_mb");
 	spec->disk_entries = box_config_int("limits.max_workspace_entries");
 	spec->ttl_sec = box_config_int("session_ttl_sec");
+	spec->no_toolchains = !box_config_bool("toolchains");
 	spec->log = box_config_bool("log.enabled");
 	add_backend_settings(spec->settings);
 	protect_own(spec);

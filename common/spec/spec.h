@@ -31,6 +31,7 @@ typedef struct box_spec {
 	gint64 memory_mb, pids, ttl_sec;
 	gint64 disk_mb, disk_entries; /* with a disk_mb of 0, neither is capped */
 	GPtrArray *mounts;            /* of struct box_mount */
+	bool no_toolchains;
 	json_t *given; /* names of the fields that were asked for, which a running session must agree with */
 
 	/* These are only in BOX_SPEC_PRIVATE. */
@@ -44,7 +45,7 @@ typedef struct box_spec {
 	char **bound;       /* the only skills that exist for the caller, sorted; NULL: all */
 	json_t *activated;  /* names; see common/skills/activation.h */
 	bool project;       /* the workspace is someone's project, and not box's own; see box_spec_set_workspace */
-	json_t *toolchains; /* an object: what a project's sandbox shows of the caller's toolchains */
+	json_t *toolchains; /* see common/toolchains/plan.h; filled in as a command is sent */
 	char **protect, **unprotect; /* paths in the workspace, as the config and then the flags gave them */
 
 	/* These are not in the JSON. */

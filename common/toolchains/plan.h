@@ -1,0 +1,35 @@
+/*
+ * What a sandbox is to be shown of the caller's toolchains, as it travels in a request. Each member is an object:
+ *
+ *   "mounts"   for each path inside, [the host's path, its inode]; all are read-only
+ *   "links"    for each path inside, where the symlink leads
+ *   "texts"    for each path inside, the content of a file
+ *   "env"      variables, which a command's own override
+ *   "offline"  another plan, to be added if the sandbox has no network
+ */
+#pragma once
+
+#include "common/spec/spec.h"
+
+json_t *box_plan_new(void);
+
+/* Sets a text in one of the members. A NULL value changes nothing. */
+void box_plan_set(json_t *plan, const char *member, const char *key, const char *value);
+
+/* Whether the system's directories, a mount or a link of the plan has that place. */
+bool box_plan_covers(const json_t *plan, const char *path);
+
+/*
+ * Shows the parts of a directory at their own places, but for the secrets; both are as in struct box_toolchain.
+ * Returns false if the directory is missing, or is none that a sandbox may be given.
+ */
+bool box_plan_show(json_t *plan, const struct box_spec *spec, const char *root, const char *parts, const char *secrets);
+
+/* Shows one file or directory at `target`, likewise. */
+bool box_plan_show_at(json_t *plan, const struct box_spec *spec, const char *path, const char *target);
+
+/* A setting from the caller's environment, as a normalised absolute path; or NULL. */
+char *box_path_from_variable(const char *name);
+
+/* The text of a small regular file that is no symlink; or NULL. */
+char *box_read_setting_file(const char *directory, const char *name);

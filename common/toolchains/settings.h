@@ -1,0 +1,10 @@
+/* What toolchains need besides their programs: the choice of versions, and the dependencies that they have fetched. */
+#pragma once
+
+#include "common/spec/spec.h"
+
+/* Adds to a plan (common/toolchains/plan.h) that has its toolchains. */
+void box_plan_versions(json_t *plan, const struct box_spec *spec);
+
+/* Returns a plan for a sandbox that has no network. One that has fetches into its own home, which it can write. */
+json_t *box_plan_dependencies(const struct box_spec *spec);

@@ -5,6 +5,7 @@
 #include "common/settings/setting.h"
 #include "common/spec/mount.h"
 #include "common/spec/system-paths.h"
+#include "common/toolchains/table.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -14,13 +15,6 @@
 enum {
 	MAX_PROGRAMS = 256,
 	MAX_SHEBANG = 256,
-};
-
-/* An installation is never mounted whole: its top and its etc/ are where tokens are kept. */
-static const char *const installed_parts[] = { "bin",   "lib", "lib64",      "libexec", "include",
-					       "share", "ssl", "pyvenv.cfg", NULL };
-static const char *const pyenv_parts[] = {
-	"bin", "libexec", "shims", "versions", "version", "plugins", "pyenv.d", NULL
 };
 
 struct toolchain {
@@ -53,10 +47,12 @@ static void mount_path(struct toolchain *chain, const char *path)
 		visible_add(chain->spec, path, &chain->error);
 }
 
-static void mount_parts(struct toolchain *chain, const char *prefix, const char *const *parts)
+static void mount_parts(struct toolchain *chain, const char *prefix, const char *parts)
 {
-	for (; *parts; parts++) {
-		g_autofree char *path = g_build_filename(prefix, *parts, NULL);
+	g_auto(GStrv) names = g_strsplit(parts, " ", -1);
+
+	for (char **name = names; *name; name++) {
+		g_autofree char *path = g_build_filename(prefix, *name, NULL);
 
 		mount_path(chain, path);
 	}
@@ -66,17 +62,6 @@ static void set_default(struct toolchain *chain, const char *name, const char *v
 {
 	if (value)
 		chain->launch->env = g_environ_setenv(chain->launch->env, name, value, FALSE);
-}
-
-/* Whether a directory holds much else than one installation, even if it has a bin/ and a lib/. */
-static bool is_shared(const char *prefix)
-{
-	g_autofree char *real = box_resolve_existing(prefix), *parent = g_path_get_dirname(real);
-	g_autofree char *given_home = box_absolute_path(g_get_home_dir(), "/");
-	g_autofree char *home = box_resolve_existing(given_home);
-
-	return box_path_beneath(home, real) || g_str_equal(parent, "/home") || g_str_equal(real, "/root") ||
-	       is_named(prefix, ".local") || is_named(real, ".local") || is_named(prefix, ".config");
 }
 
 static void expose_in(struct toolchain *chain, const char *directory, const char *name)
@@ -118,9 +103,10 @@ static enum installation classify(const char *program)
 
 	if (strstr(program, "/node_modules/"))
 		return NODE_MODULES;
-	if (is_named(directory, "shims") && has(prefix, "versions") && !is_shared(prefix))
+	if (is_named(directory, "shims") && has(prefix, "versions") && !box_toolchain_is_shared(prefix))
 		return PYENV;
-	return is_named(directory, "bin") && has(prefix, "lib") && !is_shared(prefix) ? PREFIX : NO_INSTALLATION;
+	return is_named(directory, "bin") && has(prefix, "lib") && !box_toolchain_is_shared(prefix) ? PREFIX
+												    : NO_INSTALLATION;
 }
 
 static void mount_installation(struct toolchain *chain, const char *program)
@@ -134,10 +120,10 @@ static void mount_installation(struct toolchain *chain, const char *program)
 
 		mount_path(chain, modules);
 	} else if (kind == PYENV) {
-		mount_parts(chain, prefix, pyenv_parts);
+		mount_parts(chain, prefix, box_pyenv_parts);
 		set_default(chain, "PYENV_VERSION", g_getenv("PYENV_VERSION"));
 	} else if (kind == PREFIX) {
-		mount_parts(chain, prefix, installed_parts);
+		mount_parts(chain, prefix, box_installed_parts);
 	} else {
 		mount_path(chain, program);
 	}
@@ -227,7 +213,7 @@ static void expose_user_packages(struct toolchain *chain, const char *directory)
 
 	for (const char *name; listing && (name = g_dir_read_name(listing));) {
 		if (g_str_has_prefix(name, "python")) {
-			mount_parts(chain, libraries, (const char *[]){ name, NULL });
+			mount_parts(chain, libraries, name);
 			set_default(chain, "PYTHONUSERBASE", base);
 		}
 	}

@@ -112,7 +112,8 @@ $(BIN)/box-exec-proxy: $(call objects,box-exec/network/*.c) $(COMMON) | $(BIN)
 $(BIN)/box-fs: $(call objects,box-fs/*.c box-fs/search/*.c) $(COMMON) | $(BIN)
 	$(link) $(call libs,libpcre2-8 tre)
 
-$(BIN)/box-skill: $(call objects,box-skill/*.c box-skill/cli/*.c box-skill/install/*.c box-skill/langbot/*.c) $(COMMON) | $(BIN)
+$(BIN)/box-skill: $(call objects,box-skill/*.c $(patsubst %,box-skill/%/*.c,cli environment install langbot)) \
+		$(COMMON) | $(BIN)
 	$(link)
 
 $(BIN)/box-skill-archive: $(call objects,box-skill/archive/*.c) $(COMMON) | $(BIN)
@@ -156,11 +157,14 @@ $(STATIC_OBJ)/box-exec/init/confine.o: $(OBJ)/filter.inc
 # A script's bytes, as the elements of a C array.
 embed = od -An -v -tu1 $< | sed 's/[0-9][0-9]*/&,/g' >$@
 
-$(OBJ)/python-env.inc: box-exec/keeper/python-env.sh
+SKILL_SCRIPTS := $(patsubst %,$(OBJ)/%.inc,common/skills/python-env.sh \
+	$(addprefix box-skill/environment/,hook.py imports.py probe.sh))
+
+$(SKILL_SCRIPTS): $(OBJ)/%.inc: %
 	@mkdir -p $(@D)
 	$(embed)
 
-$(OBJ)/box-exec/keeper/python.o: $(OBJ)/python-env.inc
+$(call objects,common/skills/environment.c box-skill/environment/*.c): $(SKILL_SCRIPTS)
 
 $(OBJ)/sitecustomize.inc: box-langbot/sitecustomize.py
 	@mkdir -p $(@D)
@@ -261,7 +265,7 @@ lint-man:
 	! mandoc -Tlint $(MAN_PAGES) | grep -v 'referenced manual not found'
 
 # Without carets, clang does not count aloud the warnings that it hid in system headers.
-$(TIDY): tidy/%: % $(OBJ)/filter.inc $(OBJ)/python-env.inc $(OBJ)/sitecustomize.inc
+$(TIDY): tidy/%: % $(OBJ)/filter.inc $(SKILL_SCRIPTS) $(OBJ)/sitecustomize.inc
 	@clang-tidy --quiet $< -- -std=gnu17 -fno-caret-diagnostics $(CPPFLAGS) $(BOX_CPPFLAGS) -U_FORTIFY_SOURCE
 
 include packaging/rules.mk

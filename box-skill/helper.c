@@ -12,8 +12,7 @@ enum {
 	MAX_REPORT = 1 << 20
 };
 
-/* words[0] is the program's name. It gets `file` as descriptor 3, and prints a failure as JSON. */
-static bool run(const char **words, int file, GError **error)
+bool helper_run(const char **words, int file, GError **error)
 {
 	const char *name = words[0];
 	BOX_AUTO_FD int output = -1;
@@ -40,15 +39,15 @@ static bool run(const char **words, int file, GError **error)
 
 bool helper_download(const char *url, int file, GError **error)
 {
-	return run((const char *[]){ "box-skill-fetch", url, NULL }, file, error);
+	return helper_run((const char *[]){ "box-skill-fetch", url, NULL }, file, error);
 }
 
 bool helper_download_lfs(const char *repository, const char *oid, const char *size, int file, GError **error)
 {
-	return run((const char *[]){ "box-skill-fetch", "lfs", repository, oid, size, NULL }, file, error);
+	return helper_run((const char *[]){ "box-skill-fetch", "lfs", repository, oid, size, NULL }, file, error);
 }
 
 bool helper_pack(int package, const char *path, const char *name, const char *output, GError **error)
 {
-	return run((const char *[]){ "box-skill-archive", "pack", path, name, output, NULL }, package, error);
+	return helper_run((const char *[]){ "box-skill-archive", "pack", path, name, output, NULL }, package, error);
 }

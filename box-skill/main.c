@@ -9,6 +9,8 @@ static const struct box_command *const commands[] = {
 	&skill_remove_command,
 	&skill_update_command,
 	&skill_verify_command,
+	&skill_setup_command,
+	&skill_check_command,
 	&skill_prompt_command,
 	&skill_activate_command,
 	&call_activate_command,

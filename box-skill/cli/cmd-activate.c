@@ -1,17 +1,21 @@
 /* box skill activate, box call activate */
 #include "box-skill/cli/audit.h"
 #include "box-skill/cli/commands.h"
+#include "box-skill/environment/check.h"
+#include "box-skill/environment/run.h"
 #include "common/base/json.h"
 #include "common/base/text.h"
 #include "common/settings/config.h"
 #include "common/skills/activation.h"
+#include "common/skills/environment.h"
 #include "common/skills/store.h"
 #include "common/tools/tool.h"
 
 #include <stdio.h>
 
 enum {
-	MAX_LISTED_FILES = 200
+	MAX_LISTED_FILES = 200,
+	CHECK_TIMEOUT_SEC = 20,
 };
 
 static void append_files(GString *text, const json_t *result, bool as_markup)
@@ -29,6 +33,33 @@ static void append_files(GString *text, const json_t *result, bool as_markup)
 		g_string_append(text, "There are more; glob finds them.\n");
 }
 
+/* A check that cannot be made does not keep a skill from being used: the result is then null. */
+static json_t *find_missing(const struct box_flags *flags, const struct box_spec *session,
+			    const struct box_skill *skill)
+{
+	g_autoptr(BoxSpec) spec = run_single_spec(session);
+	g_autoptr(GError) failure = NULL;
+	g_auto(BoxLaunch) given = { 0 };
+	double unused;
+
+	spec->trial = true;
+	if (!box_environment_is_shareable(spec) || !box_run_flags(flags, &unused, &given.workdir, &given.env, &failure))
+		return json_null();
+	return check_find_missing(spec, skill, given.env, CHECK_TIMEOUT_SEC, &failure) ?: json_null();
+}
+
+static void append_missing(GString *text, const json_t *result, bool as_markup)
+{
+	g_autofree char *words = check_describe(json_object_get(result, "missing"));
+	g_autofree char *markup = as_markup ? g_markup_escape_text(words, -1) : NULL;
+
+	if (*words)
+		g_string_append_printf(text,
+				       "Missing here: %s. What needs these will fail. The operator can add Python "
+				       "packages with `box skill setup`.\n",
+				       markup ? markup : words);
+}
+
 /* A name that loads needs no escaping. The package's place on the host is no business of a model's. */
 static json_t *content_for_model(const struct box_skill *skill, const json_t *result)
 {
@@ -44,13 +75,14 @@ static json_t *content_for_model(const struct box_skill *skill, const json_t *re
 			skill->name, skill->name, path, path, skill->instructions, path);
 	if (skill->python_project)
 		g_string_append(text, "A command that names that path gets the skill's Python requirements.\n");
+	append_missing(text, result, true);
 	g_string_append(text, "\nIts files:\n");
 	append_files(text, result, true);
 	g_string_append(text, "</skill-activation>");
 	return box_json_text(text->str);
 }
 
-static json_t *describe(const struct box_spec *spec, const struct box_skill *skill)
+static json_t *describe(const struct box_flags *flags, const struct box_spec *spec, const struct box_skill *skill)
 {
 	g_autofree char *path = g_build_filename(spec->workspace_target, BOX_SKILLS_DIRECTORY, skill->name, NULL);
 	bool cut = false;
@@ -63,6 +95,7 @@ static json_t *describe(const struct box_spec *spec, const struct box_skill *ski
 				   skill->name, "mount_path", path, "activated_skill_names", spec->activated,
 				   "session_id", spec->session, "files", names, "files_truncated", cut);
 
+	json_object_set_new(result, "missing", find_missing(flags, spec, skill));
 	json_object_set_new(result, "content", content_for_model(skill, result));
 	return result;
 }
@@ -85,6 +118,7 @@ static void print_for_person(const struct box_skill *skill, const json_t *result
 
 	g_string_append_printf(text, "\n\nFiles in %s:\n", box_json_string(result, "mount_path"));
 	append_files(text, result, false);
+	append_missing(text, result, false);
 	fputs(text->str, stdout);
 }
 
@@ -95,7 +129,7 @@ static int run_activate(const struct box_flags *flags, char **arguments, GError 
 
 	if (!skill)
 		return 0;
-	json_auto_t *result = describe(spec, skill);
+	json_auto_t *result = describe(flags, spec, skill);
 
 	json_object_set_new(result, "instructions", box_json_text(skill->instructions));
 	if (flags->json)
@@ -105,12 +139,12 @@ static int run_activate(const struct box_flags *flags, char **arguments, GError 
 	return 0;
 }
 
-static json_t *activate_tool(const struct box_flags *flags G_GNUC_UNUSED, const struct box_spec *spec,
-			     const json_t *arguments, GError **error)
+static json_t *activate_tool(const struct box_flags *flags, const struct box_spec *spec, const json_t *arguments,
+			     GError **error)
 {
 	g_autoptr(BoxSkill) skill = activate(spec, box_json_string(arguments, "skill_name"), error);
 
-	return skill ? describe(spec, skill) : NULL;
+	return skill ? describe(flags, spec, skill) : NULL;
 }
 
 static int run_call(const struct box_flags *flags, char **arguments G_GNUC_UNUSED, GError **error)

@@ -1,5 +1,6 @@
 #include "box-skill/cli/audit.h"
 #include "box-skill/cli/commands.h"
+#include "box-skill/environment/setup.h"
 #include "box-skill/install/source.h"
 #include "common/base/json.h"
 #include "common/base/text.h"
@@ -184,6 +185,21 @@ static void log_install(const char *tenant, const json_t *origin, const char *na
 	box_audit_in(tenant, NULL, "skill", change);
 }
 
+/* One failure does not stop the others, and the first is the one reported. */
+static bool rebuild_environments(const struct box_flags *flags, const char *tenant, const json_t *done, GError **error)
+{
+	json_t *skill;
+	size_t i;
+
+	json_array_foreach (done, i, skill) {
+		g_autoptr(GError) later = NULL;
+
+		if (!setup_again(flags, tenant, box_json_string(skill, "name"), *error ? &later : error) && later)
+			box_warn("%s", later->message);
+	}
+	return !*error;
+}
+
 static int run_install(const struct box_flags *flags, char **arguments, GError **error)
 {
 	json_auto_t *origin = source_parse(arguments[0], sha256, charset, error);
@@ -210,6 +226,9 @@ static int run_install(const struct box_flags *flags, char **arguments, GError *
 		if (!installed)
 			return 0;
 	}
+	stage_unlock(stage);
+	if (!dry_run && !rebuild_environments(flags, tenant, done, error))
+		return 0;
 	if (only)
 		json_array_clear(source->problems);
 	report(done, skipped, source->problems, flags->json);

@@ -1,6 +1,7 @@
 #include "box-skill/cli/audit.h"
 #include "box-skill/cli/commands.h"
 #include "box-skill/cli/outcome.h"
+#include "box-skill/environment/shelf.h"
 #include "box-skill/install/locate.h"
 #include "box-skill/install/stage.h"
 #include "common/settings/layout.h"
@@ -17,7 +18,7 @@ static int run_remove(const struct box_flags *flags, char **names, GError **erro
 		g_autoptr(GError) failure = NULL;
 		g_autofree char *directory = locate_package(tenant, stage->store, stage->store_path, *name, &failure);
 
-		if (directory && stage_remove(stage, directory, &failure))
+		if (directory && stage_remove(stage, directory, &failure) && shelf_remove(stage, *name, &failure))
 			outcome_add(outcomes, *name, "removed", NULL, flags->json);
 		else
 			outcome_fail(outcomes, *name, "failed", NULL, failure, flags->json);

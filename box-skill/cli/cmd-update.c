@@ -1,6 +1,7 @@
 #include "box-skill/cli/audit.h"
 #include "box-skill/cli/commands.h"
 #include "box-skill/cli/outcome.h"
+#include "box-skill/environment/setup.h"
 #include "box-skill/install/digest.h"
 #include "box-skill/install/locate.h"
 #include "box-skill/install/record.h"
@@ -182,6 +183,23 @@ static json_t *choose(const char *tenant, const char *root, int store, char **na
 	return json_incref(chosen);
 }
 
+static void rebuild_environments(const struct box_flags *flags, const char *tenant, json_t *outcomes)
+{
+	json_t *outcome;
+	size_t i;
+
+	json_array_foreach (outcomes, i, outcome) {
+		g_autoptr(GError) failure = NULL;
+
+		if (!g_str_equal(box_json_string(outcome, "status"), "updated") ||
+		    setup_again(flags, tenant, box_json_string(outcome, "name"), &failure))
+			continue;
+		json_object_update_new(outcome, box_error_to_json(failure));
+		if (!flags->json)
+			box_print_error(failure);
+	}
+}
+
 static int run_update(const struct box_flags *flags, char **names, GError **error)
 {
 	json_auto_t *outcomes = json_array();
@@ -204,6 +222,7 @@ static int run_update(const struct box_flags *flags, char **names, GError **erro
 		plan(store, name, json_string_value(directory), *names, groups, outcomes, flags->json);
 	json_object_foreach (groups, key, group)
 		update_group(tenant, group, outcomes, flags->json);
+	rebuild_environments(flags, tenant, outcomes);
 	return outcome_finish(outcomes, flags->json);
 }
 

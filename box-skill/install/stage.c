@@ -177,6 +177,11 @@ bool stage_lock(struct stage *stage, GError **error)
 	return stage->lock >= 0 || box_fail_errno(error, "cannot lock the store %s", stage->store_path);
 }
 
+void stage_unlock(struct stage *stage)
+{
+	box_close_fd(&stage->lock);
+}
+
 static bool refuse_existing(const char *name, const char *path, GError **error)
 {
 	return box_fail(error, BOX_SKILL_EXISTS, "give --force to replace it", "%s already exists, in %s", name, path);

@@ -45,8 +45,10 @@ int stage_directory(const struct stage *stage, const char *path, GError **error)
  */
 struct box_skill *stage_copy(struct stage *stage, int source, const char *path, const char *slot, GError **error);
 
-/* Waits for other changes to end and keeps them out until stage_free. Call it before deciding what to replace. */
+/* Waits for other changes to end and keeps them out until stage_free or stage_unlock. Call it before deciding what to
+ * replace. */
 bool stage_lock(struct stage *stage, GError **error);
+void stage_unlock(struct stage *stage);
 
 /*
  * Chooses the directory for the skill `name`, relative to the store: where it is installed already, which is

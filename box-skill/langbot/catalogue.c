@@ -1,6 +1,7 @@
 /* Listing, finding and deleting skills. */
 #include "box-skill/langbot/catalogue.h"
 
+#include "box-skill/environment/shelf.h"
 #include "box-skill/install/stage.h"
 #include "box-skill/langbot/folder.h"
 #include "common/base/file.h"
@@ -84,7 +85,8 @@ json_t *action_delete(const struct request *request, GError **error)
 	g_autoptr(Stage) stage = stage_open(request->tenant, error);
 	g_autoptr(BoxSkill) skill = stage && stage_lock(stage, error) ? request_skill(request, error) : NULL;
 
-	if (!skill || !stage_remove(stage, box_path_beneath(skill->path, stage->store_path), error))
+	if (!skill || !stage_remove(stage, box_path_beneath(skill->path, stage->store_path), error) ||
+	    !shelf_remove(stage, skill->name, error))
 		return NULL;
 	return json_pack("{ss}", "deleted", skill->name);
 }

@@ -5,6 +5,7 @@
 #include "common/base/json.h"
 #include "common/client/session-record.h"
 #include "common/spec/mount.h"
+#include "common/spec/skill-place.h"
 
 static bool is_given(const struct box_spec *spec, const char *field)
 {
@@ -120,7 +121,7 @@ static void start_anew(struct box_spec *spec, const struct box_spec *was)
 	for (guint i = spec->mounts->len; i-- > 0;) {
 		const char *skill = box_spec_skill_path(spec, ((struct box_mount *)spec->mounts->pdata[i])->target);
 
-		if (skill && box_json_contains(spec->activated, skill))
+		if (skill && box_json_contains(spec->activated, box_skill_of_place(skill)))
 			g_ptr_array_remove_index(spec->mounts, i);
 	}
 	json_array_clear(spec->activated);

@@ -5,6 +5,7 @@
 #include "common/client/job.h"
 #include "common/client/session-record.h"
 #include "common/settings/layout.h"
+#include "common/skills/environment.h"
 #include "common/skills/langbot-store.h"
 #include "common/skills/store.h"
 #include "common/spec/mount.h"
@@ -101,6 +102,7 @@ bool box_activation_load(struct box_spec *spec, GError **error)
 		if (mount && !box_spec_find_mount(spec, mount->target)) {
 			g_ptr_array_add(spec->mounts, g_steal_pointer(&mount));
 			json_array_append_new(spec->activated, json_string(name));
+			box_environment_mount(spec, name);
 		}
 		box_mount_free(mount);
 	}
@@ -183,8 +185,10 @@ bool box_skills_add_mounts(struct box_spec *spec, char *const *names, json_t *na
 			return false;
 		box_spec_set_mount(spec, mount);
 		box_mount_free(mount);
-		if (named)
+		if (named) {
 			json_array_append_new(named, json_string(skill->name));
+			box_environment_mount(spec, skill->name);
+		}
 	}
 	return true;
 }

@@ -16,5 +16,8 @@ bool box_activate(const struct box_spec *spec, const struct box_skill *skill, GE
 /* The read-only mount of a skill from the store, to which the rules of common/spec/mount.h do not apply. */
 struct box_mount *box_skill_mount(const struct box_spec *spec, const struct box_skill *skill, GError **error);
 
-/* Mounts the skills that --skill names, without activating them, and lists them in `named` unless that is NULL. */
+/*
+ * Mounts the skills that --skill names, without activating them. Unless `named` is NULL it lists them there, for the
+ * keeper to give the command their Python environments, and mounts those too.
+ */
 bool box_skills_add_mounts(struct box_spec *spec, char *const *names, json_t *named, GError **error);

@@ -9,6 +9,7 @@
 #include "common/settings/profile.h"
 #include "common/settings/setting.h"
 #include "common/spec/abilities.h"
+#include "common/spec/skill-place.h"
 
 enum {
 	MAX_SESSION_NAME = 4096
@@ -453,7 +454,7 @@ void box_spec_identify(struct box_spec *spec)
 
 bool box_spec_binds(const struct box_spec *spec, const char *skill)
 {
-	return !spec->bound || g_strv_contains((const char *const *)spec->bound, skill);
+	return !spec->bound || g_strv_contains((const char *const *)spec->bound, box_skill_of_place(skill));
 }
 
 const char *box_spec_skill_path(const struct box_spec *spec, const char *target)

@@ -276,13 +276,14 @@ def test_a_python_environment_is_built_once_and_again_on_change(box):
 
 @pytest.mark.users("root")
 @enclosed
-def test_a_requirement_that_needs_the_network_says_so(box):
+def test_a_missing_environment_fails_only_what_needs_it(box):
     skill = put_skill(box, "greet")
     box.write(skill / "requirements.txt", "# none yet\n")
     box.write(skill / "pyproject.toml", "[tool.ruff]\n")
     assert box.sh(RUN, "--skill", "greet") == "hello\n"
     box.write(skill / "pyproject.toml", '[project]\nname = "greet"\ndependencies = ["tiny"]\n')
-    result = box.run("exec", "--skill", "greet", "--profile", "offline_readonly", "-c", RUN, timeout=120)
-    assert (result.returncode, result.stdout) == (125, "")
-    assert "the network is off" in result.stderr and "--network on" in result.stderr
+    listed = box.run("exec", "--skill", "greet", "--workdir", ".skills/greet", "--", "ls")
+    assert (listed.returncode, listed.stderr) == (0, "") and "requirements.txt" in listed.stdout
+    result = box.run("exec", "--skill", "greet", "--", "python3", "-c", "import tiny")
+    assert result.returncode == 1 and "box skill setup greet" in result.stderr
     assert not (box.workspace / ".skill-envs").exists()

@@ -5,9 +5,11 @@
 #include "box-mcp/visible.h"
 #include "common/base/file.h"
 #include "common/base/json.h"
+#include "common/options/flag-values.h"
 #include "common/options/spec-flags.h"
 #include "common/settings/config.h"
 #include "common/settings/hosts.h"
+#include "common/settings/profile-flags.h"
 #include "common/settings/profile.h"
 #include "common/settings/setting.h"
 #include "common/skills/activation.h"
@@ -30,6 +32,7 @@ static char *session, *workspace, **skills, *start_timeout;
 const GOptionEntry server_placement_options[] = {
 	BOX_VALUE("session", 's', &session, "NAME", "share this session, starting it if need be"),
 	BOX_VALUE("workspace", 'w', &workspace, "DIR", "the directory seen as /workspace; by default an empty one"),
+	BOX_PROTECTION_OPTIONS,
 	BOX_VALUES("skill", 0, &skills, "NAME", "mount this skill, read-only, at /workspace/.skills/NAME"),
 	G_OPTION_ENTRY_NULL,
 };
@@ -90,12 +93,16 @@ static bool record_option(const GOptionEntry *row, void *place, json_t *options,
 
 static bool record_env(const struct box_flags *flags, json_t *env, GError **error)
 {
-	g_auto(GStrv) variables = NULL;
+	g_auto(GStrv) all = NULL;
 	g_autofree char *workdir = NULL;
 	double timeout_sec;
 
-	if (!box_run_flags(flags, &timeout_sec, &workdir, &variables, error) ||
-	    !check_text("variables", variables, error))
+	if (!box_run_flags(flags, &timeout_sec, &workdir, &all, error))
+		return false;
+	/* The profile's are read at each start. */
+	g_auto(GStrv) variables = box_parse_variables(flags->env, error);
+
+	if (!variables || !check_text("variables", variables, error))
 		return false;
 	for (char **variable = variables; *variable; variable++) {
 		char *equals = strchr(*variable, '=');
@@ -498,5 +505,9 @@ double server_start_timeout_sec(const json_t *server)
 
 double server_call_timeout_sec(const json_t *server)
 {
-	return seconds_in(server, "timeout", CALL_TIMEOUT_SEC);
+	const char *typed = box_json_string(json_object_get(server, "options"), "profile");
+	g_autofree char *name = g_ascii_strdown(typed ? typed : box_config_string("local.profile"), -1);
+	const json_t *usual = box_profile_flag(box_profile_find(name), "timeout");
+
+	return seconds_in(server, "timeout", usual ? json_number_value(usual) : CALL_TIMEOUT_SEC);
 }

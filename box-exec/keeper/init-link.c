@@ -4,6 +4,7 @@
 #include "box-exec/keeper/client.h"
 #include "box-exec/keeper/command.h"
 #include "box-exec/keeper/network.h"
+#include "box-exec/keeper/offline.h"
 #include "box-exec/keeper/process.h"
 #include "box-exec/keeper/result.h"
 #include "box-exec/keeper/session.h"
@@ -69,6 +70,7 @@ static bool take_exit(struct command *command, const char *payload)
 	memcpy(&command->exit, payload, sizeof(command->exit));
 	command->ended = g_get_monotonic_time();
 	command->limit_hit = find_limit_hit(command);
+	offline_note_exit(command);
 	command_clear_timers(command);
 	if (keeper.disk)
 		command->awaited_walk = disk_watch_after_command(keeper.disk, keeper.tag | command->channel);

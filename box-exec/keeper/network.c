@@ -1,5 +1,6 @@
 #include "box-exec/keeper/network.h"
 
+#include "box-exec/keeper/offline.h"
 #include "box-exec/keeper/state.h"
 #include "box-exec/network/contract.h"
 #include "common/audit/audit.h"
@@ -204,6 +205,7 @@ void network_describe_refusals(const struct command *command, json_t *result)
 	const char *name;
 	json_t *rule;
 
+	offline_describe(command, result);
 	json_object_foreach (command->refusals, name, rule) {
 		json_array_append_new(hosts, json_string(name));
 		g_string_append_printf(names, "%s%s", names->len ? ", " : "", name);

@@ -11,6 +11,7 @@
 #include "box-exec/keeper/python.h"
 #include "box-exec/keeper/session.h"
 #include "common/base/json.h"
+#include "common/spec/host-path.h"
 
 struct request {
 	struct client *client; /* NULL if it has gone while the backend was being asked */
@@ -69,7 +70,8 @@ static bool apply_spec(struct request *request, const json_t *json, GError **err
 	g_autoptr(BoxSpec) wanted = box_spec_from_json(json);
 
 	session_touch();
-	if (!directories_follow(wanted, false, error) || !box_spec_check_agreement(keeper.sandbox.spec, wanted, error))
+	if (!directories_follow(wanted, false, error) || !box_host_path_add_twins(keeper.sandbox.spec, wanted, error) ||
+	    !box_spec_check_agreement(keeper.sandbox.spec, wanted, error))
 		return false;
 	adopt_toolchains(keeper.sandbox.spec, wanted);
 	mounts_plan(wanted, box_json_bool(json, "no_other_skills"), &request->mounts);

@@ -3,6 +3,7 @@
 #include "box-fs/search/answer.h"
 #include "common/base/file.h"
 #include "common/base/json.h"
+#include "common/spec/host-path.h"
 #include "common/tools/tool.h"
 
 #include <fcntl.h>
@@ -71,7 +72,8 @@ static json_t *describe(const GArray *newest, json_int_t total, struct answer *a
 static json_t *call_glob(const struct box_flags *flags G_GNUC_UNUSED, const struct box_spec *spec,
 			 const json_t *arguments, GError **error)
 {
-	g_autoptr(Glob) glob = glob_parse((const char *[]){ box_json_string(arguments, "pattern"), NULL }, error);
+	g_autofree char *pattern = box_host_path_translate(spec, box_json_string(arguments, "pattern"));
+	g_autoptr(Glob) glob = glob_parse((const char *[]){ pattern, NULL }, error);
 	g_autoptr(Walk) walk = glob ? answer_walk(spec, arguments, glob, true, error) : NULL;
 	g_autoptr(GArray) newest = g_array_new(FALSE, FALSE, sizeof(struct match));
 	struct answer answer;

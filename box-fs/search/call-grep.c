@@ -3,6 +3,7 @@
 #include "box-fs/search/answer.h"
 #include "box-fs/search/grep.h"
 #include "common/base/json.h"
+#include "common/spec/host-path.h"
 #include "common/tools/tool.h"
 
 #define NARROW_HINT "there are more matches: narrow the pattern, the path or include to see them"
@@ -138,7 +139,8 @@ static json_t *describe(struct collector *collector, const struct walk *walk)
 static json_t *call_grep(const struct box_flags *flags G_GNUC_UNUSED, const struct box_spec *spec,
 			 const json_t *arguments, GError **error)
 {
-	const char *only = box_json_string(arguments, "include");
+	const char *given = box_json_string(arguments, "include");
+	g_autofree char *only = given ? box_host_path_translate(spec, given) : NULL;
 	g_autoptr(Glob) include = NULL;
 
 	if (only && *only && !(include = glob_parse((const char *[]){ only, NULL }, error)))

@@ -2,6 +2,7 @@
 #include "box-fs/commands.h"
 #include "box-fs/search/listing.h"
 #include "common/base/json.h"
+#include "common/spec/host-path.h"
 #include "common/tools/tool.h"
 
 static bool print_entry(struct listing *listing, const struct walk_entry *entry)
@@ -21,9 +22,10 @@ static bool print_entry(struct listing *listing, const struct walk_entry *entry)
 
 static int run_glob(const struct box_flags *flags, char **arguments, GError **error)
 {
-	g_autoptr(Glob) glob = glob_parse((const char *[]){ arguments[0], NULL }, error);
-	g_autoptr(BoxSpec) spec = glob ? box_tool_spec(flags, error) : NULL;
-	g_autoptr(Walk) walk = spec ? listing_walk(spec, arguments[1], glob, true, error) : NULL;
+	g_autoptr(BoxSpec) spec = box_tool_spec(flags, error);
+	g_autofree char *pattern = spec ? box_host_path_translate(spec, arguments[0]) : NULL;
+	g_autoptr(Glob) glob = pattern ? glob_parse((const char *[]){ pattern, NULL }, error) : NULL;
+	g_autoptr(Walk) walk = glob ? listing_walk(spec, arguments[1], glob, true, error) : NULL;
 	struct listing listing;
 	struct walk_entry entry;
 

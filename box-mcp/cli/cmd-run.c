@@ -7,6 +7,7 @@
 #include "common/base/json.h"
 #include "common/base/text.h"
 #include "common/client/relay.h"
+#include "common/settings/profile-flags.h"
 
 #include <poll.h>
 #include <unistd.h>
@@ -140,20 +141,22 @@ static void on_output_ended(void *user G_GNUC_UNUSED)
 	g_clear_handle_id(&run.grace_timer, g_source_remove);
 }
 
-static void explain(const struct box_spec *spec, const json_t *result, const char *timeout_flag)
+static void explain(const struct box_spec *spec, const json_t *result, double timeout_sec)
 {
 	const char *limit = box_json_string(result, "limit_hit");
 	g_auto(GStrv) unenforced = box_json_to_strv(json_object_get(result, "unenforced"));
 	g_autofree char *list = g_strjoinv(", ", unenforced);
 
 	if (g_strcmp0(box_json_string(result, "status"), "timed_out") == 0)
-		note("the server timed out after %s s (--timeout)", timeout_flag);
+		note("the server timed out after %.15g s (--timeout)", timeout_sec);
 	if (g_strcmp0(limit, "memory") == 0 && !spec->session)
 		note("the server hit its memory limit of %" G_GINT64_FORMAT " MiB (--memory)", spec->memory_mb);
 	else if (limit)
 		note("the server hit the %s limit (--%s)", limit, limit);
 	if (box_json_string(result, "refusal"))
 		note("%s", box_json_string(result, "refusal"));
+	if (box_json_string(result, "network_notice"))
+		note("%s", box_json_string(result, "network_notice"));
 	if (*list)
 		note("the %s backend did not enforce: %s (see `box doctor`)", box_json_string(result, "backend"), list);
 }
@@ -173,11 +176,11 @@ static void hide_values_in_arguments(char *const *env_flag)
 	}
 }
 
-static int relay_server(const struct box_spec *spec, const struct box_launch *launch, const char *timeout_flag,
+static int relay_server(const struct box_spec *spec, const struct box_launch *launch, double timeout_sec,
 			GError **error)
 {
 	g_autofree char *name = box_audit_command_text(launch);
-	json_auto_t *fields = json_pack("{sf}", "timeout_sec", timeout_flag ? g_ascii_strtod(timeout_flag, NULL) : 0.0);
+	json_auto_t *fields = json_pack("{sf}", "timeout_sec", timeout_sec);
 	struct box_request request = { .op = "run", .fields = fields, .spec = spec, .launch = launch };
 	struct box_relay relay = {
 		.server = true,
@@ -195,7 +198,7 @@ static int relay_server(const struct box_spec *spec, const struct box_launch *la
 	g_clear_pointer(&run.tap, box_mcp_tap_free);
 	if (!reply)
 		return 0;
-	explain(spec, json_object_get(reply, "result"), timeout_flag);
+	explain(spec, json_object_get(reply, "result"), timeout_sec);
 	return relay.stdout_closed ? 128 + SIGPIPE : box_result_status(json_object_get(reply, "result"));
 }
 
@@ -212,7 +215,11 @@ static int run_server(const struct box_flags *flags, char **command, GError **er
 
 	if (hidden)
 		note("%s", hidden);
-	return relay_server(spec, &launch, flags->timeout, error);
+	double timeout_sec = flags->timeout
+				     ? g_ascii_strtod(flags->timeout, NULL)
+				     : json_number_value(box_profile_flag(box_profile_find(spec->profile), "timeout"));
+
+	return relay_server(spec, &launch, timeout_sec, error);
 }
 
 static int run_run(const struct box_flags *flags, char **command, GError **error)

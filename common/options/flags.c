@@ -1,7 +1,10 @@
 #include "common/options/flags.h"
 
+#include "common/base/json.h"
 #include "common/base/text.h"
+#include "common/options/flag-values.h"
 #include "common/settings/config.h"
+#include "common/settings/profile-flags.h"
 #include "common/settings/setting.h"
 #include "common/skills/store.h"
 #include "common/spec/spec.h"
@@ -27,15 +30,15 @@ const GOptionEntry box_session_options[] = {
 
 const GOptionEntry box_workspace_options[] = {
 	BOX_WORKSPACE_OPTION,
-	BOX_SHARED_VALUES("protect", 0, protect, "PATH", "make this path in the workspace read-only"),
-	BOX_SHARED_VALUES("unprotect", 0, unprotect, "PATH", "let this path in a project be changed after all"),
+	BOX_PROTECTION_OPTIONS,
 	G_OPTION_ENTRY_NULL,
 };
 
 const GOptionEntry box_profile_options[] = {
 	BOX_SHARED_VALUE("backend", 0, backend, "NAME",
 			 "local (the default), native, docker, nsjail, e2b, or host (no isolation)"),
-	BOX_SHARED_VALUE("profile", 0, profile, "NAME", "default, offline_readonly, network_basic or network_extended"),
+	BOX_SHARED_VALUE("profile", 0, profile, "NAME",
+			 "default, build, offline_readonly, network_basic, network_extended or your own"),
 	G_OPTION_ENTRY_NULL,
 };
 
@@ -66,11 +69,25 @@ const GOptionEntry box_binding_options[] = {
 	G_OPTION_ENTRY_NULL,
 };
 
+static bool configure_from_profile(const char *flag, const char *key, GError **error)
+{
+	const struct box_profile *profile = box_profile_current();
+	const json_t *value = box_profile_flag(profile, flag);
+	g_autofree char *source = value ? g_strconcat("the profile ", profile->name, NULL) : NULL;
+
+	if (value && g_str_has_prefix(flag, "no-"))
+		value = json_boolean(json_is_false(value));
+	return !value || box_config_assign(key, value, source, NULL, error);
+}
+
 bool box_flags_configure(const struct box_flags *flags, GError **error)
 {
 	return (!flags->edit_skills || box_config_set("edit_skills", "true", "--edit-skills", error)) &&
-	       (!flags->no_toolchains || box_config_set("toolchains", "false", "--no-toolchains", error)) &&
 	       (!flags->profile || box_config_set("local.profile", flags->profile, "--profile", error)) &&
+	       configure_from_profile("no-toolchains", "toolchains", error) &&
+	       configure_from_profile("image", "local.image", error) &&
+	       configure_from_profile("backend", "backend", error) &&
+	       (!flags->no_toolchains || box_config_set("toolchains", "false", "--no-toolchains", error)) &&
 	       (!flags->image || box_config_set("local.image", flags->image, "--image", error)) &&
 	       (!flags->backend || box_config_set("backend", flags->backend, "--backend", error));
 }
@@ -117,7 +134,7 @@ static bool is_variable_name(const char *key)
 	       !key[strspn(key, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_.-")];
 }
 
-static char **env_from_flags(char *const *given, GError **error)
+char **box_parse_variables(char *const *given, GError **error)
 {
 	g_auto(GStrv) env = g_new0(char *, 1);
 
@@ -138,18 +155,34 @@ static char **env_from_flags(char *const *given, GError **error)
 	return g_steal_pointer(&env);
 }
 
+char **box_add_to_profile(const char *flag, char *const *values)
+{
+	g_auto(GStrv) first = box_json_to_strv(box_profile_flag(box_profile_current(), flag));
+	g_autoptr(GStrvBuilder) all = g_strv_builder_new();
+
+	g_strv_builder_addv(all, (const char **)first);
+	if (values)
+		g_strv_builder_addv(all, (const char **)values);
+	return g_strv_builder_end(all);
+}
+
 bool box_run_flags(const struct box_flags *flags, double *timeout_sec, char **workdir, char ***env, GError **error)
 {
-	*timeout_sec = 0;
+	const struct box_profile *profile = box_profile_current();
+	const char *directory =
+		flags->workdir ? flags->workdir : json_string_value(box_profile_flag(profile, "workdir"));
+	g_auto(GStrv) given = box_add_to_profile("env", flags->env);
+
+	*timeout_sec = json_number_value(box_profile_flag(profile, "timeout"));
 	if (flags->timeout && !box_parse_real("--timeout", flags->timeout, 0, MAX_TIMEOUT_SEC, timeout_sec, error))
 		return false;
 	if (flags->workdir && !*flags->workdir)
 		return box_fail(error, BOX_USAGE, NULL, "--workdir needs a value");
-	char **variables = env_from_flags(flags->env, error);
+	char **variables = box_parse_variables(given, error);
 
 	if (!variables)
 		return false;
 	*env = variables;
-	*workdir = flags->workdir ? box_absolute_path(flags->workdir, BOX_WORKSPACE) : NULL;
+	*workdir = directory ? box_absolute_path(directory, BOX_WORKSPACE) : NULL;
 	return true;
 }

@@ -1,10 +1,14 @@
 #include "common/options/spec-flags.h"
 
+#include "common/base/json.h"
+#include "common/options/flag-values.h"
 #include "common/settings/config.h"
 #include "common/settings/hosts.h"
 #include "common/settings/layout.h"
+#include "common/settings/profile-flags.h"
 #include "common/settings/profile.h"
 #include "common/settings/setting.h"
+#include "common/spec/host-path.h"
 #include "common/spec/mount.h"
 #include "common/spec/protect.h"
 
@@ -14,6 +18,10 @@ enum {
 
 static bool apply_limit_flags(struct box_spec *spec, const struct box_flags *flags, GError **error)
 {
+	const json_t *disk = box_profile_flag(box_profile_current(), "disk");
+
+	if (disk)
+		spec->disk_mb = json_integer_value(disk);
 	return (!flags->memory || box_parse_int("--memory", flags->memory, BOX_MIN_MEMORY_MB, BOX_MAX_MEMORY_MB,
 						&spec->memory_mb, error)) &&
 	       (!flags->cpus ||
@@ -37,8 +45,6 @@ static bool apply_network_flags(struct box_spec *spec, const struct box_flags *f
 	 */
 	bool off = !on && (locked || flags->network);
 
-	if (flags->network || flags->allow_hosts)
-		box_spec_insist(spec, "allow_hosts");
 	if (!flags->allow_hosts) {
 		on |= !off && box_config_is_set("allow_hosts");
 		box_spec_set_network(spec, on ? BOX_NETWORK_ON : BOX_NETWORK_OFF, NULL);
@@ -55,6 +61,42 @@ static bool apply_network_flags(struct box_spec *spec, const struct box_flags *f
 	if (off)
 		box_warn("--allow-host is ignored: the profile %s locks the network off", spec->profile);
 	box_spec_set_network(spec, off ? BOX_NETWORK_OFF : BOX_NETWORK_LIST, rules);
+	return true;
+}
+
+/* Either flag replaces all that the profile says of the network. */
+static bool apply_network(struct box_spec *spec, const struct box_flags *flags, GError **error)
+{
+	const struct box_profile *profile = box_profile_current();
+	const json_t *on = box_profile_flag(profile, "network"), *hosts = box_profile_flag(profile, "allow-host");
+	g_auto(GStrv) rules = hosts ? box_json_to_strv(hosts) : NULL;
+	struct box_flags usual = { .allow_hosts = rules };
+
+	if (flags->network || flags->allow_hosts) {
+		box_spec_insist(spec, "allow_hosts");
+		return apply_network_flags(spec, flags, error);
+	}
+	if (on)
+		usual.network = json_is_true(on) ? "on" : "off";
+	return apply_network_flags(spec, &usual, error);
+}
+
+/* A flag's mount has the place of the profile's. */
+static bool add_profile_mounts(struct box_spec *spec, GError **error)
+{
+	g_auto(GStrv) texts = box_add_to_profile("mount", NULL);
+
+	for (char **text = texts; *text; text++) {
+		struct box_mount *mount = box_mount_parse(spec, *text, error);
+
+		if (!mount) {
+			g_prefix_error(error, "the profile %s: ", spec->profile);
+			return false;
+		}
+		if (!box_spec_find_mount(spec, mount->target))
+			box_spec_set_mount(spec, mount);
+		box_mount_free(mount);
+	}
 	return true;
 }
 
@@ -77,8 +119,10 @@ static bool apply_mount_flags(struct box_spec *spec, const struct box_flags *fla
 		if (earlier)
 			g_ptr_array_set_size(spec->mounts, (int)spec->mounts->len - 1);
 	}
+	if (!add_profile_mounts(spec, error))
+		return false;
 	box_spec_sort_mounts(spec);
-	return true;
+	return box_host_path_add_twins(spec, spec, error);
 }
 
 static bool apply_workspace_flag(struct box_spec *spec, const struct box_flags *flags, GError **error)
@@ -93,14 +137,14 @@ static bool apply_workspace_flag(struct box_spec *spec, const struct box_flags *
 	return spec->session || box_spec_check_startable(spec, error);
 }
 
-/* A list from the config, and then its flag's values. */
+/* A list from the config, and then the profile's and the caller's values for the flag of that name. */
 static char **add_to_setting(const char *key, char **values)
 {
 	g_autoptr(GStrvBuilder) all = g_strv_builder_new();
+	g_auto(GStrv) more = box_add_to_profile(key, values);
 
 	g_strv_builder_addv(all, (const char **)box_config_list(key));
-	if (values)
-		g_strv_builder_addv(all, (const char **)values);
+	g_strv_builder_addv(all, (const char **)more);
 	return g_strv_builder_end(all);
 }
 
@@ -140,7 +184,7 @@ struct box_spec *box_spec_from_flags(const struct box_flags *flags, GError **err
 	spec->unprotect = add_to_setting("unprotect", flags->unprotect);
 	insist_on_flags(spec, flags);
 	/* The workspace is late, because it may be created. Mounts are checked against it. */
-	if (!apply_limit_flags(spec, flags, error) || !apply_network_flags(spec, flags, error) ||
+	if (!apply_limit_flags(spec, flags, error) || !apply_network(spec, flags, error) ||
 	    !apply_workspace_flag(spec, flags, error) || !apply_mount_flags(spec, flags, error) ||
 	    !box_protect_admit(spec, error))
 		return NULL;

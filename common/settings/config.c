@@ -5,6 +5,8 @@
 #include "common/base/typo.h"
 #include "common/base/yaml.h"
 #include "common/settings/config-typos.h"
+#include "common/settings/own-profile.h"
+#include "common/settings/profile-flags.h"
 #include "common/settings/setting.h"
 
 #include <errno.h>
@@ -117,30 +119,69 @@ struct file_reading {
 	const char *path;
 	char *base;       /* of relative paths */
 	GHashTable *seen; /* from key to its node */
+	/* box.local.profile waits for the end of the file, which may define it further down. */
+	const struct box_yaml *profile_key, *profile;
 };
 
 static bool read_block(struct file_reading *file, const char *prefix, const struct box_yaml *block, GError **error);
+
+static char *place_of(const struct file_reading *file, const struct box_yaml *key)
+{
+	return g_strdup_printf("%s:%zu", file->path, key->line);
+}
+
+/* For profiles.NAME and profiles.NAME.FLAG, the part from NAME on; else NULL. */
+static const char *own_profile_key(const char *key)
+{
+	return key && g_str_has_prefix(key, "profiles.") ? key + strlen("profiles.") : NULL;
+}
+
+static bool holds_keys(const char *key)
+{
+	const char *own = own_profile_key(key);
+
+	return own ? !strchr(own, '.') : !key || g_str_equal(key, "profiles") || box_setting_is_section(key);
+}
+
+static bool read_value(const struct file_reading *file, const char *name, const struct box_yaml *key,
+		       const struct box_yaml *value, GError **error)
+{
+	g_autofree char *source = place_of(file, key);
+	json_auto_t *json = box_yaml_to_json(value);
+	const char *own = own_profile_key(name);
+
+	if (!own)
+		return box_config_assign(name, json, source, file->base, error);
+	g_auto(GStrv) parts = g_strsplit(own, ".", 2);
+
+	return box_own_profile_set(parts[0], parts[1], json, source, file->base, error);
+}
 
 /* `name` is the whole dotted key, with "box" in front. */
 static bool read_entry(struct file_reading *file, const char *name, const struct box_yaml *key,
 		       const struct box_yaml *value, GError **error)
 {
-	g_autofree char *source = g_strdup_printf("%s:%zu", file->path, key->line);
+	g_autofree char *source = place_of(file, key);
 	const struct box_yaml *earlier = g_hash_table_lookup(file->seen, name);
 	const char *inner = g_str_has_prefix(name, "box.") ? name + strlen("box.") : NULL;
-	bool is_section = !inner || box_setting_is_section(inner);
+	const char *own = own_profile_key(inner);
+	bool is_section = holds_keys(inner);
 
-	if (!is_section && !box_setting_find(inner))
+	if (!is_section && !own && !box_setting_find(inner))
 		return box_config_check_unknown_key(source, inner, error);
 	if (earlier)
 		return box_fail(error, BOX_BAD_CONFIG, "keep one of the two", "%s: %s is already set on line %zu",
 				source, name, earlier->line);
 	g_hash_table_insert(file->seen, g_strdup(name), (void *)key);
-	if (!is_section) {
-		json_auto_t *json = box_yaml_to_json(value);
-
-		return box_config_assign(inner, json, source, file->base, error);
+	if (g_str_equal(name, "box.local.profile")) {
+		file->profile_key = key;
+		file->profile = value;
+		return true;
 	}
+	if (!is_section)
+		return read_value(file, inner, key, value, error);
+	if (own && !box_own_profile_declare(own, source, error))
+		return false;
 	if (value->kind == BOX_YAML_MAPPING)
 		return read_block(file, name, value, error);
 	return value->kind == BOX_YAML_NULL ||
@@ -212,7 +253,8 @@ static bool read_top_level(struct file_reading *file, const struct box_yaml *roo
 			return false;
 		}
 	}
-	return read_skills_root(file, root, error);
+	return (!file->profile || read_value(file, "local.profile", file->profile_key, file->profile, error)) &&
+	       read_skills_root(file, root, error);
 }
 
 /* LangBot runs in DIR and keeps its config in DIR/data/config.yaml. */
@@ -240,7 +282,7 @@ static bool read_file(const char *path, GError **error)
 	g_autofree char *base = base_of_paths(loaded_file);
 	g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 
-	return read_top_level(&(struct file_reading){ loaded_file, base, seen }, root, error);
+	return read_top_level(&(struct file_reading){ .path = loaded_file, .base = base, .seen = seen }, root, error);
 }
 
 /* A file that is there and cannot be read, as behind a broken link, is an error: it may hold restrictions. */
@@ -310,6 +352,7 @@ static bool read_variable(const char *assignment, GError **error)
 bool box_config_load(const char *path, GError **error)
 {
 	g_clear_pointer(&loaded_file, g_free);
+	box_own_profiles_forget();
 	for (size_t i = 0; values && i < box_setting_count; i++)
 		store(&box_settings[i], NULL, NULL);
 	if (!(path ? read_file(path, error) : read_usual_file(error)))
@@ -433,5 +476,6 @@ json_t *box_config_describe(void)
 				    json_pack("{so so}", "value", shown_value(&box_settings[i], value), "source",
 					      box_json_text(value->source ? value->source : "default")));
 	}
+	box_own_profiles_describe(settings);
 	return json_pack("{so so}", "file", box_json_text(loaded_file), "settings", settings);
 }

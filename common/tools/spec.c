@@ -9,6 +9,7 @@
 #include "common/client/session-record.h"
 #include "common/options/spec-flags.h"
 #include "common/skills/activation.h"
+#include "common/spec/host-path.h"
 #include "common/spec/mount.h"
 #include "common/tools/tool.h"
 
@@ -59,14 +60,14 @@ static bool name_own_session(struct box_spec *spec, GError **error)
 }
 
 /* The keeper still has to hear what was asked for, since it adds new mounts, and may have been replaced by then. */
-static struct box_spec *join(const json_t *description, const struct box_spec *wanted, GError **error)
+static struct box_spec *join(const json_t *description, struct box_spec *wanted, GError **error)
 {
 	g_autoptr(BoxSpec) running = box_spec_from_json(description);
 
-	if (!box_spec_check_agreement(running, wanted, error))
-		return NULL;
 	box_spec_complete(running, wanted);
 	box_spec_set_workspace(running, running->workspace);
+	if (!box_host_path_add_twins(running, wanted, error) || !box_spec_check_agreement(running, wanted, error))
+		return NULL;
 	for (guint i = 0; i < wanted->mounts->len; i++) {
 		const struct box_mount *mount = wanted->mounts->pdata[i];
 

@@ -9,6 +9,7 @@
 #include "common/skills/langbot-store.h"
 #include "common/skills/registration.h"
 #include "common/skills/store.h"
+#include "common/spec/host-path.h"
 #include "common/spec/protect.h"
 
 #include <errno.h>
@@ -195,7 +196,7 @@ void box_workspace_free(struct box_workspace *workspace)
 	g_free(workspace);
 }
 
-static char *normalise(const char *name, GError **error)
+static char *normalise(const struct box_workspace *workspace, const char *name, GError **error)
 {
 	if (strlen(name) >= PATH_MAX) {
 		box_fail(error, BOX_TOO_LARGE, NULL, "the path is longer than %d bytes", PATH_MAX - 1);
@@ -203,7 +204,8 @@ static char *normalise(const char *name, GError **error)
 	}
 	/* GLib keeps a leading pair of slashes. */
 	const char *start = name + MAX(strspn(name, "/"), 1) - 1;
-	g_autofree char *path = g_canonicalize_filename(start, BOX_WORKSPACE);
+	g_autofree char *canonical = g_canonicalize_filename(start, BOX_WORKSPACE);
+	g_autofree char *path = box_host_path_translate(workspace->spec, canonical);
 
 	if (box_path_beneath(path, BOX_WORKSPACE))
 		return g_steal_pointer(&path);
@@ -312,7 +314,7 @@ static int find(struct place place, const char *name, struct stat *st, GError **
 int box_workspace_open_existing(struct box_workspace *workspace, const char *name, struct stat *st, char **shown,
 				GError **error)
 {
-	g_autofree char *path = normalise(name, error);
+	g_autofree char *path = normalise(workspace, name, error);
 	g_autofree char *real = path ? follow_links(workspace, path, error) : NULL;
 	BOX_AUTO_FD int found = real ? find(locate(workspace, real), name, st, error) : -1;
 
@@ -383,7 +385,7 @@ static bool refuse_skill_change(const struct box_spec *spec, const char *real, c
 bool box_workspace_write(struct box_workspace *workspace, const char *name, const struct box_change *change,
 			 GError **error)
 {
-	g_autofree char *path = normalise(name, error);
+	g_autofree char *path = normalise(workspace, name, error);
 	g_autofree char *real = path ? follow_links(workspace, path, error) : NULL;
 	struct stat st;
 

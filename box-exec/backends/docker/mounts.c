@@ -3,11 +3,13 @@
 #include "box-exec/backends/docker/binds.h"
 #include "box-exec/backends/docker/copy.h"
 #include "box-exec/backends/docker/guards.h"
+#include "box-exec/backends/docker/host-path.h"
 #include "box-exec/backends/docker/init.h"
 #include "box-exec/backends/provider/serve.h"
 #include "box-exec/network/contract.h"
 #include "common/base/file.h"
 #include "common/base/rights.h"
+#include "common/spec/host-path.h"
 #include "common/spec/mount.h"
 
 #include <fcntl.h>
@@ -228,6 +230,8 @@ static bool plan_all(struct plan *plan, GError **error)
 		bool writable = mount->writable && !box_spec_skill_path(spec, mount->target);
 		const char *place;
 
+		if (box_host_path_has_twin(spec, mount->target))
+			continue;
 		if (find_staging(mount, &place) < 0)
 			g_ptr_array_add(plan->binds, box_mount_new(mount->source, mount->target, writable));
 		else if (!mounts_add(mount, error))
@@ -252,5 +256,6 @@ bool mounts_plan(json_t *host_config, struct owner owner, bool sees_scratch, boo
 
 		box_close_fd(&point);
 	}
-	return guards_plan(provider.spec, binds, error) && binds_request(host_config, binds, error);
+	return guards_plan(provider.spec, binds, error) && host_path_plan(provider.spec, binds, error) &&
+	       binds_request(host_config, binds, error);
 }

@@ -1,0 +1,73 @@
+#include "box-exec/keeper/offline.h"
+
+#include "common/base/file.h"
+#include "common/base/json.h"
+
+#include <fcntl.h>
+
+enum {
+	LONGEST_TABLE = 64 << 10
+};
+
+/* A protocol has two lines that start alike: the counters' names, and then their values. */
+static guint64 find_counter(char *const *lines, const char *protocol, const char *name)
+{
+	while (*lines && !g_str_has_prefix(*lines, protocol))
+		lines++;
+	if (!lines[0] || !lines[1])
+		return 0;
+	g_auto(GStrv) names = g_strsplit(lines[0], " ", -1), values = g_strsplit(lines[1], " ", -1);
+
+	for (size_t i = 0; names[i] && values[i]; i++)
+		if (g_str_equal(names[i], name))
+			return g_ascii_strtoull(values[i], NULL, 10);
+	return 0;
+}
+
+/* An address outside has no route. A name is asked of the resolver's default, the loopback, where nobody answers. */
+static bool has_new_attempts(void)
+{
+	static guint64 seen;
+	g_autofree char *path = g_strdup_printf("/proc/%d/net/snmp", keeper.sandbox.init);
+	g_autoptr(GString) table = box_read_at(AT_FDCWD, path, LONGEST_TABLE);
+
+	if (!table)
+		return false;
+	g_auto(GStrv) lines = g_strsplit(table->str, "\n", -1);
+	guint64 before = seen;
+
+	seen = find_counter(lines, "Ip:", "OutNoRoutes") + find_counter(lines, "Udp:", "NoPorts");
+	return seen > before;
+}
+
+static gboolean on_idle(void *user G_GNUC_UNUSED)
+{
+	has_new_attempts();
+	return G_SOURCE_REMOVE;
+}
+
+void offline_note_exit(struct command *command)
+{
+	const struct sandbox *sandbox = &keeper.sandbox;
+
+	if (sandbox->spec->network_mode != BOX_NETWORK_OFF || !sandbox->init ||
+	    !box_json_bool(keeper.enforcement, "isolated"))
+		return;
+	if (command->exit.code != 0)
+		command->tried_network = has_new_attempts();
+	/* The next command is not to answer for this one, whose reply need not wait for the count. */
+	else if (sandbox->spec->session)
+		g_idle_add(on_idle, NULL);
+}
+
+void offline_describe(const struct command *command, json_t *result)
+{
+	if (!command->tried_network)
+		return;
+	const struct box_profile *profile = box_profile_find(keeper.sandbox.spec->profile);
+	const char *remedy = profile && profile->locked ? "the profile locks it off"
+							: "the operator can give --allow-host HOST, or --network on";
+
+	json_object_set_new(result, "network_notice",
+			    json_sprintf("the command tried to use the network, which is off; %s", remedy));
+}

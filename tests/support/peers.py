@@ -82,6 +82,21 @@ def node_modules(*packages):
     return prefix / "node_modules"
 
 
+def project_with(name, files, fetch, variables):
+    """A directory whose project/ has these files, once the shell text `fetch` has run there.
+
+    `variables` gives, for that directory, the environment that keeps the downloads in it.
+    """
+    directory = _directory_for(name, files, fetch)
+    with _installing(directory) as needed:
+        if needed:
+            for path, text in files.items():
+                (directory / "project" / path).parent.mkdir(parents=True, exist_ok=True)
+                (directory / "project" / path).write_text(text)
+            _run("sh", "-ec", f'cd "$0"; {fetch}', directory / "project", env=os.environ | variables(directory))
+    return directory
+
+
 def _directory_for(*requirements):
     digest = hashlib.sha256(repr((sys.executable, sys.version, requirements)).encode()).hexdigest()
     return CACHE / f"{Path(requirements[0]).name.replace('==', '-').replace('@', '-')}-{digest[:8]}"

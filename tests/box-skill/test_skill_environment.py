@@ -8,9 +8,6 @@ import zipfile
 
 import pytest
 
-from harness import ENCLOSURES
-
-pytestmark = pytest.mark.backends(*ENCLOSURES)
 as_user = pytest.mark.users("user")
 
 SLOW = 300
@@ -63,7 +60,6 @@ def call(box, tool, *flags, **arguments):
     return json.loads(box.run("call", tool, *flags, stdin=json.dumps(arguments), timeout=SLOW).stdout)
 
 
-@pytest.mark.not_on("docker", reason="a container's loopback is not the one that the index is on")
 def test_one_environment_serves_every_workspace_of_its_tenant(box, index):
     put_skill(box, {"requirements.txt": "tiny==1\n", "core/make.py": "import extra, tiny\nprint(tiny.VERSION)\n"})
     assert missing(box) == {("environment", "greet"), ("import", "extra"), ("import", "tiny")}
@@ -91,7 +87,6 @@ def test_one_environment_serves_every_workspace_of_its_tenant(box, index):
 
 
 @as_user
-@pytest.mark.not_on("docker", reason="a container's loopback is not the one that the index is on")
 def test_an_environment_follows_its_skill(box, index):
     source = put_skill(box, {"requirements.txt": "tiny==1\n"}, at=box.home / "greet")
     box.out("skill", "install", source)
@@ -126,7 +121,6 @@ def test_setup_refuses_what_it_cannot_do(box):
 
 
 @as_user
-@pytest.mark.not_on("docker", reason="what is missing depends on the image")
 def test_check_and_activate_name_what_is_missing_and_run_nothing(box):
     script = """import json, helper, absent_one.part
 open("/workspace/ran", "w")
@@ -152,3 +146,15 @@ except ImportError:
     assert "isolates nothing" in box.json("skill", "check", "--backend", "host", status=1)["error"]
     assert call(box, "activate", "--backend", "host", skill_name="greet")["missing"] is None
     assert not (box.workspace / "ran").exists()
+
+
+@as_user
+@pytest.mark.every_backend
+@pytest.mark.not_on("host", "e2b", reason="it has no shared environments")
+def test_a_skill_s_own_wheels_are_set_up_without_a_network(box, index, tmp_path):
+    wheel = "tiny-1-py3-none-any.whl"
+    put_skill(box, {"requirements.txt": f"./{wheel}\n", wheel: (tmp_path / "tiny" / wheel).read_bytes()})
+    assert set_up(box, "--network", "off")["status"] == "built"
+    assert call(box, "activate", skill_name="greet")["missing"] == []
+    assert call(box, "exec", command="python3 -c 'import tiny' && tiny")["stdout"].strip() == "tiny ran"
+    assert not (box.workspace / ".skill-envs").exists()

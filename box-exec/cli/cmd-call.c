@@ -155,6 +155,8 @@ static void add_hint(json_t *result, const json_t *reply, const struct box_spec 
 		g_string_append_printf(hint, "%c%s. ", g_ascii_toupper(*disk_notice), disk_notice + 1);
 	if (limit && !(disk_notice && g_str_equal(limit, "disk")))
 		hint_at_limit(hint, spec, limit);
+	if (box_json_string(outcome, "protection_notice"))
+		g_string_append_printf(hint, "%s. ", box_json_string(outcome, "protection_notice"));
 	if (refusal)
 		g_string_append_printf(hint, "Trying again will not help: %s. ", refusal);
 	if (box_json_bool(result, "truncated"))

@@ -107,6 +107,8 @@ static void explain(const struct box_spec *spec, const json_t *result, const cha
 		box_warn("the command hit the %s limit (--%s)", limit, limit);
 	if (box_json_string(result, "refusal"))
 		box_warn("%s", box_json_string(result, "refusal"));
+	if (box_json_string(result, "protection_notice"))
+		box_warn("%s", box_json_string(result, "protection_notice"));
 	warn_of_unenforced(spec, result);
 }
 

@@ -3,6 +3,7 @@
 #include "box-exec/keeper/frame-queue.h"
 #include "box-exec/keeper/ring.h"
 #include "box-exec/keeper/session.h"
+#include "box-exec/keeper/undo.h"
 
 #include <signal.h>
 
@@ -41,6 +42,9 @@ void command_free(struct command *command)
 	command_clear_timers(command);
 	json_decref(command->refusals);
 	g_free(command->disk_notice);
+	g_free(command->protection_notice);
+	if (command->last_output)
+		g_string_free(command->last_output, TRUE);
 	g_clear_pointer(&command->held, g_byte_array_unref);
 	g_free(command);
 }
@@ -118,6 +122,7 @@ struct command *command_start(struct box_launch *launch, double timeout_sec, GEr
 	}
 	struct command *command = g_new0(struct command, 1);
 
+	undo_begin();
 	command->channel = last_channel;
 	command->hits_before = command_count_hits();
 	command->started = g_get_monotonic_time();

@@ -6,6 +6,7 @@
 #include "box-exec/keeper/network.h"
 #include "box-exec/keeper/offline.h"
 #include "box-exec/keeper/process.h"
+#include "box-exec/keeper/protection.h"
 #include "box-exec/keeper/result.h"
 #include "box-exec/keeper/session.h"
 
@@ -18,6 +19,7 @@ static bool take_output(struct command *command, const struct box_frame *frame, 
 	command->unacknowledged[stream] += frame->length;
 	if (command->unacknowledged[stream] > BOX_WINDOW)
 		return false;
+	protection_take_output(command, bytes, frame->length);
 	if (command->process)
 		process_take_output(command->process, stream, bytes, frame->length);
 	if (command->client && (!command->process || stream == STDOUT_FILENO))
@@ -86,6 +88,7 @@ static void finish(struct command *command)
 {
 	struct client *client = g_steal_pointer(&command->client);
 
+	protection_conclude(command);
 	/* After a single command, box-init exits while the line is written. */
 	if (!keeper.sandbox.spec->session) {
 		box_link_end_output(keeper.init);

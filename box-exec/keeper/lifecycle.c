@@ -3,6 +3,7 @@
 #include "box-exec/backends/select.h"
 #include "box-exec/keeper/directories.h"
 #include "box-exec/keeper/disk.h"
+#include "box-exec/keeper/git.h"
 #include "box-exec/keeper/init-link.h"
 #include "box-exec/keeper/listener.h"
 #include "box-exec/keeper/network.h"
@@ -10,6 +11,7 @@
 #include "box-exec/keeper/session.h"
 #include "box-exec/keeper/state.h"
 #include "box-exec/keeper/sweep.h"
+#include "box-exec/keeper/undo.h"
 #include "box-exec/tag.h"
 #include "common/audit/audit.h"
 #include "common/client/idle.h"
@@ -57,10 +59,12 @@ bool lifecycle_start(const json_t *spec, GError **error)
 	struct sandbox *sandbox = &keeper.sandbox;
 
 	sandbox->spec = box_spec_from_json(spec);
+	if (!git_add_mounts(sandbox->spec, error))
+		return false;
 	if (listener_watch())
 		directories_hold();
-	if (!scratch_create(sandbox, error) || !start_with_notices(sandbox, error) || !network_start(error) ||
-	    !session_save(error))
+	if (!scratch_create(sandbox, error) || !start_with_notices(sandbox, error) ||
+	    !git_write_config(sandbox, error) || !network_start(error) || !session_save(error))
 		return false;
 	if (sandbox->spec->automatic &&
 	    fchmodat(BOX_KEEPER_RUNTIME_DIRECTORY, listener_name(), BOX_SOCKET_GIVES_WAY | S_IRWXU, 0) < 0)
@@ -106,6 +110,7 @@ void lifecycle_stop(void)
 	g_clear_pointer(&keeper.init, box_link_free);
 	network_stop();
 	sandbox_end_processes(&keeper.sandbox);
+	undo_end();
 	if (keeper.sandbox.unsaved)
 		note_unsaved(&keeper.sandbox);
 	if (!isolated)

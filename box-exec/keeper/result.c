@@ -1,6 +1,7 @@
 #include "box-exec/keeper/result.h"
 
 #include "box-exec/keeper/network.h"
+#include "common/base/json.h"
 #include "common/toolchains/not-found.h"
 
 json_t *command_result(const struct command *command)
@@ -20,6 +21,8 @@ json_t *command_result(const struct command *command)
 		json_object_set(result, *key, json_object_get(keeper.enforcement, *key));
 	if (command->disk_notice)
 		json_object_set_new(result, "disk_notice", json_string(command->disk_notice));
+	if (command->protection_notice)
+		json_object_set_new(result, "protection_notice", box_json_text(command->protection_notice));
 	network_describe_refusals(command, result);
 	return result;
 }

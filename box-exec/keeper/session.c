@@ -36,6 +36,8 @@ void session_describe_enforcement(void)
 	}
 	if (sandbox->spec->image && !sandbox->abilities->uses_image)
 		json_array_append_new(json_object_get(description, "unenforced"), json_string("image"));
+	if (sandbox->spec->protect && *sandbox->spec->protect && !sandbox->abilities->isolates)
+		json_array_append_new(json_object_get(description, "unenforced"), json_string("protect"));
 	if (keeper.disk)
 		disk_watch_describe(keeper.disk, description);
 	disk_reserve_describe(keeper.reserve, sandbox, description);

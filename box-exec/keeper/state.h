@@ -39,9 +39,11 @@ struct command {
 	struct limit_hits hits_before;
 	struct box_hits reported_hits;
 	const char *limit_hit;
-	char *disk_notice;  /* whom the disk's reserve has stopped, and why; may be NULL */
-	bool tried_network; /* and failed, while it was off */
-	json_t *refusals;   /* for each HOST:PORT that the proxy refused, the rule that would allow it; may be NULL */
+	char *disk_notice;    /* whom the disk's reserve has stopped, and why; may be NULL */
+	bool tried_network;   /* and failed, while it was off */
+	json_t *refusals;     /* for each HOST:PORT that the proxy refused, the rule that would allow it; may be NULL */
+	GString *last_output; /* in a project; may be NULL */
+	char *protection_notice; /* see protection.h; may be NULL */
 	struct box_exit exit;
 	guint64 awaited_walk; /* of the disk watch, for its start or its result; else 0 */
 	GByteArray *held;     /* its frames for box-init, while its start waits */

@@ -4,6 +4,7 @@
 #include "common/base/file.h"
 #include "common/base/json.h"
 #include "common/client/session-record.h"
+#include "common/spec/git-access.h"
 #include "common/spec/mount.h"
 #include "common/spec/skill-place.h"
 
@@ -21,6 +22,7 @@ static bool inherit_workspace(struct box_spec *spec, const struct box_spec *was,
 		return true;
 	g_clear_error(&spec->unusable_workspace);
 	box_spec_set_workspace(spec, was->workspace);
+	box_git_describe(spec);
 	json_object_del(spec->directories, spec->workspace_target);
 	box_spec_identify(spec);
 	if (!id || !box_record_has_workspace(record, spec))
@@ -69,6 +71,9 @@ static bool inherit_mount(struct box_spec *spec, const struct box_mount *mount, 
 			box_spec_set_mount(spec, mount);
 		return true;
 	}
+	/* The keeper has added it for git, and the next will too. */
+	if (box_path_beneath(mount->source, spec->private_path) && g_str_has_suffix(mount->target, "/.git"))
+		return true;
 	if (!is_still_there(mount, box_json_string(json_object_get(record, "directories"), mount->target)))
 		return do_without(spec, mount, error);
 	struct box_mount *allowed = box_mount_check(spec, mount->source, mount->target, mount->writable, error);

@@ -8,6 +8,7 @@
 #include "common/settings/profile-flags.h"
 #include "common/settings/profile.h"
 #include "common/settings/setting.h"
+#include "common/spec/git-access.h"
 #include "common/spec/host-path.h"
 #include "common/spec/mount.h"
 #include "common/spec/protect.h"
@@ -159,6 +160,10 @@ static void insist_on_flags(struct box_spec *spec, const struct box_flags *flags
 	for (size_t i = 0; i < G_N_ELEMENTS(fields); i++)
 		if (fields[i][1])
 			box_spec_insist(spec, fields[i][0]);
+	if (flags->protect)
+		box_spec_insist(spec, "protect");
+	if (flags->unprotect)
+		box_spec_insist(spec, "unprotect");
 	if (flags->no_toolchains)
 		box_spec_insist(spec, "no_toolchains");
 }
@@ -186,7 +191,8 @@ struct box_spec *box_spec_from_flags(const struct box_flags *flags, GError **err
 	/* The workspace is late, because it may be created. Mounts are checked against it. */
 	if (!apply_limit_flags(spec, flags, error) || !apply_network(spec, flags, error) ||
 	    !apply_workspace_flag(spec, flags, error) || !apply_mount_flags(spec, flags, error) ||
-	    !box_protect_admit(spec, error))
+	    !box_protect_check_named(spec, flags->protect, error) || !box_protect_admit(spec, error))
 		return NULL;
+	box_git_describe(spec);
 	return g_steal_pointer(&spec);
 }

@@ -5,6 +5,7 @@
 #include "common/settings/config.h"
 #include "common/settings/history.h"
 #include "common/settings/layout.h"
+#include "common/spec/autorun.h"
 #include "common/spec/mount.h"
 
 #include <errno.h>
@@ -224,38 +225,133 @@ static int compare_deepest_first(const void *a, const void *b)
 	return strcmp((*(struct box_mount *const *)b)->target, (*(struct box_mount *const *)a)->target);
 }
 
-GPtrArray *box_protect_plan(const struct box_spec *spec, bool make, GError **error)
+static bool plan_own(struct plan *plan, GError **error)
 {
-	g_auto(Plan) plan = { spec, make, list_writable(spec), new_mounts() };
+	const struct box_spec *spec = plan->spec;
 	const char *key;
 	json_t *value;
 
-	json_object_foreach (plan.roots->len ? spec->protected : NULL, key, value) {
+	json_object_foreach (spec->protected, key, value) {
 		g_autofree char *path = g_uri_unescape_string(key, NULL);
 		struct entry entry = { path, json_string_value(json_array_get(value, 1)),
 				       (enum box_protection)json_integer_value(json_array_get(value, 0)) };
 
-		if (path && path[0] == '/' && entry.what && !plan_entry(&plan, &entry, error))
-			return NULL;
+		if (path && path[0] == '/' && entry.what && !plan_entry(plan, &entry, error))
+			return false;
 	}
 	for (guint i = 0; i < spec->mounts->len; i++) {
 		const struct box_mount *mount = spec->mounts->pdata[i];
 
-		for (guint j = 0; !mount->writable && !box_spec_skill_path(spec, mount->target) && j < plan.roots->len;
+		for (guint j = 0; !mount->writable && !box_spec_skill_path(spec, mount->target) && j < plan->roots->len;
 		     j++)
-			hold_parents(&plan, plan.roots->pdata[j], mount->target);
+			hold_parents(plan, plan->roots->pdata[j], mount->target);
 	}
+	return true;
+}
+
+static bool plan_asked(struct plan *plan, GError **error)
+{
+	for (char **name = plan->spec->protect; plan->spec->workspace && name && *name; name++) {
+		g_autofree char *path = box_autorun_host_path(plan->spec, *name);
+		struct entry entry = { path, "what --protect names", BOX_PROTECT_FILE };
+
+		if (g_file_test(path, G_FILE_TEST_EXISTS) && !box_autorun_is_unprotected(plan->spec, path) &&
+		    !plan_entry(plan, &entry, error))
+			return false;
+	}
+	return true;
+}
+
+/* What is missing, and the symlinks on the way, are for the keeper to watch (box-exec/keeper/undo.h). */
+static bool plan_autorun(const struct box_autorun *item, void *plan)
+{
+	const struct box_route *route = &item->route;
+
+	if (item->kind == BOX_AUTORUN_INDEX || (route->failure && route->links->len == 0))
+		return true;
+	for (guint i = 0; i < route->steps->len; i++)
+		if (!route->failure || g_file_test(route->steps->pdata[i], G_FILE_TEST_IS_DIR))
+			guard_everywhere(plan, route->steps->pdata[i], true);
+	if (!route->failure)
+		guard_everywhere(plan, route->resolved, false);
+	return true;
+}
+
+static GPtrArray *make_plan(const struct box_spec *spec, unsigned int parts, bool make, GError **error)
+{
+	g_auto(Plan) plan = { spec, make, list_writable(spec), new_mounts() };
+
+	if (plan.roots->len == 0)
+		parts = 0;
+	if (((parts & BOX_GUARDS_OWN) && !plan_own(&plan, error)) ||
+	    ((parts & BOX_GUARDS_ASKED) && !plan_asked(&plan, error)))
+		return NULL;
+	if (parts & BOX_GUARDS_PROJECT)
+		box_autorun_survey(spec, plan_autorun, &plan);
 	g_ptr_array_sort(plan.guards, compare_deepest_first);
 	return g_steal_pointer(&plan.guards);
 }
 
+GPtrArray *box_protect_plan(const struct box_spec *spec, bool make, GError **error)
+{
+	return make_plan(spec, BOX_GUARDS_ALL, make, error);
+}
+
+GPtrArray *box_protect_plan_part(const struct box_spec *spec, unsigned int parts, GError **error)
+{
+	return make_plan(spec, parts, false, error);
+}
+
+bool box_protect_is_exposed(const struct box_spec *spec, const char *path)
+{
+	g_auto(Plan) plan = { spec, false, list_writable(spec), new_mounts() };
+
+	/* A part that cannot be planned stops the next command, and must not hide what this one has done. */
+	plan_own(&plan, NULL);
+	plan_asked(&plan, NULL);
+	return find_exposure(&plan, path) != NULL;
+}
+
+bool box_protect_check_named(const struct box_spec *spec, char *const *names, GError **error)
+{
+	for (char *const *name = names; spec->workspace && name && *name; name++) {
+		g_autofree char *path = box_autorun_host_path(spec, *name);
+
+		if (!g_file_test(path, G_FILE_TEST_EXISTS))
+			return box_fail(error, BOX_BAD_MOUNT,
+					"create it first; a relative path starts at the workspace",
+					"cannot protect %s: it does not exist", path);
+	}
+	return true;
+}
+
+static bool check_unprotected(const struct box_spec *spec, GError **error)
+{
+	bool wanted = spec->workspace && spec->unprotect && *spec->unprotect;
+	g_autoptr(GPtrArray) guards = wanted ? box_protect_plan(spec, false, NULL) : NULL;
+
+	for (char **name = spec->unprotect; guards && *name; name++) {
+		g_autofree char *path = box_autorun_host_path(spec, *name);
+
+		for (guint i = 0; i < guards->len; i++) {
+			const struct box_mount *guard = guards->pdata[i];
+
+			if (!guard->writable && box_path_beneath(path, guard->source))
+				return box_fail(error, BOX_USAGE, "name all of that, unless it is box's own",
+						"cannot unprotect %s: %s is protected as a whole", *name,
+						guard->source);
+		}
+	}
+	return true;
+}
+
 bool box_protect_admit(const struct box_spec *spec, GError **error)
 {
-	g_autoptr(GPtrArray) guards = box_protect_plan(spec, false, error);
+	g_autoptr(GPtrArray) guards = box_protect_plan_part(spec, BOX_GUARDS_OWN | BOX_GUARDS_ASKED, error);
 	g_autoptr(GPtrArray) roots = list_writable(spec);
 	g_autoptr(GError) failure = NULL;
 
-	if (!guards)
+	if (!guards || !check_unprotected(spec, error))
 		return false;
 	bool noted = !spec->tenant || box_history_note_tenant(spec->tenant, &failure);
 
@@ -269,7 +365,7 @@ bool box_protect_admit(const struct box_spec *spec, GError **error)
 
 bool box_protect_check_unreachable(const struct box_spec *spec, GError **error)
 {
-	g_autoptr(GPtrArray) guards = box_protect_plan(spec, false, error);
+	g_autoptr(GPtrArray) guards = box_protect_plan_part(spec, BOX_GUARDS_OWN, error);
 
 	for (guint i = 0; guards && i < guards->len; i++) {
 		const struct box_mount *guard = guards->pdata[i];
@@ -282,9 +378,39 @@ bool box_protect_check_unreachable(const struct box_spec *spec, GError **error)
 	return guards != NULL;
 }
 
+/* The host's path for one in the sandbox. */
+static char *find_source(const struct box_spec *spec, const char *seen)
+{
+	g_auto(Plan) plan = { spec, false, list_writable(spec), NULL };
+
+	for (guint i = 0; i < plan.roots->len; i++) {
+		const struct box_mount *root = plan.roots->pdata[i];
+		const char *rest = box_path_beneath(seen, root->target);
+
+		if (rest && !is_covered(&plan, root, seen))
+			return g_build_filename(root->source, rest, NULL);
+	}
+	return NULL;
+}
+
+static bool check_project_write(const struct box_spec *spec, const char *target, const char *seen, GError **error)
+{
+	g_autofree char *path = spec->project ? find_source(spec, seen) : NULL;
+	g_autofree char *holder = path ? box_autorun_find(spec, path) : NULL;
+
+	if (!holder)
+		return true;
+	const char *name = box_path_beneath(holder, spec->workspace) ?: holder;
+	g_autofree char *hint = g_strconcat("the operator can give --unprotect ", name, NULL);
+
+	return box_fail(error, BOX_READ_ONLY, hint,
+			"cannot write %s: %s is protected, since it decides what runs outside the sandbox", target,
+			name);
+}
+
 bool box_protect_check_write(const struct box_spec *spec, const char *target, GError **error)
 {
-	g_autoptr(GPtrArray) guards = box_protect_plan(spec, false, error);
+	g_autoptr(GPtrArray) guards = box_protect_plan_part(spec, BOX_GUARDS_OWN | BOX_GUARDS_ASKED, error);
 	g_autofree char *seen = g_build_filename(spec->workspace_target, box_path_beneath(target, BOX_WORKSPACE), NULL);
 
 	for (guint i = 0; guards && i < guards->len; i++) {
@@ -295,5 +421,5 @@ bool box_protect_check_write(const struct box_spec *spec, const char *target, GE
 			return box_fail(error, BOX_READ_ONLY, "only the operator can change it, outside the sandbox",
 					"cannot write %s: %s is protected", target, guard->target);
 	}
-	return guards != NULL;
+	return guards && check_project_write(spec, target, seen, error);
 }

@@ -83,6 +83,8 @@ static const struct field {
 	{ "ttl_sec", AT(ttl_sec), INT, BOX_SPEC_SHOWN, NEVER },
 	{ "allow_hosts", AT(allow_hosts), STRV, BOX_SPEC_SHOWN, NEVER },
 	{ "mounts", AT(mounts), MOUNTS, BOX_SPEC_SHOWN, NEVER },
+	{ "protect", AT(protect), STRV, BOX_SPEC_SHOWN, IF_GIVEN },
+	{ "unprotect", AT(unprotect), STRV, BOX_SPEC_SHOWN, IF_GIVEN },
 	{ "given", AT(given), NAMES, BOX_SPEC_RECORDED, NEVER },
 	{ "no_toolchains", AT(no_toolchains), BOOL, BOX_SPEC_RECORDED, IF_GIVEN },
 	{ "log", AT(log), BOOL, BOX_SPEC_PRIVATE, NEVER },
@@ -96,8 +98,6 @@ static const struct field {
 	{ "bound", AT(bound), STRV, BOX_SPEC_PRIVATE, NEVER },
 	{ "project", AT(project), BOOL, BOX_SPEC_PRIVATE, NEVER },
 	{ "toolchains", AT(toolchains), OBJECT, BOX_SPEC_PRIVATE, NEVER },
-	{ "protect", AT(protect), STRV, BOX_SPEC_PRIVATE, NEVER },
-	{ "unprotect", AT(unprotect), STRV, BOX_SPEC_PRIVATE, NEVER },
 };
 
 #define EACH_FIELD(field) \

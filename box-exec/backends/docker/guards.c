@@ -48,15 +48,25 @@ static bool is_held(const struct box_mount *guard)
 	       lstat(guard->source, &now) == 0 && box_same_file(&then, &now);
 }
 
-bool guards_check(const struct box_spec *spec, GError **error)
+static bool check_part(const struct box_spec *spec, unsigned int parts, bool may_be_new, GError **error)
 {
-	g_autoptr(GPtrArray) guards = box_protect_plan(spec, false, error);
+	g_autoptr(GPtrArray) guards = box_protect_plan_part(spec, parts, error);
 
-	for (guint i = 0; guards && i < guards->len; i++)
-		if (!is_held(guards->pdata[i]))
+	for (guint i = 0; guards && i < guards->len; i++) {
+		const struct box_mount *guard = guards->pdata[i];
+
+		if (!is_held(guard) && (!may_be_new || g_hash_table_contains(held_by_target, guard->target)))
 			return box_fail(error, BOX_BAD_MOUNT, "end the session with `box session stop`",
 					"cannot protect %s: it is new or was replaced, and the docker backend cannot "
 					"change a mount while the session runs",
-					((const struct box_mount *)guards->pdata[i])->source);
+					guard->source);
+	}
 	return guards != NULL;
+}
+
+/* The keeper watches a repository that is newer than the container (box-exec/keeper/undo.h). */
+bool guards_check(const struct box_spec *spec, GError **error)
+{
+	return check_part(spec, BOX_GUARDS_OWN | BOX_GUARDS_ASKED, false, error) &&
+	       (!spec->project || check_part(spec, BOX_GUARDS_ALL, true, error));
 }

@@ -2,6 +2,7 @@
 
 #include "common/base/text.h"
 #include "common/client/link.h"
+#include "common/spec/protect.h"
 
 #include <unistd.h>
 
@@ -38,6 +39,7 @@ struct round {
 	GString *notes;
 	GError *error;
 	gint64 began;
+	GPtrArray *guards; /* NULL, with an error, if they cannot be planned */
 };
 
 static struct {
@@ -154,6 +156,7 @@ static gboolean on_round_over(void *user G_GNUC_UNUSED)
 	for (const GList *each = commands; each; each = each->next)
 		conclude(each->data, round->error);
 	g_ptr_array_unref(round->mounts);
+	g_clear_pointer(&round->guards, g_ptr_array_unref);
 	g_clear_error(&round->error);
 	start_round(false);
 	return G_SOURCE_REMOVE;
@@ -163,7 +166,8 @@ static void work(void *task, void *user G_GNUC_UNUSED)
 {
 	struct round *round = task;
 
-	mirror_sync(bridge.mirror, round->mounts, round->fetch, round->notes, &round->error);
+	if (round->guards)
+		mirror_sync(bridge.mirror, round->mounts, round->guards, round->fetch, round->notes, &round->error);
 	g_idle_add_full(G_PRIORITY_DEFAULT, on_round_over, NULL, NULL);
 }
 
@@ -194,7 +198,8 @@ static void start_round(bool fetch)
 	}
 	bridge.round = g_new(struct round, 1);
 	*bridge.round = (struct round){ mirror_list_mounts(bridge.spec), fetch, g_string_new(bridge.notes->str), NULL,
-					g_get_monotonic_time() };
+					g_get_monotonic_time(),          NULL };
+	bridge.round->guards = box_protect_plan(bridge.spec, false, &bridge.round->error);
 	g_thread_pool_push(bridge.worker, bridge.round, NULL);
 }
 

@@ -50,8 +50,9 @@ static void *keep_alive(void *user G_GNUC_UNUSED)
 static bool synchronise(bool fetch, GError **error)
 {
 	g_autoptr(GPtrArray) mounts = mirror_list_mounts(provider.spec);
+	g_autoptr(GPtrArray) guards = box_protect_plan(provider.spec, false, error);
 
-	return mirror_sync(e2b.mirror, mounts, fetch, e2b.notes, error);
+	return guards && mirror_sync(e2b.mirror, mounts, guards, fetch, e2b.notes, error);
 }
 
 /* The first upload is here, so that it is not part of the first command's timeout. */

@@ -165,17 +165,20 @@ static bool exchange(struct mirror *mirror, bool fetch, GError **error)
 	return false;
 }
 
-bool mirror_sync(struct mirror *mirror, const GPtrArray *mounts, bool fetch, GString *notes, GError **error)
+bool mirror_sync(struct mirror *mirror, const GPtrArray *mounts, const GPtrArray *guards, bool fetch, GString *notes,
+		 GError **error)
 {
 	bool done = true;
 
 	mirror->roots = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_root);
 	mirror->notes = notes;
+	mirror->guards = guards;
 	for (guint i = 0; done && i < mounts->len; i++)
 		done = open_root(mirror, mounts->pdata[i], error);
 	done = done && arrange_mounts(mirror, mounts, error) && exchange(mirror, fetch, error);
 	g_clear_pointer(&mirror->roots, g_hash_table_unref);
 	mirror->notes = NULL;
+	mirror->guards = NULL;
 	if (!done)
 		g_prefix_error(error, "cannot synchronise files with E2B: ");
 	return done;

@@ -17,6 +17,8 @@ GPtrArray *mirror_list_mounts(const struct box_spec *spec);
 
 /*
  * Sends the host's changes. The sandbox's are fetched first if there is anything to send, or if `fetch` insists; only
- * then is it an error that some of them could not be stored. Lines for the user are added to `notes`.
+ * then is it an error that some of them could not be stored. Lines for the user are added to `notes`. Changes to what
+ * `guards` (common/spec/protect.h) keep read-only are not fetched.
  */
-bool mirror_sync(struct mirror *mirror, const GPtrArray *mounts, bool fetch, GString *notes, GError **error);
+bool mirror_sync(struct mirror *mirror, const GPtrArray *mounts, const GPtrArray *guards, bool fetch, GString *notes,
+		 GError **error);

@@ -128,6 +128,38 @@ static GPtrArray *list_changed(const struct mirror *mirror, GHashTable *table, b
 	return changed;
 }
 
+static const struct box_mount *find_guard(const struct mirror *mirror, const char *path)
+{
+	for (guint i = 0; i < mirror->guards->len; i++) {
+		const struct box_mount *guard = mirror->guards->pdata[i];
+
+		if (!guard->writable && box_path_beneath(path, guard->target))
+			return guard;
+	}
+	return NULL;
+}
+
+/* Each is recorded as unsent, so that the host's version goes to the sandbox again. */
+static void drop_protected(struct mirror *mirror, GPtrArray *paths)
+{
+	const struct box_mount *noted = NULL;
+
+	for (guint i = paths->len; i-- > 0;) {
+		const char *path = paths->pdata[i];
+		const struct box_mount *guard = find_guard(mirror, path);
+
+		if (!guard)
+			continue;
+		if (guard != noted)
+			sync_note(mirror,
+				  "%s is protected, so its change is not kept; the operator can give --unprotect",
+				  guard->target);
+		noted = guard;
+		sync_set(mirror, path, (struct stamp){ 0 }, *stamp_in(mirror->remote, path));
+		g_ptr_array_remove_index(paths, i);
+	}
+}
+
 static void settle(struct mirror *mirror, const char *path, GError **error)
 {
 	const struct sync_root *root = sync_two_way_root(mirror, path);
@@ -149,6 +181,8 @@ bool pull_changes(struct mirror *mirror, bool *touched, GError **error)
 	BOX_AUTO_FD int archive = -1;
 	gint64 bytes = 0;
 
+	drop_protected(mirror, removed);
+	drop_protected(mirror, changed);
 	for (guint i = 0; i < changed->len; i++) {
 		const struct stamp *stamp = stamp_in(mirror->remote, changed->pdata[i]);
 

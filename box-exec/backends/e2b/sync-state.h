@@ -47,6 +47,7 @@ struct mirror {
 	/* For one round. */
 	GHashTable *roots; /* target to struct sync_root */
 	GString *notes;
+	const GPtrArray *guards; /* see common/spec/protect.h */
 };
 
 struct stamp stamp_of(const struct stat *st);

@@ -1,0 +1,395 @@
+#include "common/spec/autorun.h"
+
+#include "common/base/file.h"
+#include "common/base/json.h"
+#include "common/spec/git-access.h"
+#include "common/spec/git-files.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum {
+	SHA1_SIZE = 20,
+	SHA256_SIZE = 32,
+	DEEPEST_INCLUDE = 10, /* git's own limit */
+};
+
+/* clang-format off */
+static const char *const settings[] = {
+	".envrc", ".mcp.json",
+	".vscode", ".idea", ".zed", ".devcontainer", ".devcontainer.json", ".exrc", ".nvim.lua", ".dir-locals.el",
+	".claude", ".codex", ".cursor", ".gemini", ".windsurf", ".opencode", "opencode.json", ".aider.conf.yml",
+	/* The hooks that these managers install run whatever these say. */
+	".husky", ".pre-commit-config.yaml", "lefthook.yml", ".lefthook.yml",
+	NULL,
+};
+
+/* Settings that name no program and no other file of settings. */
+static const char *const inert_keys[] = {
+	"core.repositoryformatversion", "core.filemode", "core.bare", "core.logallrefupdates", "core.ignorecase",
+	"core.symlinks", "core.precomposeunicode", "core.autocrlf", "core.eol", "core.safecrlf", "core.quotepath",
+	"core.sharedrepository", "core.sparsecheckout", "core.sparsecheckoutcone", "index.sparse",
+	"extensions.objectformat", "extensions.refstorage", "extensions.worktreeconfig", "extensions.relativeworktrees",
+	"user.name", "user.email", "init.defaultbranch", "commit.gpgsign", "tag.gpgsign", "gc.auto", "pull.*", "push.*",
+	"color.*", "advice.*", "receive.denynonfastforwards", "lfs.repositoryformatversion",
+	"remote.*.url", "remote.*.pushurl", "remote.*.fetch", "remote.*.tagopt", "remote.*.mirror", "remote.*.promisor",
+	"remote.*.partialclonefilter", "branch.*.remote", "branch.*.merge", "branch.*.rebase",
+	"submodule.active", "submodule.*.url", "submodule.*.active",
+	NULL,
+};
+/* clang-format on */
+
+struct survey {
+	const struct box_spec *spec;
+	box_autorun_visit *visit;
+	void *user;
+	GHashTable *seen;
+};
+
+struct repository {
+	struct survey *survey;
+	const char *top;    /* where its hooks run */
+	const char *config; /* the file that is being read */
+	int depth;
+	size_t hash_size;
+};
+
+char *box_autorun_host_path(const struct box_spec *spec, const char *given)
+{
+	g_autofree char *path = g_canonicalize_filename(given, spec->workspace);
+	const char *rest = box_path_beneath(path, spec->workspace) ? NULL : box_path_beneath(path, BOX_WORKSPACE);
+
+	return rest ? g_build_filename(spec->workspace, rest, NULL) : g_steal_pointer(&path);
+}
+
+bool box_autorun_is_unprotected(const struct box_spec *spec, const char *path)
+{
+	for (char **given = spec->unprotect; given && *given; given++) {
+		g_autofree char *lifted = box_autorun_host_path(spec, *given);
+
+		if (box_path_beneath(path, lifted))
+			return true;
+	}
+	return false;
+}
+
+static bool is_new(struct survey *survey, const char *what, const char *path, const char *top)
+{
+	return g_hash_table_add(survey->seen, g_strjoin("\n", what, path, top, NULL));
+}
+
+/* Returns whether something is there, and is to be followed. */
+static bool offer(const struct survey *survey, enum box_autorun_kind kind, const char *path)
+{
+	struct box_autorun item = { kind, box_route_trace(path) };
+	bool follow = !box_autorun_is_unprotected(survey->spec, path) &&
+		      !box_autorun_is_unprotected(survey->spec, item.route.resolved) &&
+		      survey->visit(&item, survey->user) && !item.route.failure;
+
+	box_route_clear(&item.route);
+	return follow;
+}
+
+static bool has(const char *directory, const char *name)
+{
+	g_autofree char *path = g_build_filename(directory, name, NULL);
+	struct stat st;
+
+	return lstat(path, &st) == 0;
+}
+
+static GPtrArray *list(const char *path)
+{
+	BOX_AUTO_FD int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	return fd < 0 ? NULL : box_list_directory(fd);
+}
+
+/* A hook is often a symlink to a script that is under version control. */
+static void survey_hooks(struct survey *survey, const char *path)
+{
+	g_autoptr(GPtrArray) names = offer(survey, BOX_AUTORUN_HOOKS, path) ? list(path) : NULL;
+
+	for (guint i = 0; names && i < names->len; i++) {
+		g_autofree char *hook = g_build_filename(path, names->pdata[i], NULL);
+
+		if (!g_str_has_suffix(hook, ".sample") && g_file_test(hook, G_FILE_TEST_IS_SYMLINK))
+			offer(survey, BOX_AUTORUN_HOOKS, hook);
+	}
+}
+
+static void survey_config(struct repository *repository, const char *path);
+
+static void take_setting(const char *key, const char *value, void *user)
+{
+	struct repository *repository = user;
+	const char *home = box_json_string(box_git_facts(repository->survey->spec), "home");
+
+	if (g_str_equal(key, "extensions.objectformat")) {
+		repository->hash_size = g_str_equal(value, "sha256") ? SHA256_SIZE : SHA1_SIZE;
+	} else if (*value && g_str_equal(key, "core.hookspath")) {
+		g_autofree char *path = box_git_config_path(value, repository->top, home);
+
+		survey_hooks(repository->survey, path);
+	} else if (g_str_equal(key, "core.fsmonitor")) {
+		g_autofree char *path = box_git_config_path(value, repository->top, home);
+
+		if (g_file_test(path, G_FILE_TEST_IS_REGULAR))
+			offer(repository->survey, BOX_AUTORUN_SETTINGS, path);
+	} else if (*value && (g_str_equal(key, "include.path") || box_git_key_matches(key, "includeif", "path"))) {
+		g_autofree char *base = g_path_get_dirname(repository->config);
+		g_autofree char *path = box_git_config_path(value, base, home);
+
+		survey_config(repository, path);
+	}
+}
+
+static void survey_config(struct repository *repository, const char *path)
+{
+	const char *outer = repository->config;
+
+	if (repository->depth > DEEPEST_INCLUDE || !offer(repository->survey, BOX_AUTORUN_CONFIG, path))
+		return;
+	repository->config = path;
+	repository->depth++;
+	if (repository->depth == 1 || is_new(repository->survey, "include", path, repository->top))
+		box_git_read_config(path, take_setting, repository);
+	repository->depth--;
+	repository->config = outer;
+}
+
+static void survey_config_in(struct repository *repository, const char *directory, const char *name)
+{
+	g_autofree char *path = g_build_filename(directory, name, NULL);
+
+	survey_config(repository, path);
+}
+
+static void survey_checkout(struct survey *survey, const char *top);
+static void survey_git_directory(struct survey *survey, const char *path, const char *top);
+
+/* These are also the submodules that are not checked out now. A name may have slashes in it. */
+static void survey_modules(struct survey *survey, const char *parent)
+{
+	g_autoptr(GPtrArray) names = list(parent);
+
+	for (guint i = 0; names && i < names->len; i++) {
+		g_autofree char *path = g_build_filename(parent, names->pdata[i], NULL);
+
+		if (has(path, "HEAD"))
+			survey_git_directory(survey, path, NULL);
+		else if (!g_file_test(path, G_FILE_TEST_IS_SYMLINK))
+			survey_modules(survey, path);
+	}
+}
+
+/* One whose checkout is gone is left for `git worktree prune`. */
+static void survey_worktrees(struct survey *survey, const char *common)
+{
+	g_autofree char *parent = g_build_filename(common, "worktrees", NULL);
+	g_autoptr(GPtrArray) names = list(parent);
+
+	for (guint i = 0; names && i < names->len; i++) {
+		g_autofree char *path = g_build_filename(parent, names->pdata[i], NULL);
+		g_autofree char *back = g_build_filename(path, "gitdir", NULL);
+		g_autofree char *pointer = box_git_read_pointer(back, "");
+		g_autofree char *top = pointer ? g_path_get_dirname(pointer) : NULL;
+
+		if (!top || !has(top, ".git") || !offer(survey, BOX_AUTORUN_SETTINGS, back))
+			continue;
+		survey_git_directory(survey, path, NULL);
+		survey_checkout(survey, top);
+	}
+}
+
+static void survey_gitlinks(const struct repository *repository, const char *directory)
+{
+	g_autoptr(GPtrArray) paths = box_git_list_gitlinks(directory, repository->hash_size);
+	g_autofree char *index = g_build_filename(directory, "index", NULL);
+
+	if (!paths)
+		offer(repository->survey, BOX_AUTORUN_INDEX, index);
+	for (guint i = 0; paths && i < paths->len; i++) {
+		g_autofree char *top = g_build_filename(repository->top, paths->pdata[i], NULL);
+
+		if (has(top, ".git"))
+			survey_checkout(repository->survey, top);
+	}
+}
+
+/* `top` is its checkout, or NULL. */
+static void survey_git_directory(struct survey *survey, const char *path, const char *top)
+{
+	g_autofree char *real = realpath(path, NULL);
+
+	if (!real || !is_new(survey, "directory", real, top))
+		return;
+	struct repository repository = { survey, top ?: path, .hash_size = SHA1_SIZE };
+	g_autofree char *pointer = g_build_filename(path, "commondir", NULL);
+	g_autofree char *named =
+		offer(survey, BOX_AUTORUN_COMMONDIR, pointer) ? box_git_read_pointer(pointer, "") : NULL;
+	const char *common = named ?: path;
+	g_autofree char *hooks = g_build_filename(common, "hooks", NULL),
+			*modules = g_build_filename(path, "modules", NULL);
+	size_t i;
+	json_t *value;
+
+	survey_config_in(&repository, common, "config");
+	survey_config_in(&repository, path, "config.worktree");
+	survey_hooks(survey, hooks);
+	json_array_foreach (json_object_get(box_git_facts(survey->spec), "hooks"), i, value)
+		take_setting("core.hookspath", json_string_value(value), &repository);
+	if (top)
+		survey_gitlinks(&repository, path);
+	survey_modules(survey, modules);
+	if (named)
+		survey_git_directory(survey, named, NULL);
+	else
+		survey_worktrees(survey, path);
+}
+
+static void survey_checkout(struct survey *survey, const char *top)
+{
+	g_autofree char *real = realpath(top, NULL), *path = g_build_filename(top, ".git", NULL);
+	struct stat st;
+
+	if (!real || !box_path_beneath(real, survey->spec->workspace) || !is_new(survey, "checkout", real, NULL) ||
+	    box_autorun_is_unprotected(survey->spec, path) || stat(path, &st) < 0)
+		return;
+	if (S_ISDIR(st.st_mode)) {
+		survey_git_directory(survey, path, top);
+	} else if (offer(survey, BOX_AUTORUN_POINTER, path)) {
+		g_autofree char *named = box_git_read_pointer(path, "gitdir: ");
+
+		if (named)
+			survey_git_directory(survey, named, top);
+	}
+}
+
+/* The workspace may be a part of a checkout, and hold that one's hooks or submodules. */
+static void survey_enclosing(struct survey *survey)
+{
+	g_autofree char *top = g_strdup(survey->spec->workspace);
+
+	for (char *slash; (slash = strrchr(top, '/')) && slash > top;) {
+		*slash = '\0';
+		if (!has(top, ".git"))
+			continue;
+		g_autofree char *path = g_build_filename(top, ".git", NULL);
+		g_autofree char *named = box_git_read_pointer(path, "gitdir: ");
+
+		survey_git_directory(survey, named ?: path, top);
+		return;
+	}
+}
+
+void box_autorun_survey(const struct box_spec *spec, box_autorun_visit *visit, void *user)
+{
+	if (!spec->project || !spec->workspace)
+		return;
+	g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	struct survey survey = { spec, visit, user, seen };
+	const char *top = spec->workspace;
+	size_t i;
+	json_t *file;
+
+	for (const char *const *name = settings; *name; name++) {
+		g_autofree char *path = g_build_filename(top, *name, NULL);
+		struct stat st;
+
+		if (lstat(path, &st) == 0)
+			offer(&survey, BOX_AUTORUN_SETTINGS, path);
+	}
+	json_array_foreach (json_object_get(box_git_facts(spec), "configs"), i, file)
+		offer(&survey, BOX_AUTORUN_CONFIG, json_string_value(file));
+	survey_checkout(&survey, top);
+	survey_enclosing(&survey);
+	/* Where .git is missing or damaged, git tries the directory itself as a bare repository. */
+	if (has(top, "HEAD") && (has(top, "refs") || has(top, "commondir")))
+		survey_git_directory(&survey, top, top);
+}
+
+struct verdict {
+	const char *workspace, *directory;
+	bool inert;
+};
+
+static void judge_setting(const char *key, const char *value, void *user)
+{
+	struct verdict *verdict = user;
+
+	if (g_str_equal(key, "core.worktree")) {
+		g_autofree char *path = box_git_config_path(value, verdict->directory, NULL);
+		g_auto(BoxRoute) route = box_route_trace(path);
+
+		verdict->inert &= box_path_beneath(route.resolved, verdict->workspace) != NULL;
+		return;
+	}
+	for (const char *const *pattern = inert_keys; *pattern; pattern++)
+		if (g_pattern_match_simple(*pattern, key) && !g_str_has_prefix(value, "ext::"))
+			return;
+	verdict->inert = false;
+}
+
+static bool has_only_samples(const char *path)
+{
+	g_autoptr(GPtrArray) names = list(path);
+
+	for (guint i = 0; names && i < names->len; i++)
+		if (!g_str_has_suffix(names->pdata[i], ".sample"))
+			return false;
+	return names != NULL;
+}
+
+static bool is_worktree_commondir(const char *path, const char *directory)
+{
+	g_autofree char *named = box_git_read_pointer(path, ""), *usual = g_build_filename(directory, "../..", NULL);
+	g_autofree char *parent = g_path_get_dirname(directory);
+
+	return g_str_has_suffix(parent, "/worktrees") && g_strcmp0(named, usual) == 0;
+}
+
+bool box_autorun_is_inert(const struct box_spec *spec, const struct box_autorun *item)
+{
+	const char *path = item->route.resolved;
+	g_autofree char *directory = g_path_get_dirname(path);
+	struct verdict verdict = { spec->workspace, directory, true };
+
+	if (item->kind == BOX_AUTORUN_CONFIG)
+		return box_git_read_config(path, judge_setting, &verdict) && verdict.inert;
+	if (item->kind == BOX_AUTORUN_HOOKS)
+		return has_only_samples(path);
+	if (item->kind == BOX_AUTORUN_COMMONDIR)
+		return is_worktree_commondir(path, directory);
+	return item->kind != BOX_AUTORUN_INDEX;
+}
+
+struct search {
+	const char *path, *workspace;
+	char *holder;
+};
+
+static bool match(const struct box_autorun *item, void *user)
+{
+	struct search *search = user;
+
+	if (!search->holder && box_path_beneath(search->path, item->route.resolved) &&
+	    !box_path_beneath(search->workspace, item->route.resolved))
+		search->holder = g_strdup(item->route.resolved);
+	return true;
+}
+
+char *box_autorun_find(const struct box_spec *spec, const char *path)
+{
+	struct search search = { path, spec->workspace, NULL };
+	const char *inside = box_path_beneath(path, spec->workspace);
+
+	box_autorun_survey(spec, match, &search);
+	if (search.holder || !inside || box_autorun_is_unprotected(spec, path))
+		return search.holder;
+	g_autofree char *lower = g_ascii_strdown(inside, -1), *names = g_strconcat("/", lower, "/", NULL);
+	bool in_git = strstr(names, "/.git/") && !g_str_has_suffix(names, "/.git/info/exclude/");
+
+	return in_git || g_str_equal(inside, "HEAD") ? g_strdup(path) : NULL;
+}

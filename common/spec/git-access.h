@@ -1,0 +1,21 @@
+/* What git needs in a project's sandbox: the caller's name, and a repository that is kept outside the workspace. */
+#pragma once
+
+#include "common/spec/spec.h"
+
+/*
+ * Adds to the settings of a project's spec an object with:
+ *	home       the caller's
+ *	configs    the paths of the caller's and the system's config files, with all that they include
+ *	hooks      their values of core.hooksPath
+ *	identity   the text of a config file with only the caller's name and address
+ *	directory  for a linked worktree or a submodule, the git directory to mount at its own path
+ *	pointer    if .git names that by a relative path, which leads nowhere from /workspace, the text to show instead
+ */
+void box_git_describe(struct box_spec *spec);
+
+/* That object, or NULL. */
+static inline json_t *box_git_facts(const struct box_spec *spec)
+{
+	return json_object_get(spec->settings, "git");
+}

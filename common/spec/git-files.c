@@ -1,0 +1,277 @@
+#include "common/spec/git-files.h"
+
+#include "common/base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+enum {
+	LONGEST_CONFIG = 4 << 20,
+	LONGEST_POINTER = 1 << 20, /* git's own limit */
+	LONGEST_INDEX = 256 << 20,
+	INDEX_HEADER = 12,
+	ENTRY_MODE = 24,
+	ENTRY_HASH = 40,
+	EXTENDED_FLAG = 0x4000,
+	LONG_NAME = 0xfff,
+	GITLINK = 0160000,
+};
+
+/* Opening a FIFO or a device could block, or do something. */
+static GString *read_regular(const char *path, size_t limit)
+{
+	BOX_AUTO_FD int found = open(path, O_PATH | O_CLOEXEC);
+	struct stat st;
+
+	if (found < 0 || fstat(found, &st) < 0)
+		return NULL;
+	errno = S_ISREG(st.st_mode) ? EFBIG : EINVAL;
+	if (!S_ISREG(st.st_mode) || (size_t)st.st_size > limit)
+		return NULL;
+	BOX_AUTO_FD int fd = box_reopen(found, O_RDONLY);
+
+	return fd < 0 ? NULL : box_read_all(fd, limit);
+}
+
+static const char *read_section(const char *at, GString *section)
+{
+	g_string_truncate(section, 0);
+	while (g_ascii_isalnum(*at) || *at == '-' || *at == '.')
+		g_string_append_c(section, g_ascii_tolower(*at++));
+	at += strspn(at, " \t\r");
+	if (*at == '"') {
+		g_string_append_c(section, '.');
+		for (at++; *at != '"'; at++) {
+			at += *at == '\\';
+			if (!*at || *at == '\n')
+				return NULL;
+			g_string_append_c(section, *at);
+		}
+		at++;
+	}
+	return *at == ']' ? at + 1 : NULL;
+}
+
+static const char *read_escape(const char *at, GString *value)
+{
+	static const char letters[] = "ntb\\\"", meanings[] = "\n\t\b\\\"";
+	const char *letter = *at ? strchr(letters, *at) : NULL;
+
+	if (letter)
+		g_string_append_c(value, meanings[letter - letters]);
+	return letter || *at == '\n' ? at : NULL;
+}
+
+static const char *read_value(const char *at, GString *value)
+{
+	bool quoted = false;
+	size_t kept = 0;
+
+	for (; *at && *at != '\n' && (quoted || !strchr("#;", *at)); at++) {
+		bool blank = !quoted && strchr(" \t\r", *at);
+
+		if (*at == '"')
+			quoted = !quoted;
+		else if (*at == '\\')
+			at = read_escape(at + 1, value);
+		else if (!blank || value->len > 0)
+			g_string_append_c(value, *at);
+		if (!at)
+			return NULL;
+		if (!blank)
+			kept = value->len;
+	}
+	g_string_truncate(value, kept);
+	return quoted ? NULL : at;
+}
+
+static const char *read_setting(const char *at, GString *key, GString *value)
+{
+	g_string_append_c(key, '.');
+	while (g_ascii_isalnum(*at) || *at == '-')
+		g_string_append_c(key, g_ascii_tolower(*at++));
+	at += strspn(at, " \t");
+	g_string_truncate(value, 0);
+	if (*at == '=')
+		return read_value(at + 1, value);
+	return !*at || *at == '\n' ? at : NULL;
+}
+
+bool box_git_read_config(const char *path, void (*take)(const char *key, const char *value, void *user), void *user)
+{
+	g_autoptr(GString) text = read_regular(path, LONGEST_CONFIG);
+
+	if (!text || strlen(text->str) != text->len)
+		return false;
+	g_auto(GStrv) lines = g_strsplit(text->str, "\r\n", -1);
+	g_autofree char *plain = g_strjoinv("\n", lines);
+	g_autoptr(GString) section = g_string_new(NULL), key = g_string_new(NULL), value = g_string_new(NULL);
+	const char *at = plain + (g_str_has_prefix(plain, "\xef\xbb\xbf") ? 3 : 0);
+
+	while (at && *at) {
+		if (g_ascii_isspace(*at)) {
+			at++;
+		} else if (*at == '#' || *at == ';') {
+			at += strcspn(at, "\n");
+		} else if (*at == '[') {
+			at = read_section(at + 1, section);
+		} else {
+			at = g_ascii_isalpha(*at) && section->len < PATH_MAX
+				     ? read_setting(at, g_string_assign(key, section->str), value)
+				     : NULL;
+			if (at)
+				take(key->str, value->str, user);
+		}
+	}
+	return at != NULL;
+}
+
+bool box_git_key_matches(const char *key, const char *section, const char *name)
+{
+	return g_str_has_prefix(key, section) && key[strlen(section)] == '.' &&
+	       g_str_equal(strrchr(key, '.') + 1, name);
+}
+
+char *box_git_config_path(const char *value, const char *base, const char *home)
+{
+	if (home && g_str_has_prefix(value, "~/"))
+		return g_build_filename(home, value + 2, NULL);
+	return *value == '/' ? g_strdup(value) : g_build_filename(base, value, NULL);
+}
+
+char *box_git_read_pointer(const char *path, const char *prefix)
+{
+	g_autoptr(GString) text = read_regular(path, LONGEST_POINTER);
+	g_autofree char *base = g_path_get_dirname(path);
+
+	if (!text || !g_str_has_prefix(text->str, prefix))
+		return NULL;
+	while (text->len > 0 && (text->str[text->len - 1] == '\n' || text->str[text->len - 1] == '\r'))
+		g_string_truncate(text, text->len - 1);
+	return box_git_config_path(text->str + strlen(prefix), base, NULL);
+}
+
+/* See gitformat-index(5). */
+struct index {
+	const guchar *at, *end;
+	guint32 version;
+	size_t hash_size;
+	GString *name; /* of the last entry, as is the mode */
+	guint32 mode;
+};
+
+static guint32 big_endian(const guchar *bytes, int size)
+{
+	guint32 number = 0;
+
+	for (int i = 0; i < size; i++)
+		number = number << 8 | bytes[i];
+	return number;
+}
+
+/* In version 4, a name starts with how much to drop from the end of the one before. */
+static size_t read_dropped(const guchar **at)
+{
+	size_t number = **at & 0x7f;
+
+	while (*(*at)++ & 0x80)
+		number = (number + 1) << 7 | (**at & 0x7f);
+	return number;
+}
+
+static bool read_entry(struct index *index)
+{
+	size_t fixed = ENTRY_HASH + index->hash_size + 2;
+
+	if (index->end - index->at < (ptrdiff_t)fixed + 4)
+		return false;
+	guint32 flags = big_endian(index->at + fixed - 2, 2);
+	const guchar *name = index->at + fixed + (flags & EXTENDED_FLAG ? 2 : 0);
+	size_t dropped = index->version == 4 ? read_dropped(&name) : index->name->len;
+
+	if (name >= index->end)
+		return false;
+	g_string_truncate(index->name, index->name->len - MIN(dropped, index->name->len));
+	size_t length =
+		(flags & LONG_NAME) == LONG_NAME ? strlen((const char *)name) : (flags & LONG_NAME) - index->name->len;
+
+	if (length >= (size_t)(index->end - name))
+		return false;
+	g_string_append_len(index->name, (const char *)name, (gssize)length);
+	index->mode = big_endian(index->at + ENTRY_MODE, 4);
+	index->at = index->version == 4 ? name + length + 1 : index->at + ((name - index->at + length + 8) & ~7UL);
+	return true;
+}
+
+struct gitlinks {
+	GPtrArray *paths;
+	size_t hash_size;
+	bool nameless; /* a split index has one whose name is in the shared index, so that any name there may be it */
+	bool split;
+};
+
+static bool add_gitlinks(struct gitlinks *found, const char *directory, const char *file)
+{
+	g_autofree char *path = g_build_filename(directory, file, NULL);
+	g_autoptr(GString) bytes = read_regular(path, LONGEST_INDEX);
+
+	if (!bytes || bytes->len < INDEX_HEADER)
+		return bytes || errno != EFBIG;
+	g_autoptr(GString) name = g_string_new(NULL);
+	const guchar *start = (const guchar *)bytes->str;
+	struct index index = {
+		start + INDEX_HEADER, start + bytes->len, big_endian(start + 4, 4), found->hash_size, name, 0
+	};
+
+	for (guint32 left = big_endian(start + 8, 4); left > 0 && read_entry(&index); left--) {
+		bool is_gitlink = (index.mode & S_IFMT) == GITLINK;
+
+		found->nameless |= is_gitlink && name->len == 0;
+		if ((is_gitlink || found->nameless) && name->len > 0 && name->len < PATH_MAX)
+			g_ptr_array_add(found->paths, g_strdup(name->str));
+	}
+	found->split |= index.at < index.end && memmem(index.at, index.end - index.at, "link", 4);
+	return true;
+}
+
+static GPtrArray *read_gitlinks(const char *directory, size_t hash_size, bool *split)
+{
+	g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
+	struct gitlinks found = { paths, hash_size, false, false };
+	bool whole = add_gitlinks(&found, directory, "index");
+	BOX_AUTO_FD int fd = found.split ? open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+	g_autoptr(GPtrArray) names = fd >= 0 ? box_list_directory(fd) : NULL;
+
+	for (guint i = 0; whole && names && i < names->len; i++)
+		if (g_str_has_prefix(names->pdata[i], "sharedindex.")) {
+			whole = add_gitlinks(&found, directory, names->pdata[i]);
+			*split = true;
+		}
+	return whole ? g_steal_pointer(&paths) : NULL;
+}
+
+/* A keeper asks often, so the answer for the largest index is kept, once no change can get the same time stamp. */
+GPtrArray *box_git_list_gitlinks(const char *directory, size_t hash_size)
+{
+	static GPtrArray *kept;
+	static struct stat then;
+	g_autofree char *path = g_build_filename(directory, "index", NULL);
+	struct stat now;
+	bool split = false;
+
+	if (stat(path, &now) < 0)
+		return g_ptr_array_new();
+	bool same = kept && box_same_file(&then, &now);
+
+	if (same && then.st_ctim.tv_sec == now.st_ctim.tv_sec && then.st_ctim.tv_nsec == now.st_ctim.tv_nsec)
+		return g_ptr_array_ref(kept);
+	bool settled = now.st_ctim.tv_sec + 2 < time(NULL);
+	GPtrArray *paths = read_gitlinks(directory, hash_size, &split);
+
+	if (paths && settled && !split && now.st_size >= then.st_size / 2) {
+		g_clear_pointer(&kept, g_ptr_array_unref);
+		kept = g_ptr_array_ref(paths);
+		then = now;
+	}
+	return paths;
+}

@@ -1,0 +1,23 @@
+/* Reads git's own files, which a command may have written. box never runs git: that would run what they name. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+
+/*
+ * Calls `take` for each setting of a config file, without following includes. A key is as `git config --list` shows
+ * it. Returns false if the file cannot be read to its end.
+ */
+bool box_git_read_config(const char *path, void (*take)(const char *key, const char *value, void *user), void *user);
+
+/* Whether a key is SECTION.ANYTHING.NAME. */
+bool box_git_key_matches(const char *key, const char *section, const char *name);
+
+/* The absolute form of a path in a config, where ~ is `home`. Its symlinks and its dots stay. */
+char *box_git_config_path(const char *value, const char *base, const char *home);
+
+/* The path that a file such as .git or commondir holds after `prefix`, made absolute in the same way; or NULL. */
+char *box_git_read_pointer(const char *path, const char *prefix);
+
+/* The paths of the submodules in a git directory's index. NULL if it is too large to read. */
+GPtrArray *box_git_list_gitlinks(const char *directory, size_t hash_size);

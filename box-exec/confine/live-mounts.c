@@ -1,6 +1,7 @@
 #include "box-exec/confine/live-mounts.h"
 
 #include "box-exec/confine/detached-mount.h"
+#include "box-exec/confine/etc-unshare.h"
 #include "box-exec/confine/guards.h"
 #include "box-exec/confine/namespaces.h"
 #include "box-exec/confine/skill-mounts.h"
@@ -18,11 +19,12 @@ static bool open_addition(const struct sandbox *sandbox, void *user, GError **er
 	return addition->tree >= 0;
 }
 
-static bool attach_addition(const struct sandbox *sandbox G_GNUC_UNUSED, int root, void *user, GError **error)
+static bool attach_addition(const struct sandbox *sandbox, int root, void *user, GError **error)
 {
 	const struct addition *addition = user;
 
-	return mount_tree_attach(addition->tree, root, addition->mount, error);
+	return etc_unshare_for(sandbox->spec, addition->mount, root, error) &&
+	       mount_tree_attach(addition->tree, root, addition->mount, error);
 }
 
 bool live_mounts_add(struct sandbox *sandbox, const struct box_mount *mount, GError **error)

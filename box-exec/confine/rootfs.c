@@ -2,26 +2,34 @@
 
 #include "box-exec/confine/detached-mount.h"
 #include "box-exec/confine/diagnose.h"
+#include "box-exec/confine/etc-cache.h"
+#include "box-exec/confine/etc-rule.h"
 #include "box-exec/confine/fd-passing.h"
+#include "box-exec/confine/file-list.h"
+#include "box-exec/confine/limit-files.h"
 #include "box-exec/confine/view.h"
+#include "box-exec/limits/limits.h"
 #include "common/base/file.h"
 #include "common/base/program.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 struct planned_mount {
 	struct box_mount *mount;
-	bool own; /* a directory in the scratch space, rather than one that the user named */
+	bool own; /* one that every sandbox has, rather than one that the user named */
 	int tree;
 };
 
 struct rootfs {
 	const struct box_spec *spec;
 	const struct identity *identity;
-	GArray *mounts; /* of struct planned_mount, in the order of attaching */
+	GArray *mounts;  /* of struct planned_mount, in the order of attaching */
+	GPtrArray *etc;  /* the files of the sandbox's own /etc; NULL if it mounts the shared one */
+	bool has_cgroup; /* of v2 */
 	char *init_path;
 	int init;
 	int root; /* in the child, once it has begun */
@@ -59,10 +67,49 @@ static int compare_depth(const void *one, const void *other)
 	return depth(one) - depth(other);
 }
 
+static bool needs_own_etc(const struct box_spec *spec)
+{
+	for (guint i = 0; i < spec->mounts->len; i++)
+		if (box_path_beneath(((const struct box_mount *)spec->mounts->pdata[i])->target, "/etc"))
+			return true;
+	return !spec->read_only_root || box_path_beneath(spec->workspace_target, "/etc");
+}
+
+static void plan_etc_files(struct rootfs *rootfs)
+{
+	g_autofree char *shared = etc_cache_get(rootfs->spec->private_path);
+	g_autoptr(GString) stamps = g_string_new(NULL);
+
+	if (shared && !needs_own_etc(rootfs->spec)) {
+		plan_mount(rootfs, shared, "/etc", false, true);
+		return;
+	}
+	rootfs->etc = shared ? file_list_read(AT_FDCWD, shared) : NULL;
+	if (!rootfs->etc)
+		rootfs->etc = etc_rule_select(stamps);
+}
+
+/* The certificates and the alternatives are hundreds of symlinks, and copying them would slow a first start. */
+static void plan_etc(struct rootfs *rootfs)
+{
+	g_autoptr(GPtrArray) view = view_list_etc();
+
+	plan_etc_files(rootfs);
+	for (guint i = 0; i < view->len; i++) {
+		const struct view_entry *entry = view->pdata[i];
+
+		if (entry->kind == VIEW_DIRECTORY)
+			plan_mount(rootfs, entry->value, entry->path, false, true);
+	}
+	if (rootfs->spec->network_mode == BOX_NETWORK_ON && g_file_test(VIEW_RESOLVER, G_FILE_TEST_IS_REGULAR))
+		plan_mount(rootfs, VIEW_RESOLVER, VIEW_RESOLVER, false, true);
+}
+
 static void plan_mounts(struct rootfs *rootfs, const struct sandbox *sandbox)
 {
 	const struct box_spec *spec = sandbox->spec;
 
+	plan_etc(rootfs);
 	plan_own_directory(rootfs, sandbox, "tmp", "/tmp", true);
 	plan_own_directory(rootfs, sandbox, "home", BOX_HOME, true);
 	if (spec->workspace)
@@ -118,6 +165,7 @@ struct rootfs *rootfs_plan(const struct sandbox *sandbox, const struct identity 
 		.spec = sandbox->spec,
 		.identity = identity,
 		.mounts = g_array_new(FALSE, FALSE, sizeof(struct planned_mount)),
+		.has_cgroup = limits_cgroup_fd(sandbox->limits) >= 0,
 		.init_path = box_program_path("box-init"),
 		.init = -1,
 		.root = -1,
@@ -183,6 +231,7 @@ bool rootfs_open_as_user(struct rootfs *rootfs, GError **error)
 void rootfs_free(struct rootfs *rootfs)
 {
 	g_array_unref(rootfs->mounts);
+	g_clear_pointer(&rootfs->etc, g_ptr_array_unref);
 	free(rootfs->init_path);
 	box_close_fd(&rootfs->init);
 	g_free(rootfs);
@@ -208,13 +257,6 @@ static bool bind_path(const char *source, const char *target, uint64_t attribute
 	       syscall(SYS_mount_setattr, AT_FDCWD, target, AT_RECURSIVE, &wanted, sizeof(wanted)) == 0;
 }
 
-static bool write_new_file(const char *path, const char *text)
-{
-	BOX_AUTO_FD int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
-
-	return fd >= 0 && box_write_all(fd, text, strlen(text));
-}
-
 static bool create_entry(const struct view_entry *entry)
 {
 	const char *path = entry->path + 1;
@@ -229,22 +271,26 @@ static bool create_entry(const struct view_entry *entry)
 	case VIEW_SYMLINK:
 		return symlink(entry->value, path) == 0;
 	case VIEW_TEXT:
-		return write_new_file(path, entry->value);
+		break;
 	}
 	return false;
 }
 
-/* nsjail leaves submounts as they were, and would bind a text from a deleted file, which no mount can cover. */
+/* nsjail leaves submounts as they were. */
 static bool complete_entry(const struct view_entry *entry)
 {
-	if (entry->kind == VIEW_DIRECTORY)
-		return mount_tree_restrict(entry->path, TREE_READ_ONLY);
-	return entry->kind != VIEW_TEXT || create_entry(entry);
+	return entry->kind != VIEW_DIRECTORY || mount_tree_restrict(entry->path, TREE_READ_ONLY);
 }
 
-static bool apply_view(bool network, bool (*apply)(const struct view_entry *), GError **error)
+static bool write_own_etc(const struct rootfs *rootfs, GError **error)
 {
-	g_autoptr(GPtrArray) view = view_list(network);
+	return !rootfs->etc || file_list_write(rootfs->etc, AT_FDCWD, "etc") ||
+	       box_fail_errno(error, "cannot put /etc in the sandbox");
+}
+
+static bool apply_view(bool (*apply)(const struct view_entry *), GError **error)
+{
+	g_autoptr(GPtrArray) view = view_list();
 
 	for (guint i = 0; i < view->len; i++) {
 		const struct view_entry *entry = view->pdata[i];
@@ -334,13 +380,14 @@ bool rootfs_begin(struct rootfs *rootfs, GError **error)
 	rootfs->root = mount_new_root(root_size);
 	if (rootfs->root < 0)
 		return box_fail_errno(error, "cannot mount the sandbox's root");
-	return apply_view(spec->network_mode == BOX_NETWORK_ON, create_entry, error) && mount_dev(shm_size, error) &&
+	return apply_view(create_entry, error) && write_own_etc(rootfs, error) && mount_dev(shm_size, error) &&
 	       mount_proc(error) && protect_proc(error);
 }
 
 int rootfs_enter(struct rootfs *rootfs, int stream, GError **error)
 {
-	bool entered = rootfs_open_as_user(rootfs, error) && take_trees(rootfs, stream, error) &&
+	bool entered = limit_files_mount(rootfs->spec, rootfs->has_cgroup, error) &&
+		       rootfs_open_as_user(rootfs, error) && take_trees(rootfs, stream, error) &&
 		       attach_trees(rootfs, rootfs->root, error) && leave_old_root(rootfs, error);
 
 	return entered ? rootfs->init : -1;
@@ -348,6 +395,9 @@ int rootfs_enter(struct rootfs *rootfs, int stream, GError **error)
 
 bool rootfs_complete(const struct rootfs *rootfs, int root, GError **error)
 {
-	return apply_view(rootfs->spec->network_mode == BOX_NETWORK_ON, complete_entry, error) && protect_proc(error) &&
-	       attach_trees(rootfs, root, error);
+	/* Only in a cgroup namespace that the jail's user namespace owns can cgroups be mounted. */
+	if (unshare(CLONE_NEWCGROUP) < 0)
+		return box_fail_errno(error, "cannot create a cgroup namespace");
+	return apply_view(complete_entry, error) && write_own_etc(rootfs, error) && protect_proc(error) &&
+	       limit_files_mount(rootfs->spec, false, error) && attach_trees(rootfs, root, error);
 }

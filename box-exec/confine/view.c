@@ -10,8 +10,6 @@
 
 #define ID G_STRINGIFY(VIEW_ID)
 
-static const char *const network_paths[] = { "/etc/resolv.conf", "/etc/services", "/etc/protocols", NULL };
-
 static const struct {
 	enum view_kind kind;
 	const char *path, *value;
@@ -21,6 +19,8 @@ static const struct {
 	{ VIEW_TEXT, "/etc/group", VIEW_NAME ":x:" ID ":\nnogroup:x:65534:\n" },
 	{ VIEW_TEXT, "/etc/hosts", "127.0.0.1 localhost\n::1 localhost\n127.0.1.1 " VIEW_NAME "\n" },
 	{ VIEW_TEXT, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n" },
+	{ VIEW_TEXT, VIEW_RESOLVER, "" }, /* with the network on, the host's is mounted on it */
+	{ VIEW_SYMLINK, "/etc/mtab", "/proc/self/mounts" },
 	{ VIEW_DEVICE, "/dev/null", "/dev/null" },
 	{ VIEW_DEVICE, "/dev/zero", "/dev/zero" },
 	{ VIEW_DEVICE, "/dev/full", "/dev/full" },
@@ -70,22 +70,30 @@ static void add_host_path(GPtrArray *view, const char *path)
 		add_entry(view, S_ISDIR(st.st_mode) ? VIEW_DIRECTORY : VIEW_FILE, path, source);
 }
 
-static void add_host_paths(GPtrArray *view, const char *const *paths)
-{
-	for (; *paths; paths++)
-		add_host_path(view, *paths);
-}
-
-GPtrArray *view_list(bool network)
+static GPtrArray *list(bool in_etc)
 {
 	GPtrArray *view = g_ptr_array_new_with_free_func(free_entry);
 
 	for (size_t i = 0; i < G_N_ELEMENTS(fixed_entries); i++)
-		add_entry(view, fixed_entries[i].kind, fixed_entries[i].path, fixed_entries[i].value);
-	add_host_paths(view, box_system_paths);
-	if (network)
-		add_host_paths(view, network_paths);
+		if (g_str_has_prefix(fixed_entries[i].path, "/etc/") == in_etc)
+			add_entry(view, fixed_entries[i].kind, fixed_entries[i].path, fixed_entries[i].value);
+	for (const char *const *path = box_system_paths; *path; path++)
+		if (g_str_has_prefix(*path, "/etc/") == in_etc)
+			add_host_path(view, *path);
 	return view;
+}
+
+GPtrArray *view_list(void)
+{
+	GPtrArray *view = list(false);
+
+	add_host_path(view, "/sys/devices/system/cpu");
+	return view;
+}
+
+GPtrArray *view_list_etc(void)
+{
+	return list(true);
 }
 
 /* Files in memory cannot be killed, so with both full there must be room for box-init and a command to empty them. */

@@ -7,6 +7,8 @@
 #define VIEW_NAME "box" /* of the user, the group and the machine */
 #define VIEW_ID 1000    /* of the user and the group */
 
+#define VIEW_RESOLVER "/etc/resolv.conf"
+
 /* All sandboxes draw on one pool of terminals. */
 #define VIEW_PTS_OPTIONS "newinstance,ptmxmode=0666,mode=0620,max=256"
 
@@ -24,8 +26,11 @@ struct view_entry {
 	char *value;
 };
 
-/* The entries (struct view_entry) that apply to this host. None lies beneath another. */
-GPtrArray *view_list(bool network);
+/* The entries (struct view_entry) that apply to this host, outside /etc. None lies beneath another, or is a text. */
+GPtrArray *view_list(void);
+
+/* Those in /etc, to which box-exec/confine/etc-rule.h adds. */
+GPtrArray *view_list_etc(void);
 
 /* The sizes, such as "64k", of the tmpfs at / and the one at /dev/shm. */
 char *view_root_size(gint64 memory_mb);

@@ -1,5 +1,7 @@
 #include "box-exec/init/confine.h"
 
+#include "box-exec/init/set-id.h"
+
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <stddef.h>
@@ -23,5 +25,5 @@ const char *confine(void)
 		return "cannot make box-init undumpable";
 	if (prctl(PR_SET_SECCOMP, (long)SECCOMP_MODE_FILTER, &filter) < 0)
 		return "cannot install the seccomp filter";
-	return NULL;
+	return set_id_start() ? NULL : "cannot listen for changes of mode";
 }

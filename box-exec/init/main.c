@@ -5,6 +5,7 @@
 #include "box-exec/init/hits.h"
 #include "box-exec/init/mount-report.h"
 #include "box-exec/init/relay.h"
+#include "box-exec/init/set-id.h"
 #include "box-exec/init/stream.h"
 #include "box-exec/tag.h"
 
@@ -21,7 +22,8 @@
 #include <unistd.h>
 
 enum {
-	QUIET_MS = 1000
+	QUIET_MS = 1000,
+	OWN_FDS = 3, /* in the poll set, before those of the commands */
 };
 
 /* An ignored signal stays ignored across exec. box-init blocks them all instead, and its children unblock them. */
@@ -64,10 +66,11 @@ static void release_memory(void)
 static bool serve(int children, struct pollfd *fds)
 {
 	struct signalfd_siginfo child;
-	struct pollfd *next = fds + 2;
+	struct pollfd *next = fds + OWN_FDS;
 
 	fds[0] = (struct pollfd){ STDIN_FILENO, POLLIN, 0 };
 	fds[1] = (struct pollfd){ children, POLLIN, 0 };
+	fds[2] = (struct pollfd){ set_id_fd(), POLLIN, 0 };
 	for (const struct command *command = commands; command; command = command->next, next += 3)
 		relay_want(command, next);
 	int ready = poll(fds, next - fds, memory_is_held ? QUIET_MS : -1);
@@ -76,11 +79,13 @@ static bool serve(int children, struct pollfd *fds)
 		release_memory();
 	if (ready <= 0)
 		return ready == 0 || errno == EINTR;
-	next = fds + 2;
+	next = fds + OWN_FDS;
 	for (struct command *command = commands; command; command = command->next, next += 3)
 		relay_serve(command, next);
 	if (fds[1].revents && read(children, &child, sizeof(child)) > 0)
 		commands_reap();
+	if (fds[2].revents)
+		set_id_serve();
 	if (fds[0].revents && !stream_receive(commands_handle))
 		return false;
 	commands_forget_finished();
@@ -128,7 +133,7 @@ int main(int argc, char **argv)
 	struct buffer poll_set = { 0 };
 
 	do
-		buffer_reserve(&poll_set, (2 + 3 * count_commands()) * sizeof(struct pollfd));
+		buffer_reserve(&poll_set, (OWN_FDS + 3 * count_commands()) * sizeof(struct pollfd));
 	while (serve(children, (struct pollfd *)poll_set.bytes));
 	buffer_release(&poll_set);
 	/* The end of PID 1 takes its whole namespace along. */

@@ -1,5 +1,6 @@
 #include "box-exec/init/spawn.h"
 
+#include "box-exec/init/set-id.h"
 #include "box-exec/tag.h"
 
 #include <errno.h>
@@ -105,6 +106,8 @@ __attribute__((noreturn)) static void become_command(const int *ends, const stru
 	for (int fd = 0; fd < 3; fd++)
 		if (dup2(ends[fd], fd) < 0)
 			_exit(EXIT_NOT_STARTED);
+	if (!set_id_confine())
+		give_up("install", "the seccomp filter");
 	if (syscall(SYS_close_range, 3, ~0U, 0) < 0)
 		give_up("close", "descriptors");
 	if (setsid() < 0 || (spawn->tty && ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0))

@@ -9,7 +9,7 @@ static void append_string(GString *payload, const char *string)
 	g_string_append_len(payload, string, (gssize)strlen(string) + 1);
 }
 
-GBytes *box_launch_encode(const struct box_launch *launch, guint64 tag)
+static GBytes *encode(const struct box_launch *launch, guint64 tag)
 {
 	struct box_spawn spawn = {
 		.tag = tag,
@@ -28,6 +28,17 @@ GBytes *box_launch_encode(const struct box_launch *launch, guint64 tag)
 	if (spawn.arguments == 0)
 		append_string(payload, launch->script);
 	return g_string_free_to_bytes(payload);
+}
+
+GBytes *box_launch_encode(const struct box_launch *launch, guint64 tag)
+{
+	const char *zone = tag ? NULL : g_getenv("TZ");
+	g_auto(GStrv) env = zone ? g_environ_setenv(g_strdupv(launch->env), "TZ", zone, FALSE) : NULL;
+	struct box_launch sent = *launch;
+
+	if (env)
+		sent.env = env;
+	return encode(&sent, tag);
 }
 
 bool box_launch_decode(const char *payload, size_t length, struct box_launch *launch)

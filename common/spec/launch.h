@@ -13,7 +13,10 @@ typedef struct box_launch {
 	guint16 rows, columns;
 } BoxLaunch;
 
-/* The tag marks the command's processes; only the keeper gives one. */
+/*
+ * The tag marks the command's processes; only the keeper gives one. Without one, the caller's TZ goes along unless the
+ * launch has its own: the callers of one session may differ in it.
+ */
 GBytes *box_launch_encode(const struct box_launch *launch, guint64 tag);
 bool box_launch_decode(const char *payload, size_t length, struct box_launch *launch);
 

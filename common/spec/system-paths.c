@@ -29,11 +29,5 @@ const char *const box_system_paths[] = {
 	"/etc/pki/tls/cert.pem",
 	"/etc/pki/tls/openssl.cnf",
 	"/var/lib/ca-certificates",
-	/* A distribution's JVM needs its settings. Searching /etc for them would slow every start. */
-	"/etc/java",
-	"/etc/java-11-openjdk",
-	"/etc/java-17-openjdk",
-	"/etc/java-21-openjdk",
-	"/etc/java-25-openjdk",
 	NULL,
 };

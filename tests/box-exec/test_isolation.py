@@ -171,9 +171,10 @@ def test_nothing_else_of_the_host_shows(box):
     assert "No such file" in fails(box, f"cat {secret}")
     assert "No such file" in fails(box, f"cat /proc/self/root/../..{secret}")
     programs = {"usr", "bin", "sbin", "lib", "lib32", "lib64", "libx32", "nix", "run", "var"}
-    assert set(box.sh("ls -A /").split()) - programs == {"dev", "etc", "home", "proc", "tmp", "workspace"}
-    hidden = "/etc/shadow /etc/ssh /etc/ssl/private /etc/machine-id /etc/resolv.conf /var/log /run/user"
+    assert set(box.sh("ls -A /").split()) - programs == {"dev", "etc", "home", "proc", "sys", "tmp", "workspace"}
+    hidden = "/etc/shadow /etc/ssh /etc/ssl/private /etc/machine-id /var/log /run/user"
     assert box.sh(f"for path in {hidden}; do test ! -e $path || echo $path; done") == ""
+    assert box.sh("cat /etc/resolv.conf") == ""
     assert box.sh("cut -d: -f1 /etc/passwd").split() == ["box", "nobody"]
 
 
@@ -595,6 +596,7 @@ def test_loopback_denied(box):
 def test_a_step_that_fails_before_the_id_maps_are_written_is_the_one_named(box):
     """strace holds up every open, and so the keeper but not the making of the network."""
     need("strace")
+    box.sh("true")  # the first start opens hundreds of files for /etc
     slowly = ["strace", "-f", "-o", "/dev/null", "-e", "trace=openat", "-e", "inject=openat:delay_enter=10ms"]
     # LeakSanitizer cannot work in a process that is being traced.
     box.env["ASAN_OPTIONS"] += ":detect_leaks=0"

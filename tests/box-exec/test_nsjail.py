@@ -86,7 +86,7 @@ def test_the_view_is_read_only_and_follows_the_spec(box, network):
     config = configuration(box, "--network", network, "--memory", 128)
     mounts = mounts_of(config)
     assert config["clone_newnet"] == ["false" if network == "on" else "true"]
-    assert (b"/etc/resolv.conf" in mounts) == (network == "on" and os.path.exists("/etc/resolv.conf"))
+    assert not [path for path in mounts if path.startswith(b"/etc")]
     assert next(iter(mounts)) == b"/" and mounts[b"/usr"]["src"] == [b"/usr"]
     assert mounts[b"/dev/shm"]["options"] == [b"mode=1777,size=65536k"]
     assert {path for path, mount in mounts.items() if "rw" in mount} == {b"/", b"/proc", b"/dev/pts", b"/dev/shm"}

@@ -301,7 +301,7 @@ def test_what_root_makes_belongs_to_the_owner_of_the_store(box, client):
     client.await_probe()
     wait_until(lambda: not box.on_disk())
     for path in [box.data, *box.data.rglob("*")]:
-        os.chown(path, 23456, 23456)
+        os.chown(path, 23456, 23456, follow_symlinks=False)
     client.call("box_create_skill", {"skill": {"name": "a"}})
     client.call("box_create_skill", {"skill": {"name": "b", "package_root": str(folder)}})
     client.call("box_install_skill_zip", upload(client, {"SKILL.md": "\ufeff" + document("c"), "x/y": ""}))

@@ -45,9 +45,6 @@ static void add_entry(GString *config, enum view_kind kind, const char *path, co
 		[VIEW_SYMLINK] = "is_symlink: true",
 	};
 
-	/* rootfs_complete writes these. */
-	if (kind == VIEW_TEXT)
-		return;
 	g_string_append(config, "mount { ");
 	add_text(config, "dst", path);
 	add_text(config, "src", source);
@@ -56,7 +53,7 @@ static void add_entry(GString *config, enum view_kind kind, const char *path, co
 
 static void add_view(GString *config, const struct box_spec *spec)
 {
-	g_autoptr(GPtrArray) view = view_list(spec->network_mode == BOX_NETWORK_ON);
+	g_autoptr(GPtrArray) view = view_list();
 	g_autofree char *shm_size = view_shm_size(spec->memory_mb);
 
 	add_tmpfs(config, "/dev/shm", "1777", shm_size);

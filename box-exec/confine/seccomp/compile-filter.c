@@ -126,10 +126,8 @@ static void decide_by_arguments(void)
 	refuse_bits(number("creat"), 1, SET_ID);
 	refuse_bits(number("mknod"), 1, SET_ID);
 	refuse_bits(number("mknodat"), 2, SET_ID);
-	refuse_bits(number("chmod"), 1, SET_ID);
-	refuse_bits(number("fchmod"), 1, SET_ID);
-	refuse_bits(number("fchmodat"), 2, SET_ID);
-	refuse_bits(CALL_FCHMODAT2, 2, SET_ID);
+	/* box-init must be able to chmod a directory, so each command gets a filter for that: box-exec/init/set-id.h.
+	 */
 
 	refuse_bits(number("clone"), 0, CLONE_NEWUSER);
 	refuse_bits(number("unshare"), 0, CLONE_NEWUSER);

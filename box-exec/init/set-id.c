@@ -1,0 +1,277 @@
+#include "box-exec/init/set-id.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <stddef.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* arm64 has no chmod. */
+#ifndef SYS_chmod
+#define SYS_chmod SYS_fchmod
+#endif
+
+/* Later than the headers that box must build with. It has this number on every architecture. */
+#define CALL_FCHMODAT2 452
+
+#define LOAD(field) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field))
+#define IF(test, value, skip_if_so, skip_if_not) BPF_JUMP(BPF_JMP | (test) | BPF_K, value, skip_if_so, skip_if_not)
+#define RETURN(action) BPF_STMT(BPF_RET | BPF_K, action)
+
+static int events = -1;
+static int mailbox[2]; /* a command sends its filter's listener into the second */
+
+struct letter {
+	char byte;
+	struct iovec data;
+	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+	struct msghdr message;
+};
+
+static struct msghdr *prepare_letter(struct letter *letter)
+{
+	*letter = (struct letter){ .data = { &letter->byte, 1 } };
+	letter->message = (struct msghdr){
+		.msg_iov = &letter->data,
+		.msg_iovlen = 1,
+		.msg_control = letter->control,
+		.msg_controllen = sizeof(letter->control),
+	};
+	return &letter->message;
+}
+
+/* In the command */
+
+/*
+ * box-init's own filter has dealt with other architectures. A listener of the command's own would get these calls
+ * first, and could let them through, so it may have none.
+ */
+static int install_filter(unsigned action, unsigned flags)
+{
+	struct sock_filter instructions[] = {
+		LOAD(nr),
+		IF(BPF_JEQ, SYS_seccomp, 0, 3),
+		LOAD(args[1]),
+		IF(BPF_JSET, SECCOMP_FILTER_FLAG_NEW_LISTENER, 0, 10),
+		RETURN(SECCOMP_RET_ERRNO | EBUSY),
+		IF(BPF_JEQ, SYS_chmod, 3, 0),
+		IF(BPF_JEQ, SYS_fchmod, 2, 0),
+		IF(BPF_JEQ, SYS_fchmodat, 3, 0),
+		IF(BPF_JEQ, CALL_FCHMODAT2, 2, 5),
+		LOAD(args[1]),
+		BPF_STMT(BPF_JMP | BPF_JA, 1),
+		LOAD(args[2]),
+		IF(BPF_JSET, S_ISUID | S_ISGID, 0, 1),
+		RETURN(action),
+		RETURN(SECCOMP_RET_ALLOW),
+	};
+	struct sock_fprog filter = { sizeof(instructions) / sizeof(*instructions), instructions };
+
+	return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &filter);
+}
+
+bool set_id_confine(void)
+{
+	struct letter letter;
+
+	if (events < 0)
+		return true;
+	int listener = install_filter(SECCOMP_RET_USER_NOTIF, SECCOMP_FILTER_FLAG_NEW_LISTENER);
+
+	/* A process can have one listener, and a container's engine may have taken that. */
+	if (listener < 0)
+		return install_filter(SECCOMP_RET_ERRNO | EPERM, 0) == 0;
+	struct msghdr *message = prepare_letter(&letter);
+	struct cmsghdr *header = (struct cmsghdr *)letter.control;
+
+	header->cmsg_len = CMSG_LEN(sizeof(int));
+	header->cmsg_level = SOL_SOCKET;
+	header->cmsg_type = SCM_RIGHTS;
+	memcpy(CMSG_DATA(header), &listener, sizeof(int));
+	/* If it does not arrive, nobody listens, and the calls fail. */
+	sendmsg(mailbox[1], message, 0);
+	return close(listener) == 0;
+}
+
+/* In box-init. These functions return a negative errno on failure. */
+
+struct request {
+	int directory, flags;
+	mode_t mode;
+	char path[PATH_MAX];
+};
+
+static int open_of(pid_t thread, const char *name, int flags)
+{
+	char path[64];
+
+	snprintf(path, sizeof(path), "/proc/%d/%s", thread, name);
+	int fd = open(path, flags | O_CLOEXEC);
+
+	return fd < 0 ? -errno : fd;
+}
+
+static int read_path(pid_t thread, __u64 address, char *path)
+{
+	int memory = open_of(thread, "mem", O_RDONLY);
+
+	if (memory < 0)
+		return -EPERM;
+	ssize_t length = pread(memory, path, PATH_MAX, (off_t)address);
+
+	close(memory);
+	if (length > 0 && memchr(path, '\0', length))
+		return 0;
+	return length == PATH_MAX ? -ENAMETOOLONG : -EFAULT;
+}
+
+static int read_request(const struct seccomp_notif *call, struct request *request)
+{
+	const __u64 *args = call->data.args;
+
+	if (call->data.nr == SYS_fchmod) {
+		*request = (struct request){ (int)args[0], AT_EMPTY_PATH, (mode_t)args[1], "" };
+		return request->directory < 0 ? -EBADF : 0;
+	}
+	if (call->data.nr == SYS_fchmodat || call->data.nr == CALL_FCHMODAT2) {
+		int flags = call->data.nr == SYS_fchmodat ? 0 : (int)args[3];
+
+		if (flags & ~(AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW))
+			return -EINVAL;
+		*request = (struct request){ (int)args[0], flags, (mode_t)args[2], "" };
+		return read_path((pid_t)call->pid, args[1], request->path);
+	}
+	*request = (struct request){ AT_FDCWD, 0, (mode_t)args[1], "" };
+	return read_path((pid_t)call->pid, args[0], request->path);
+}
+
+/* The directory that *path starts from. C libraries name a descriptor by /proc/self, which here would be box-init. */
+static int open_start(pid_t thread, int directory, const char **path)
+{
+	static const char self[] = "/proc/self/";
+	char name[32] = "cwd";
+
+	if (strncmp(*path, self, strlen(self)) == 0) {
+		*path += strlen(self);
+		return open_of(thread, ".", O_PATH);
+	}
+	if (**path == '/')
+		return open_of(thread, "root", O_PATH);
+	if (directory != AT_FDCWD)
+		snprintf(name, sizeof(name), "fd/%d", directory);
+	int start = open_of(thread, name, O_PATH);
+
+	return start == -ENOENT ? -EBADF : start;
+}
+
+static int open_target(pid_t thread, const struct request *request)
+{
+	const char *path = request->path;
+	int start = open_start(thread, request->directory, &path);
+
+	if (start < 0 || (!*path && (request->flags & AT_EMPTY_PATH)))
+		return start;
+	int target = openat(start, path, O_PATH | O_CLOEXEC | (request->flags & AT_SYMLINK_NOFOLLOW ? O_NOFOLLOW : 0));
+	int cause = errno;
+
+	close(start);
+	return target < 0 ? -cause : target;
+}
+
+/* Whatever the command does to names or memory meanwhile, the descriptor that was checked is the one changed. */
+static int change_directory_mode(int target, mode_t mode)
+{
+	char path[32];
+	struct stat st;
+
+	if (fstat(target, &st) < 0 || !S_ISDIR(st.st_mode))
+		return -EPERM;
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", target);
+	return chmod(path, mode) < 0 ? -errno : 0;
+}
+
+static int carry_out(int listener, const struct seccomp_notif *call)
+{
+	struct request request;
+	int result = read_request(call, &request);
+	int target = result < 0 ? result : open_target((pid_t)call->pid, &request);
+
+	if (target < 0)
+		return target;
+	/* Had the caller died, its id could be another's by now. */
+	bool waiting = ioctl(listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &call->id) == 0;
+
+	result = waiting ? change_directory_mode(target, request.mode) : -ESRCH;
+	close(target);
+	return result;
+}
+
+static void answer(int listener)
+{
+	struct seccomp_notif call = { 0 };
+
+	if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0)
+		return;
+	struct seccomp_notif_resp response = { .id = call.id, .error = carry_out(listener, &call) };
+
+	ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
+}
+
+static bool watch(int fd)
+{
+	return epoll_ctl(events, EPOLL_CTL_ADD, fd, &(struct epoll_event){ EPOLLIN, { .fd = fd } }) == 0;
+}
+
+static void take_listener(void)
+{
+	struct letter letter;
+	struct msghdr *message = prepare_letter(&letter);
+	int listener;
+
+	if (recvmsg(mailbox[0], message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC) < 0 || !CMSG_FIRSTHDR(message))
+		return;
+	memcpy(&listener, CMSG_DATA((struct cmsghdr *)letter.control), sizeof(int));
+	if (!watch(listener))
+		close(listener);
+}
+
+/* A new command may still hold a copy of the descriptor, so closing it would not end the watch. */
+static void drop_listener(int listener)
+{
+	epoll_ctl(events, EPOLL_CTL_DEL, listener, NULL);
+	close(listener);
+}
+
+bool set_id_start(void)
+{
+	events = epoll_create1(EPOLL_CLOEXEC);
+	return events >= 0 && socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, mailbox) == 0 && watch(mailbox[0]);
+}
+
+int set_id_fd(void)
+{
+	return events;
+}
+
+void set_id_serve(void)
+{
+	struct epoll_event event;
+
+	if (epoll_wait(events, &event, 1, 0) != 1)
+		return;
+	if (event.data.fd == mailbox[0])
+		take_listener();
+	else if (event.events & EPOLLIN)
+		answer(event.data.fd);
+	else if (event.events & EPOLLHUP)
+		drop_listener(event.data.fd);
+}

@@ -1,0 +1,17 @@
+/*
+ * A directory may have the setuid and setgid bits, and a file may not. A filter cannot tell them apart, so a command's
+ * chmod with either bit comes to box-init, which opens the target, checks that descriptor, and changes the mode itself.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+/* Called once by a confined box-init. Until then the others do nothing. */
+bool set_id_start(void);
+
+/* Readable when set_id_serve has work; or -1. */
+int set_id_fd(void);
+void set_id_serve(void);
+
+/* Called in each new command, before other commands can trace it. After a failure it must not run. */
+bool set_id_confine(void);

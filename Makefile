@@ -124,7 +124,7 @@ $(BIN)/box-unpack: $(call objects,box-unpack/*.c) $(COMMON) | $(BIN)
 $(BIN)/box-skill-fetch: $(call objects,box-skill/fetch/*.c) $(COMMON) | $(BIN)
 	$(link) $(call libs,libcurl)
 
-MCP_OBJECTS := $(filter-out %/box-mcp/main.o,$(call objects,box-mcp/*.c $(patsubst %,box-mcp/%/*.c,serve client supervisor rpc)))
+MCP_OBJECTS := $(call objects,$(patsubst %,box-mcp/%/*.c,serve client supervisor servers rpc))
 
 $(BIN)/box-mcp: $(call objects,box-mcp/main.c box-mcp/cli/*.c box-mcp/import/*.c) $(MCP_OBJECTS) $(COMMON) | $(BIN)
 	$(link)

@@ -1,7 +1,7 @@
 /* box mcp start, stop and logs. */
 #include "box-mcp/cli/commands.h"
 #include "box-mcp/client/hosted.h"
-#include "box-mcp/registry.h"
+#include "box-mcp/servers/registry.h"
 #include "common/base/json.h"
 
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* box mcp run */
 #include "box-mcp/cli/commands.h"
 #include "box-mcp/rpc/rpc.h"
-#include "box-mcp/server.h"
+#include "box-mcp/servers/server.h"
 #include "common/audit/audit.h"
 #include "common/audit/mcp.h"
 #include "common/base/json.h"

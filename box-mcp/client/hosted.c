@@ -1,8 +1,8 @@
 /* The client of a hosted server's supervisor; box-mcp/supervisor/protocol.h says what they exchange. */
 #include "box-mcp/client/hosted.h"
 
-#include "box-mcp/registry.h"
 #include "box-mcp/rpc/rpc.h"
+#include "box-mcp/servers/registry.h"
 #include "box-mcp/supervisor/log.h"
 #include "box-mcp/supervisor/protocol.h"
 #include "common/base/file.h"

@@ -3,8 +3,8 @@
 #include "box-mcp/import/entry.h"
 #include "box-mcp/import/jsonc.h"
 #include "box-mcp/import/keys.h"
-#include "box-mcp/registry.h"
-#include "box-mcp/server.h"
+#include "box-mcp/servers/registry.h"
+#include "box-mcp/servers/server.h"
 #include "common/base/json.h"
 #include "common/settings/setting.h"
 

@@ -1,8 +1,8 @@
 #include "box-mcp/serve/changes.h"
 
-#include "box-mcp/registry.h"
 #include "box-mcp/serve/options.h"
 #include "box-mcp/serve/skills.h"
+#include "box-mcp/servers/registry.h"
 #include "common/base/file.h"
 #include "common/base/json.h"
 #include "common/settings/layout.h"

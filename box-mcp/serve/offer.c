@@ -1,7 +1,7 @@
 #include "box-mcp/serve/offer.h"
 
 #include "box-mcp/serve/options.h"
-#include "box-mcp/server.h"
+#include "box-mcp/servers/server.h"
 #include "common/skills/store.h"
 #include "common/tools/choice.h"
 

@@ -1,6 +1,6 @@
 #include "box-mcp/serve/options.h"
 
-#include "box-mcp/registry.h"
+#include "box-mcp/servers/registry.h"
 #include "common/skills/store.h"
 #include "common/spec/spec.h"
 #include "common/tools/choice.h"

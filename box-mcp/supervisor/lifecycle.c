@@ -1,8 +1,8 @@
 #include "box-mcp/supervisor/lifecycle.h"
 
-#include "box-mcp/mask.h"
 #include "box-mcp/rpc/rpc.h"
-#include "box-mcp/server.h"
+#include "box-mcp/servers/mask.h"
+#include "box-mcp/servers/server.h"
 #include "box-mcp/supervisor/clients.h"
 #include "box-mcp/supervisor/handshake.h"
 #include "box-mcp/supervisor/input.h"

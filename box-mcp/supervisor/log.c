@@ -1,6 +1,6 @@
 #include "box-mcp/supervisor/log.h"
 
-#include "box-mcp/mask.h"
+#include "box-mcp/servers/mask.h"
 #include "common/base/file.h"
 #include "common/base/text.h"
 #include "common/settings/layout.h"

@@ -1,7 +1,7 @@
 #include "box-mcp/supervisor/requests.h"
 
 #include "box-mcp/rpc/rpc.h"
-#include "box-mcp/server.h"
+#include "box-mcp/servers/server.h"
 #include "box-mcp/supervisor/clients.h"
 #include "box-mcp/supervisor/lifecycle.h"
 #include "box-mcp/supervisor/log.h"

@@ -1,8 +1,8 @@
 /* Other programs' MCP configs, which are JSON with comments. */
 #include "box-mcp/import/import.h"
 #include "box-mcp/import/jsonc.h"
-#include "box-mcp/registry.h"
-#include "box-mcp/server.h"
+#include "box-mcp/servers/registry.h"
+#include "box-mcp/servers/server.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <sys/mman.h>

@@ -15,7 +15,7 @@ fuzz_proxy := box-exec/network/message.c common/settings/hosts.c
 fuzz_hosts := common/settings/hosts.c
 fuzz_rpc-lines := common/serving/rpc-lines.c common/base/json-skim.c
 fuzz_rpc-text := box-mcp/rpc/text.c box-mcp/rpc/verbatim.c common/base/json-skim.c
-fuzz_import := box-mcp/import/*.c box-mcp/registry.c common/base/json-skim.c common/base/file.c common/settings/setting.c
+fuzz_import := box-mcp/import/*.c box-mcp/servers/registry.c common/base/json-skim.c common/base/file.c common/settings/setting.c
 
 # Without start-stop-gc the coverage tables would keep every function, and so need all that those call.
 define fuzz_rules

@@ -5,25 +5,25 @@
 #include "common/spec/spec.h"
 
 /* True of the host backend, which has no mounts. */
-bool visible_everything(const struct box_spec *spec);
+bool mounts_are_absent(const struct box_spec *spec);
 
 /* False where an image brings its own programs, and the host's would not run. */
-bool visible_system(const struct box_spec *spec);
+bool mounts_show_system(const struct box_spec *spec);
 
 /* The innermost mount that holds a path as seen inside, or NULL. */
-const struct box_mount *visible_mount(const struct box_spec *spec, const char *inside);
+const struct box_mount *mounts_find(const struct box_spec *spec, const char *inside);
 
 /* Whether the system's directories, a mount or the workspace has that place. */
-bool visible_covers(const struct box_spec *spec, const char *inside);
+bool mounts_cover(const struct box_spec *spec, const char *inside);
 
 /* Where the host has what is at a path inside, supposing that an uncovered one were mounted at its own place. */
-char *visible_host_path(const struct box_spec *spec, const char *inside);
+char *mounts_host_path(const struct box_spec *spec, const char *inside);
 
 /* Mounts a path read-only at its own place, unless that is covered. */
-bool visible_add(struct box_spec *spec, const char *path, GError **error);
+bool mounts_add(struct box_spec *spec, const char *path, GError **error);
 
 /* What to do about a host's path that the server will not find as it is `written`. */
-char *visible_advice(const struct box_spec *spec, const char *path, const char *written);
+char *mounts_advice(const struct box_spec *spec, const char *path, const char *written);
 
 /* Says which arguments name something on the host, from `directory`, that is missing inside; or returns NULL. */
-char *visible_explain_arguments(const struct box_spec *spec, const struct box_launch *launch, const char *directory);
+char *mounts_explain_arguments(const struct box_spec *spec, const struct box_launch *launch, const char *directory);

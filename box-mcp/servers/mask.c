@@ -1,4 +1,4 @@
-#include "box-mcp/mask.h"
+#include "box-mcp/servers/mask.h"
 
 #include <glib.h>
 #include <stdbool.h>

@@ -1,8 +1,8 @@
-#include "box-mcp/server.h"
+#include "box-mcp/servers/server.h"
 
-#include "box-mcp/registry.h"
-#include "box-mcp/toolchain.h"
-#include "box-mcp/visible.h"
+#include "box-mcp/servers/mounts.h"
+#include "box-mcp/servers/registry.h"
+#include "box-mcp/servers/toolchain.h"
 #include "common/base/file.h"
 #include "common/base/json.h"
 #include "common/options/spec-flags.h"
@@ -248,7 +248,7 @@ static struct box_spec *describe(const json_t *server, const struct replay *repl
 	    (given->session && !box_activation_load(spec, error)))
 		return NULL;
 	launch->argv = box_json_to_strv(json_object_get(server, "command"));
-	if (!launch->workdir && !spec->workspace && directory && visible_mount(spec, directory))
+	if (!launch->workdir && !spec->workspace && directory && mounts_find(spec, directory))
 		launch->workdir = g_strdup(directory);
 	return g_steal_pointer(&spec);
 }
@@ -289,11 +289,11 @@ static bool give_cache(const char *name, const json_t *server, struct box_spec *
 	if (mkdir(path, 0700) < 0 && errno != EEXIST)
 		return box_fail_errno(error, "cannot make the server's cache, %s", path);
 	g_autofree char *source = box_resolve_existing(path);
-	const char *inside = visible_everything(spec) ? source : BOX_HOME "/.cache";
+	const char *inside = mounts_are_absent(spec) ? source : BOX_HOME "/.cache";
 	g_autofree char *npm = g_build_filename(inside, "npm", NULL);
 	g_autofree char *pythons = g_build_filename(inside, "uv-python", NULL);
 
-	if (!visible_everything(spec) && !box_spec_find_mount(spec, inside))
+	if (!mounts_are_absent(spec) && !box_spec_find_mount(spec, inside))
 		g_ptr_array_add(spec->mounts, box_mount_new(source, inside, true));
 	launch->env = g_environ_setenv(launch->env, "XDG_CACHE_HOME", inside, FALSE);
 	launch->env = g_environ_setenv(launch->env, "npm_config_cache", npm, FALSE);
@@ -341,9 +341,9 @@ static bool give_home(const char *name, const json_t *server, struct box_spec *s
 		return box_fail_errno(error, "cannot make the server's home in %s", parent);
 	g_autofree char *path = g_build_filename(parent, own, NULL);
 	g_autofree char *source = box_resolve_existing(path);
-	const char *inside = visible_everything(spec) ? source : BOX_HOME;
+	const char *inside = mounts_are_absent(spec) ? source : BOX_HOME;
 
-	if (visible_everything(spec))
+	if (mounts_are_absent(spec))
 		launch->env = g_environ_setenv(launch->env, "HOME", source, FALSE);
 	else
 		g_ptr_array_add(spec->mounts, box_mount_new(source, inside, true));
@@ -394,7 +394,7 @@ static void pass_certificates(struct box_spec *spec, struct box_launch *launch)
 
 		if (!value || g_environ_getenv(launch->env, names[i]) || !realpath(value, path))
 			continue;
-		if (visible_add(spec, path, &refusal))
+		if (mounts_add(spec, path, &refusal))
 			launch->env = g_environ_setenv(launch->env, names[i], path, TRUE);
 		else
 			box_warn("%s is not passed on: %s", names[i], refusal->message);
@@ -405,7 +405,7 @@ static bool equip(const json_t *server, struct box_spec *spec, struct box_launch
 {
 	if (spec->network_mode == BOX_NETWORK_ON)
 		pass_proxies(launch);
-	if (!visible_system(spec))
+	if (!mounts_show_system(spec))
 		return true;
 	if (spec->network_mode != BOX_NETWORK_OFF)
 		pass_certificates(spec, launch);
@@ -433,7 +433,7 @@ bool server_prepare(const char *name, const json_t *server, struct box_spec **sp
 static struct server_rights rights_in(const struct box_spec *spec, char *const *hosts)
 {
 	/* A shared session has the rights of whoever started it. */
-	if (!spec || spec->session || visible_everything(spec))
+	if (!spec || spec->session || mounts_are_absent(spec))
 		return (struct server_rights){ .writes = true, .network = true };
 	bool covered =
 		hosts && spec->network_mode == BOX_NETWORK_LIST && box_host_rules_cover(hosts, spec->allow_hosts);
@@ -461,7 +461,7 @@ struct server_rights server_rights(const json_t *server, const char *tenant_flag
 
 char *server_hidden_paths(const json_t *server, const struct box_spec *spec, const struct box_launch *launch)
 {
-	return visible_explain_arguments(spec, launch, box_json_string(server, "directory"));
+	return mounts_explain_arguments(spec, launch, box_json_string(server, "directory"));
 }
 
 bool server_check(const char *name, const json_t *server, const char *tenant_flag, GError **error)

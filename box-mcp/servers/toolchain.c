@@ -1,6 +1,6 @@
-#include "box-mcp/toolchain.h"
+#include "box-mcp/servers/toolchain.h"
 
-#include "box-mcp/visible.h"
+#include "box-mcp/servers/mounts.h"
 #include "common/base/file.h"
 #include "common/settings/setting.h"
 #include "common/spec/mount.h"
@@ -50,7 +50,7 @@ static bool is_named(const char *path, const char *name)
 static void mount_path(struct toolchain *chain, const char *path)
 {
 	if (!chain->error && access(path, F_OK) == 0)
-		visible_add(chain->spec, path, &chain->error);
+		mounts_add(chain->spec, path, &chain->error);
 }
 
 static void mount_parts(struct toolchain *chain, const char *prefix, const char *const *parts)
@@ -89,7 +89,7 @@ static void expose_in(struct toolchain *chain, const char *directory, const char
 /* A venv made with copies has no symlink to its base. */
 static void expose_venv_base(struct toolchain *chain, const char *prefix)
 {
-	g_autofree char *host_prefix = visible_host_path(chain->spec, prefix);
+	g_autofree char *host_prefix = mounts_host_path(chain->spec, prefix);
 	g_autofree char *path = g_build_filename(host_prefix, "pyvenv.cfg", NULL);
 	g_autoptr(GString) text = g_file_test(path, G_FILE_TEST_IS_REGULAR) ? box_read_at(AT_FDCWD, path, 65536) : NULL;
 	g_auto(GStrv) lines = g_strsplit(text ? text->str : "", "\n", -1);
@@ -156,7 +156,7 @@ static char *find(const struct toolchain *chain, const char *name, const char *f
 		return g_steal_pointer(&beside);
 	for (char **directory = chain->search; *directory; directory++) {
 		g_autofree char *path = **directory == '/' ? box_absolute_path(name, *directory) : NULL;
-		g_autofree char *host_path = path ? visible_host_path(chain->spec, path) : NULL;
+		g_autofree char *host_path = path ? mounts_host_path(chain->spec, path) : NULL;
 
 		if (path && is_program(host_path))
 			return g_steal_pointer(&path);
@@ -168,7 +168,7 @@ static char *find(const struct toolchain *chain, const char *name, const char *f
 static char *next_hop(const struct toolchain *chain, const char *inside)
 {
 	g_autofree char *directory = g_path_get_dirname(inside), *name = g_path_get_basename(inside);
-	g_autofree char *host_directory = visible_host_path(chain->spec, directory);
+	g_autofree char *host_directory = mounts_host_path(chain->spec, directory);
 	g_autofree char *path = g_build_filename(host_directory, name, NULL), *link = g_file_read_link(path, NULL);
 	g_autofree char *base =
 		g_str_equal(directory, host_directory) ? box_resolve_existing(directory) : g_strdup(directory);
@@ -184,7 +184,7 @@ static char *provide(struct toolchain *chain, const char *program)
 {
 	char *path = g_strdup(program), *next;
 
-	for (int hops = 0; hops < MAX_PROGRAMS && !visible_covers(chain->spec, path) &&
+	for (int hops = 0; hops < MAX_PROGRAMS && !mounts_cover(chain->spec, path) &&
 			   classify(path) == NO_INSTALLATION && (next = next_hop(chain, path));
 	     hops++) {
 		g_free(path);
@@ -235,7 +235,7 @@ static void expose_user_packages(struct toolchain *chain, const char *directory)
 
 static void expose_interpreter(struct toolchain *chain, const char *script)
 {
-	g_autofree char *host_path = visible_host_path(chain->spec, script), *directory = g_path_get_dirname(script);
+	g_autofree char *host_path = mounts_host_path(chain->spec, script), *directory = g_path_get_dirname(script);
 	g_auto(GStrv) words = read_shebang(host_path);
 
 	if (!words || !words[0] || words[0][0] != '/')
@@ -284,7 +284,7 @@ static void provide_uv_pythons(struct toolchain *chain)
 static bool is_sandbox_writable(const struct toolchain *chain, const char *inside)
 {
 	const struct box_spec *spec = chain->spec;
-	const struct box_mount *mount = visible_mount(spec, inside);
+	const struct box_mount *mount = mounts_find(spec, inside);
 
 	return mount ? mount->writable : spec->workspace && box_path_beneath(inside, spec->workspace_target);
 }
@@ -294,7 +294,7 @@ static void expose_needs(struct toolchain *chain, const char *program)
 	g_autofree char *next = next_hop(chain, program);
 	g_autofree char *directory = g_path_get_dirname(program), *prefix = g_path_get_dirname(directory);
 
-	if (!visible_covers(chain->spec, program))
+	if (!mounts_cover(chain->spec, program))
 		mount_installation(chain, program);
 	expose_interpreter(chain, program);
 	if (next)
@@ -321,7 +321,7 @@ static bool is_installed_interpreter(const char *program)
 static void expose(struct toolchain *chain, const char *program)
 {
 	bool was_wary = chain->wary;
-	bool allowed = visible_covers(chain->spec, program) ||
+	bool allowed = mounts_cover(chain->spec, program) ||
 		       (is_program(program) && (!chain->wary || is_installed_interpreter(program)));
 
 	if (!allowed || g_hash_table_size(chain->seen) >= MAX_PROGRAMS ||
@@ -343,7 +343,7 @@ static bool is_installed(const struct toolchain *chain, const char *program)
 
 static bool refuse_hidden(const struct box_spec *spec, const char *program, GError **error)
 {
-	g_autofree char *advice = visible_advice(spec, program, program);
+	g_autofree char *advice = mounts_advice(spec, program, program);
 
 	return box_fail(error, BOX_PROGRAM_NOT_FOUND, advice, "the program %s is not visible in the sandbox", program);
 }
@@ -368,8 +368,8 @@ static char *locate(const struct toolchain *chain, const char *directory, GError
 	g_autofree char *path = box_absolute_path(name, workdir ? workdir : directory);
 	bool exists = access(path, F_OK) == 0;
 
-	if (visible_covers(spec, path) || (exists && is_installed(chain, path)))
-		return visible_everything(spec) && workdir ? NULL : g_steal_pointer(&path);
+	if (mounts_cover(spec, path) || (exists && is_installed(chain, path)))
+		return mounts_are_absent(spec) && workdir ? NULL : g_steal_pointer(&path);
 	if (exists && !spec->session)
 		refuse_hidden(spec, path, error);
 	return NULL;
@@ -379,7 +379,7 @@ static void set_path(struct toolchain *chain)
 {
 	const char *given = g_environ_getenv(chain->launch->env, "PATH");
 
-	if (chain->path->len == 0 || visible_everything(chain->spec))
+	if (chain->path->len == 0 || mounts_are_absent(chain->spec))
 		return;
 	g_ptr_array_add(chain->path, g_strdup(given ? given : SYSTEM_PATH));
 	g_ptr_array_add(chain->path, NULL);

@@ -1,4 +1,4 @@
-#include "box-mcp/visible.h"
+#include "box-mcp/servers/mounts.h"
 
 #include "common/base/file.h"
 #include "common/settings/setting.h"
@@ -10,17 +10,17 @@ enum {
 	MAX_EXPLAINED = 8
 };
 
-bool visible_everything(const struct box_spec *spec)
+bool mounts_are_absent(const struct box_spec *spec)
 {
 	return !box_backend_candidate(spec->backend, spec->image, 0)->isolates;
 }
 
-bool visible_system(const struct box_spec *spec)
+bool mounts_show_system(const struct box_spec *spec)
 {
 	return !box_backend_candidate(spec->backend, spec->image, 0)->uses_image;
 }
 
-const struct box_mount *visible_mount(const struct box_spec *spec, const char *inside)
+const struct box_mount *mounts_find(const struct box_spec *spec, const char *inside)
 {
 	const struct box_mount *found = NULL;
 
@@ -34,18 +34,18 @@ const struct box_mount *visible_mount(const struct box_spec *spec, const char *i
 	return found;
 }
 
-bool visible_covers(const struct box_spec *spec, const char *inside)
+bool mounts_cover(const struct box_spec *spec, const char *inside)
 {
 	for (const char *const *path = box_system_paths; *path; path++)
 		if (box_path_beneath(inside, *path))
 			return true;
-	return box_path_beneath(inside, "/dev") || box_path_beneath(inside, "/proc") || visible_everything(spec) ||
-	       visible_mount(spec, inside) || (spec->workspace && box_path_beneath(inside, spec->workspace_target));
+	return box_path_beneath(inside, "/dev") || box_path_beneath(inside, "/proc") || mounts_are_absent(spec) ||
+	       mounts_find(spec, inside) || (spec->workspace && box_path_beneath(inside, spec->workspace_target));
 }
 
-char *visible_host_path(const struct box_spec *spec, const char *inside)
+char *mounts_host_path(const struct box_spec *spec, const char *inside)
 {
-	const struct box_mount *mount = visible_mount(spec, inside);
+	const struct box_mount *mount = mounts_find(spec, inside);
 	const char *in_workspace = spec->workspace ? box_path_beneath(inside, spec->workspace_target) : NULL;
 
 	if (mount)
@@ -53,9 +53,9 @@ char *visible_host_path(const struct box_spec *spec, const char *inside)
 	return in_workspace ? g_build_filename(spec->workspace, in_workspace, NULL) : g_strdup(inside);
 }
 
-bool visible_add(struct box_spec *spec, const char *path, GError **error)
+bool mounts_add(struct box_spec *spec, const char *path, GError **error)
 {
-	if (visible_covers(spec, path))
+	if (mounts_cover(spec, path))
 		return true;
 	struct box_mount *mount = box_mount_check(spec, path, NULL, false, error);
 
@@ -64,13 +64,13 @@ bool visible_add(struct box_spec *spec, const char *path, GError **error)
 	return mount != NULL;
 }
 
-char *visible_advice(const struct box_spec *spec, const char *path, const char *written)
+char *mounts_advice(const struct box_spec *spec, const char *path, const char *written)
 {
 	const char *in_workspace = spec->workspace ? box_path_beneath(path, spec->workspace) : NULL;
 	g_autofree char *inside = in_workspace ? g_build_filename(spec->workspace_target, in_workspace, NULL) : NULL;
 	const char *rewrite = g_path_is_absolute(written) ? "" : " and write that full path";
 
-	if (visible_covers(spec, path))
+	if (mounts_cover(spec, path))
 		return g_strdup_printf("write it as %s, or use -w", path);
 	if (inside)
 		return g_strdup_printf("write it as %s, or add --mount %s%s", inside, path, rewrite);
@@ -95,15 +95,15 @@ static char *hidden_path(const struct box_spec *spec, const char *name, const ch
 	g_autofree char *meant = g_str_has_prefix(name, "~/") ? g_build_filename(g_get_home_dir(), name + 1, NULL)
 							      : box_absolute_path(name, directory);
 	g_autofree char *inside = box_absolute_path(name, workdir);
-	g_autofree char *found = visible_host_path(spec, inside);
+	g_autofree char *found = mounts_host_path(spec, inside);
 
 	if (g_str_equal(meant, "/") || !g_file_test(meant, G_FILE_TEST_EXISTS) ||
-	    (visible_covers(spec, inside) && g_file_test(found, G_FILE_TEST_EXISTS)))
+	    (mounts_cover(spec, inside) && g_file_test(found, G_FILE_TEST_EXISTS)))
 		return NULL;
 	return g_steal_pointer(&meant);
 }
 
-char *visible_explain_arguments(const struct box_spec *spec, const struct box_launch *launch, const char *directory)
+char *mounts_explain_arguments(const struct box_spec *spec, const struct box_launch *launch, const char *directory)
 {
 	GString *text = g_string_new(NULL);
 	const char *workdir = launch->workdir ? launch->workdir : spec->workspace_target;
@@ -115,7 +115,7 @@ char *visible_explain_arguments(const struct box_spec *spec, const struct box_la
 
 		if (!path)
 			continue;
-		g_autofree char *advice = visible_advice(spec, path, value_of(*word));
+		g_autofree char *advice = mounts_advice(spec, path, value_of(*word));
 
 		g_string_append_printf(text, "%sthe argument %s is not visible in the sandbox: %s", count++ ? "; " : "",
 				       *word, advice);

@@ -1,4 +1,4 @@
-#include "box-mcp/registry.h"
+#include "box-mcp/servers/registry.h"
 
 #include "common/base/file.h"
 #include "common/base/json.h"

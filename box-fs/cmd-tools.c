@@ -41,7 +41,7 @@ static void print_tools(const struct format *format, bool as_json, GError **erro
 {
 	json_auto_t *schemas = box_tool_schemas();
 
-	if (!box_tool_keep_chosen(schemas, error))
+	if (!box_tool_filter_schemas(schemas, error))
 		return;
 	json_t *tools = json_array(), *tool;
 	size_t i;
@@ -65,6 +65,6 @@ static int run_tools(const struct box_flags *flags, char **arguments G_GNUC_UNUS
 const struct box_command tools_command = {
 	.name = "tools",
 	.summary = "Print the JSON schemas of an agent's tools",
-	.options = { tools_options, box_tool_choice_options },
+	.options = { tools_options, box_tool_filter_options },
 	.run = run_tools,
 };

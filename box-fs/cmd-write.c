@@ -1,7 +1,7 @@
 /* box fs write, box call write */
 #include "box-fs/change-file.h"
 #include "box-fs/commands.h"
-#include "box-fs/mixing.h"
+#include "box-fs/encoding-check.h"
 #include "common/base/input.h"
 #include "common/base/json.h"
 #include "common/settings/config.h"

@@ -1,7 +1,7 @@
 #include "box-fs/substitute.h"
 
+#include "box-fs/encoding-check.h"
 #include "box-fs/encoding.h"
-#include "box-fs/mixing.h"
 #include "common/workspace/change.h"
 
 enum {
@@ -255,7 +255,8 @@ GString *substitute(const GString *file, void *substitution, GError **error)
 	enum text_kind kind = text_kind_of(file->str, file->len);
 
 	if (!refuse_wide_text(file->str, file->len, asked->name, error) ||
-	    !refuse_mixing(asked->name, kind, text_kind_of(asked->new.bytes, asked->new.length), asked->charset, error))
+	    !refuse_mixed_encodings(asked->name, kind, text_kind_of(asked->new.bytes, asked->new.length),
+				    asked->charset, error))
 		return NULL;
 	if (!charset_is_utf8(asked->charset))
 		return substitute_converted(file, asked, error);

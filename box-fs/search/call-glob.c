@@ -1,6 +1,6 @@
 /* box call glob */
 #include "box-fs/commands.h"
-#include "box-fs/search/answer.h"
+#include "box-fs/search/report.h"
 #include "common/base/file.h"
 #include "common/base/json.h"
 #include "common/tools/tool.h"
@@ -48,7 +48,7 @@ static void keep_if_new(GArray *newest, const struct walk *walk, const char *pat
 	g_array_set_size(newest, MIN(newest->len, MAX_MATCHES));
 }
 
-static json_t *describe(const GArray *newest, json_int_t total, struct answer *answer)
+static json_t *describe(const GArray *newest, json_int_t total, struct report *report)
 {
 	g_autoptr(GString) preview = g_string_new(NULL);
 	json_t *matches = json_array();
@@ -56,15 +56,15 @@ static json_t *describe(const GArray *newest, json_int_t total, struct answer *a
 	for (guint i = 0; i < newest->len; i++) {
 		json_auto_t *path = box_json_text(g_array_index(newest, struct match, i).path);
 
-		if (preview->len + (i > 0) + json_string_length(path) > ANSWER_MAX_BYTES) {
-			answer_cut(answer, "bytes", NARROW_HINT);
+		if (preview->len + (i > 0) + json_string_length(path) > REPORT_MAX_BYTES) {
+			report_cut(report, "bytes", NARROW_HINT);
 			break;
 		}
 		g_string_append_printf(preview, "%s%s", i > 0 ? "\n" : "", json_string_value(path));
 		json_array_append(matches, path);
 	}
 	if (total > MAX_MATCHES)
-		answer_cut(answer, "matches", NARROW_HINT);
+		report_cut(report, "matches", NARROW_HINT);
 	return json_pack("{sb so ss sI}", "ok", true, "matches", matches, "preview", preview->str, "total", total);
 }
 
@@ -72,23 +72,23 @@ static json_t *call_glob(const struct box_flags *flags G_GNUC_UNUSED, const stru
 			 const json_t *arguments, GError **error)
 {
 	g_autoptr(Glob) glob = glob_parse((const char *[]){ box_json_string(arguments, "pattern"), NULL }, error);
-	g_autoptr(Walk) walk = glob ? answer_walk(spec, arguments, glob, true, error) : NULL;
+	g_autoptr(Walk) walk = glob ? report_walk(spec, arguments, glob, true, error) : NULL;
 	g_autoptr(GArray) newest = g_array_new(FALSE, FALSE, sizeof(struct match));
-	struct answer answer;
+	struct report report;
 	json_int_t total = 0;
 
 	if (!walk)
 		return NULL;
 	g_array_set_clear_func(newest, clear_match);
-	answer_begin(&answer);
+	report_begin(&report);
 	for (struct walk_entry entry; walk_next(walk, &entry); total += !entry.failure) {
 		if (entry.failure)
-			answer_problem(&answer, "scan", walk_error(entry.path.full, entry.failure));
+			report_problem(&report, "scan", walk_error(entry.path.full, entry.failure));
 		else
 			keep_if_new(newest, walk, entry.path.full);
 	}
-	answer_note_end_of_walk(&answer, walk);
-	return answer_end(&answer, describe(newest, total, &answer));
+	report_note_end_of_walk(&report, walk);
+	return report_end(&report, describe(newest, total, &report));
 }
 
 static int run_call(const struct box_flags *flags, char **arguments G_GNUC_UNUSED, GError **error)

@@ -1,7 +1,7 @@
 /* box call grep */
 #include "box-fs/commands.h"
-#include "box-fs/search/answer.h"
 #include "box-fs/search/grep.h"
+#include "box-fs/search/report.h"
 #include "common/base/json.h"
 #include "common/tools/tool.h"
 
@@ -15,7 +15,7 @@ enum {
 };
 
 struct collector {
-	struct answer answer;
+	struct report report;
 	json_t *matches, *binary_files;
 	json_int_t total;
 	size_t bytes;
@@ -41,8 +41,8 @@ static json_t *content_of(const struct finding *finding, bool *cut)
 /* Whatever was missed before, a cap that ends the search is the reason to name. */
 static bool stop_at_cap(struct collector *collector, const char *reason)
 {
-	answer_cut(&collector->answer, reason, NARROW_HINT);
-	collector->answer.truncated_by = reason;
+	report_cut(&collector->report, reason, NARROW_HINT);
+	collector->report.truncated_by = reason;
 	collector->stopped = true;
 	return false;
 }
@@ -52,7 +52,7 @@ static bool add_within_bytes(struct collector *collector, json_t *list, json_t *
 	g_autofree char *text = box_json_dump(item);
 
 	collector->bytes += strlen(text) + strlen(",");
-	if (collector->bytes > ANSWER_MAX_BYTES)
+	if (collector->bytes > REPORT_MAX_BYTES)
 		return stop_at_cap(collector, "bytes");
 	json_array_append(list, item);
 	return true;
@@ -88,7 +88,7 @@ static bool add_binary_file(struct collector *collector, const char *path)
 
 	if (json_array_size(collector->binary_files) < MAX_BINARY_FILES)
 		return add_within_bytes(collector, collector->binary_files, name);
-	answer_cut(&collector->answer, "matches", "more binary files match: narrow the path or include to see them");
+	report_cut(&collector->report, "matches", "more binary files match: narrow the path or include to see them");
 	return true;
 }
 
@@ -102,7 +102,7 @@ static bool collect(void *data, const char *path, const struct finding *finding)
 		return note_undecoded(collector, path);
 	if (finding->kind < MISSED_LONG_LINE)
 		return add_line(collector, path, finding);
-	answer_problem(&collector->answer, finding->kind == MISSED_LONG_LINE ? "line" : "scan",
+	report_problem(&collector->report, finding->kind == MISSED_LONG_LINE ? "line" : "scan",
 		       grep_error(path, finding));
 	collector->stopped |= finding->kind >= MISSED_THE_REST;
 	return true;
@@ -126,10 +126,10 @@ static json_t *describe(struct collector *collector, const struct walk *walk)
 		json_object_set(result, "binary_files", collector->binary_files);
 	/* The walk runs ahead of the search, so its end matters only if the search got there. */
 	if (!collector->stopped)
-		answer_note_end_of_walk(&collector->answer, walk);
+		report_note_end_of_walk(&collector->report, walk);
 	if (collector->cut_a_line)
-		answer_cut(&collector->answer, "line", "long lines are cut: read the file at that line for the rest");
-	answer_end(&collector->answer, result);
+		report_cut(&collector->report, "line", "long lines are cut: read the file at that line for the rest");
+	report_end(&collector->report, result);
 	if (collector->undecoded)
 		describe_undecoded(result, collector->undecoded);
 	return result;
@@ -143,7 +143,7 @@ static json_t *call_grep(const struct box_flags *flags G_GNUC_UNUSED, const stru
 
 	if (only && *only && !(include = glob_parse((const char *[]){ only, NULL }, error)))
 		return NULL;
-	g_autoptr(Walk) walk = answer_walk(spec, arguments, include, false, error);
+	g_autoptr(Walk) walk = report_walk(spec, arguments, include, false, error);
 
 	if (!walk)
 		return NULL;
@@ -159,7 +159,7 @@ static json_t *call_grep(const struct box_flags *flags G_GNUC_UNUSED, const stru
 			     .found = collect,
 			     .data = &collector };
 
-	answer_begin(&collector.answer);
+	report_begin(&collector.report);
 	bool searched = grep_walk(&grep, walk, error);
 	json_auto_t *result = describe(&collector, walk);
 

@@ -1,7 +1,7 @@
 /* The two regular-expression libraries behind one table. A compiled pattern is shared; each thread has its scratch. */
 #pragma once
 
-#include "box-fs/search/matcher.h"
+#include "box-fs/search/pattern.h"
 
 struct engine {
 	bool posix;

@@ -3,8 +3,8 @@
  * A file is read rather than mapped, since a command may truncate it at any moment.
  */
 #include "box-fs/search/lines.h"
+#include "box-fs/encoding-check.h"
 #include "box-fs/encoding.h"
-#include "box-fs/mixing.h"
 #include "box-fs/search/scan.h"
 
 #include <errno.h>

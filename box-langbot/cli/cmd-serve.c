@@ -116,7 +116,7 @@ static int run_serve(const struct box_flags *flags, G_GNUC_UNUSED char **argumen
 	    !take_disk_flag(flags->disk, error) || !box_check_host(host, error) ||
 	    !access_start(no_token_needed, error) || !check_exposure(host, error))
 		return 0;
-	box_memory_give_back();
+	box_memory_enable_trimming();
 	if ((use_stdio && !stdio_start(stop, error)) || !runtime_start(error)) {
 		stdio_stop();
 		return 0;

@@ -5,7 +5,7 @@
 #include "box-mcp/serve/offer.h"
 #include "box-mcp/serve/options.h"
 #include "common/base/json.h"
-#include "common/tools/choice.h"
+#include "common/tools/filter.h"
 
 enum {
 	PATIENCE_MS = 5000 /* a slower server's tools are announced when they come */

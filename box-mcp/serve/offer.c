@@ -3,7 +3,7 @@
 #include "box-mcp/serve/options.h"
 #include "box-mcp/servers/server.h"
 #include "common/skills/store.h"
-#include "common/tools/choice.h"
+#include "common/tools/filter.h"
 
 #define NOT_NAMED "--tools does not name it"
 

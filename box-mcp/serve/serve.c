@@ -33,7 +33,7 @@ bool serve_start(const struct box_flags *flags, GError **error)
 		return false;
 	box_audit_set_scope(spec);
 	serve_set_scope(spec->tenant);
-	box_memory_give_back();
+	box_memory_enable_trimming();
 	g_unix_signal_add(SIGTERM, on_signal, NULL);
 	g_unix_signal_add(SIGINT, on_signal, NULL);
 	g_unix_signal_add(SIGHUP, on_signal, NULL);

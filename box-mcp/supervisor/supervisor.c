@@ -41,7 +41,7 @@ static bool detach(const char *config, GError **error)
 
 int supervisor_main(char **arguments)
 {
-	box_memory_give_back();
+	box_memory_enable_trimming();
 	supervisor.name = arguments[0];
 	supervisor.socket_name = arguments[1];
 	supervisor.tenant = *arguments[2] ? arguments[2] : NULL;

@@ -30,7 +30,7 @@ static void free_json(void *block)
 		timer = g_timeout_add(TRIM_AFTER_MS, trim, NULL);
 }
 
-void box_memory_give_back(void)
+void box_memory_enable_trimming(void)
 {
 #ifdef M_MMAP_THRESHOLD
 	/* Left to adapt, the threshold would rise with one large block, and the next would be kept for good. */

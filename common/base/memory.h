@@ -2,4 +2,4 @@
 #pragma once
 
 /* From now on, freed memory goes back to the system. For a process with one thread, in the default main loop. */
-void box_memory_give_back(void);
+void box_memory_enable_trimming(void);

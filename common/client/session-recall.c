@@ -91,7 +91,7 @@ static bool inherit_mounts(struct box_spec *spec, const struct box_spec *was, co
 	return true;
 }
 
-/* A profile that the config locks insists on its rights, and so counts as given. */
+/* A profile that the config locks requires its rights, and so counts as given. */
 static bool has_new_profile(const struct box_spec *spec, const struct box_spec *was)
 {
 	return (is_given(spec, "profile") || is_given(spec, "workspace_writable")) &&
@@ -102,15 +102,15 @@ static void inherit_settings(struct box_spec *spec, const struct box_spec *was)
 {
 	bool same_profile = !has_new_profile(spec, was);
 
-	/* Both --network and --allow-host insist on this one. */
+	/* Both --network and --allow-host mark this one as given. */
 	if (same_profile && !is_given(spec, "allow_hosts")) {
 		box_spec_set_network(spec, was->network_mode, was->allow_hosts);
 		if (is_given(was, "allow_hosts"))
-			box_spec_insist(spec, "allow_hosts");
+			box_spec_mark_given(spec, "allow_hosts");
 	}
 	box_spec_inherit(spec, was, same_profile);
 	if (is_given(was, "workspace"))
-		box_spec_insist(spec, "workspace");
+		box_spec_mark_given(spec, "workspace");
 }
 
 static void start_anew(struct box_spec *spec, const struct box_spec *was)

@@ -38,7 +38,7 @@ static bool apply_network_flags(struct box_spec *spec, const struct box_flags *f
 	bool off = !on && (locked || flags->network);
 
 	if (flags->network || flags->allow_hosts)
-		box_spec_insist(spec, "allow_hosts");
+		box_spec_mark_given(spec, "allow_hosts");
 	if (!flags->allow_hosts) {
 		on |= !off && box_config_is_set("allow_hosts");
 		box_spec_set_network(spec, on ? BOX_NETWORK_ON : BOX_NETWORK_OFF, NULL);
@@ -91,7 +91,7 @@ static bool apply_workspace_flag(struct box_spec *spec, const struct box_flags *
 	return spec->session || box_spec_check_startable(spec, error);
 }
 
-static void insist_on_flags(struct box_spec *spec, const struct box_flags *flags)
+static void mark_flags_given(struct box_spec *spec, const struct box_flags *flags)
 {
 	const char *const fields[][2] = {
 		{ "backend", flags->backend }, { "profile", flags->profile },  { "workspace", flags->workspace },
@@ -101,7 +101,7 @@ static void insist_on_flags(struct box_spec *spec, const struct box_flags *flags
 
 	for (size_t i = 0; i < G_N_ELEMENTS(fields); i++)
 		if (fields[i][1])
-			box_spec_insist(spec, fields[i][0]);
+			box_spec_mark_given(spec, fields[i][0]);
 }
 
 struct box_spec *box_spec_from_flags(const struct box_flags *flags, GError **error)
@@ -121,7 +121,7 @@ struct box_spec *box_spec_from_flags(const struct box_flags *flags, GError **err
 	spec->session = g_strdup(flags->session);
 	spec->recorded = true;
 	spec->bound = box_bound_skills(flags->only);
-	insist_on_flags(spec, flags);
+	mark_flags_given(spec, flags);
 	/* The workspace is late, because it may be created. Mounts are checked against it. */
 	if (!apply_limit_flags(spec, flags, error) || !apply_network_flags(spec, flags, error) ||
 	    !apply_workspace_flag(spec, flags, error) || !apply_mount_flags(spec, flags, error) ||

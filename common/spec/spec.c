@@ -255,7 +255,7 @@ static bool inherits(struct box_spec *spec, const struct box_spec *was, const st
 	if (field->recall == NEVER || box_json_contains(spec->given, field->name))
 		return false;
 	if (box_json_contains(was->given, field->name)) {
-		box_spec_insist(spec, field->name);
+		box_spec_mark_given(spec, field->name);
 		return true;
 	}
 	return field->recall == IF_GIVEN_OR_POSITIVE ? MEMBER(gint64, was, field) > 0
@@ -269,7 +269,7 @@ void box_spec_inherit(struct box_spec *spec, const struct box_spec *was, bool sa
 			copy_field(spec, was, field);
 }
 
-void box_spec_insist(struct box_spec *spec, const char *field)
+void box_spec_mark_given(struct box_spec *spec, const char *field)
 {
 	if (!box_json_contains(spec->given, field))
 		json_array_append_new(spec->given, json_string(field));
@@ -363,10 +363,10 @@ struct box_spec *box_spec_new(const char *tenant)
 	protect_own(spec);
 	box_spec_set_image(spec, box_config_string("local.image"));
 	if (profile->locked) {
-		box_spec_insist(spec, "network");
-		box_spec_insist(spec, "allow_hosts");
-		box_spec_insist(spec, "workspace_writable");
-		box_spec_insist(spec, "read_only_root");
+		box_spec_mark_given(spec, "network");
+		box_spec_mark_given(spec, "allow_hosts");
+		box_spec_mark_given(spec, "workspace_writable");
+		box_spec_mark_given(spec, "read_only_root");
 	}
 	return spec;
 }

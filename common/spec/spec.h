@@ -75,7 +75,7 @@ enum box_protection {
 void box_protect(struct box_spec *spec, const char *path, enum box_protection how, const char *what);
 
 /* Notes that a field, named as in the JSON, was asked for. */
-void box_spec_insist(struct box_spec *spec, const char *field);
+void box_spec_mark_given(struct box_spec *spec, const char *field);
 
 /* `hosts` is for BOX_NETWORK_LIST. Where box.allow_hosts is set, a network that is on becomes that list. */
 void box_spec_set_network(struct box_spec *spec, enum box_network mode, char *const *hosts);
@@ -101,7 +101,7 @@ void box_spec_complete(struct box_spec *shown, const struct box_spec *own);
 void box_spec_inherit(struct box_spec *spec, const struct box_spec *was, bool same_profile);
 
 /*
- * Fails, naming the field, if `wanted` insists on something that the running session is not. Skill mounts never
+ * Fails, naming the field, if `wanted` asks for something that the running session is not. Skill mounts never
  * disagree: a skill can move in the store, so the newer mount replaces the older.
  */
 bool box_spec_check_agreement(const struct box_spec *running, const struct box_spec *wanted, GError **error);

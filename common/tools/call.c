@@ -46,7 +46,7 @@ static json_t *read_arguments(GError **error)
 
 int box_tool_call(const struct box_flags *flags, const char *tool, box_tool_function *function, GError **error)
 {
-	json_auto_t *given = box_tool_check_chosen(tool, error) ? read_arguments(error) : NULL;
+	json_auto_t *given = box_tool_check_allowed(tool, error) ? read_arguments(error) : NULL;
 	json_auto_t *arguments = given ? box_tool_check(tool, given, error) : NULL;
 	enum box_tool_use use = g_str_equal(tool, "exec") ? BOX_TOOL_RUNS : BOX_TOOL_USES_FILES;
 	g_autoptr(BoxSpec) spec = arguments ? box_tool_spec_for(flags, use, error) : NULL;

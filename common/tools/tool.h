@@ -3,7 +3,7 @@
 
 #include "common/options/flags.h"
 #include "common/spec/spec.h"
-#include "common/tools/choice.h"
+#include "common/tools/filter.h"
 
 /* Every tool, as [{name, title, description, inputSchema, annotations}], in MCP's form. */
 json_t *box_tool_schemas(void);
@@ -58,6 +58,6 @@ void box_tool_log(const struct box_flags *flags, const char *tool, const json_t 
 	{ \
 		.name = "call " tool, .summary = (summary_text), \
 		.options = { box_session_options, box_workspace_options, box_profile_options,    box_sandbox_options, \
-			     box_run_options,     box_binding_options,   box_tool_choice_options }, \
+			     box_run_options,     box_binding_options,   box_tool_filter_options }, \
 		.always_json = true, .run = (run_function) \
 	}

@@ -19,7 +19,7 @@ static void test_json_round_trip(void)
 	spec->persistent = true;
 	spec->disk_mb = 64;
 	box_spec_set_network(spec, BOX_NETWORK_LIST, (char *[]){ "example.org", NULL });
-	box_spec_insist(spec, "network");
+	box_spec_mark_given(spec, "network");
 	g_ptr_array_add(spec->mounts, box_mount_new("/a", "/b", true));
 	json_auto_t *json = box_spec_to_json(spec, BOX_SPEC_NAMED);
 	g_autoptr(BoxSpec) copy = box_spec_from_json(json);
@@ -36,7 +36,7 @@ static void test_joining_keeps_what_no_description_has(void)
 	g_autoptr(BoxSpec) own = box_spec_new(NULL);
 
 	own->disk_reserve_mb = 7;
-	box_spec_insist(own, "pids");
+	box_spec_mark_given(own, "pids");
 	json_auto_t *shown = box_spec_to_json(own, BOX_SPEC_SHOWN), *whole = box_spec_to_json(own, BOX_SPEC_PRIVATE);
 	g_autoptr(BoxSpec) joined = box_spec_from_json(shown);
 
@@ -54,7 +54,7 @@ static void test_only_given_fields_must_agree(void)
 
 	wanted->memory_mb = 64;
 	g_assert_true(box_spec_check_agreement(running, wanted, NULL));
-	box_spec_insist(wanted, "memory_mb");
+	box_spec_mark_given(wanted, "memory_mb");
 	assert_conflict(running, wanted, "memory_mb 512, not 64");
 }
 
@@ -62,7 +62,7 @@ static void test_local_agrees_with_all_but_host(void)
 {
 	g_autoptr(BoxSpec) running = box_spec_new(NULL), wanted = box_spec_new(NULL);
 
-	box_spec_insist(wanted, "backend");
+	box_spec_mark_given(wanted, "backend");
 	g_free(running->backend);
 	running->backend = g_strdup("native");
 	g_assert_true(box_spec_check_agreement(running, wanted, NULL));

@@ -24,8 +24,8 @@ enum text_kind text_scan_end(const struct text_scan *scan);
 enum text_kind text_kind_of(const char *bytes, size_t length);
 
 /* Fails if text of the kind `added`, written in `charset`, does not belong in a file of that kind. */
-bool refuse_mixing(const char *name, enum text_kind file, enum text_kind added, const struct charset *charset,
-		   GError **error);
+bool refuse_mixed_encodings(const char *name, enum text_kind file, enum text_kind added, const struct charset *charset,
+			    GError **error);
 
 /* The same for text that is to be appended to the open file, which is read only if need be. */
 bool refuse_mixed_append(int fd, const char *name, enum text_kind added, struct charset *charset, GError **error);

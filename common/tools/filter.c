@@ -1,4 +1,4 @@
-#include "common/tools/choice.h"
+#include "common/tools/filter.h"
 
 #include "common/base/json.h"
 #include "common/skills/store.h"
@@ -6,7 +6,7 @@
 
 static char **flag;
 
-const GOptionEntry box_tool_choice_options[] = {
+const GOptionEntry box_tool_filter_options[] = {
 	BOX_TOOLS_OPTION(&flag),
 	G_OPTION_ENTRY_NULL,
 };
@@ -31,7 +31,7 @@ static bool check_names(char *const *names, GError **error)
 	return true;
 }
 
-bool box_tool_keep_chosen(json_t *schemas, GError **error)
+bool box_tool_filter_schemas(json_t *schemas, GError **error)
 {
 	g_auto(GStrv) names = box_store_split_names(flag);
 
@@ -43,7 +43,7 @@ bool box_tool_keep_chosen(json_t *schemas, GError **error)
 	return true;
 }
 
-bool box_tool_check_chosen(const char *tool, GError **error)
+bool box_tool_check_allowed(const char *tool, GError **error)
 {
 	g_auto(GStrv) names = box_store_split_names(flag);
 

@@ -1,4 +1,4 @@
-#include "box-fs/mixing.h"
+#include "box-fs/encoding-check.h"
 
 #include "box-fs/encoding.h"
 
@@ -57,8 +57,8 @@ enum text_kind text_kind_of(const char *bytes, size_t length)
 	return text_scan_end(&scan);
 }
 
-bool refuse_mixing(const char *name, enum text_kind file, enum text_kind added, const struct charset *charset,
-		   GError **error)
+bool refuse_mixed_encodings(const char *name, enum text_kind file, enum text_kind added, const struct charset *charset,
+			    GError **error)
 {
 	bool converts = !charset_is_utf8(charset), vouched_for = charset_name(charset) && !converts;
 
@@ -100,6 +100,6 @@ bool refuse_mixed_append(int fd, const char *name, enum text_kind added, struct 
 		else if (scan.kind == TEXT_OTHER)
 			break;
 	}
-	return refuse_mixing(name, text_scan_end(&scan), added, charset, error) &&
+	return refuse_mixed_encodings(name, text_scan_end(&scan), added, charset, error) &&
 	       (decodes || refuse_undecodable(name, charset, error));
 }

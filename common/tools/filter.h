@@ -8,13 +8,13 @@
 
 #define BOX_TOOLS_OPTION(place) BOX_VALUES("tools", 0, place, "A,B", "act as if there were no tools but these")
 
-extern const GOptionEntry box_tool_choice_options[];
+extern const GOptionEntry box_tool_filter_options[];
 
 /* Fails, listing box's own tools, unless this is one of them. */
 bool box_tool_check_name(const char *name, GError **error);
 
-/* Takes out of an array of schemas those that the flag in box_tool_choice_options does not name. */
-bool box_tool_keep_chosen(json_t *schemas, GError **error);
+/* Takes out of an array of schemas those that the flag in box_tool_filter_options does not name. */
+bool box_tool_filter_schemas(json_t *schemas, GError **error);
 
 /* Fails if that flag leaves the tool out. */
-bool box_tool_check_chosen(const char *tool, GError **error);
+bool box_tool_check_allowed(const char *tool, GError **error);

@@ -4,28 +4,28 @@
 #include "box-fs/search/walk.h"
 
 enum {
-	ANSWER_MAX_BYTES = 51200
+	REPORT_MAX_BYTES = 51200
 };
 
-struct answer {
+struct report {
 	json_t *problems;
 	GString *hint;
 	const char *truncated_by;
 };
 
 /* Opens the walk of the "path" argument, with an agent's caps. */
-struct walk *answer_walk(const struct box_spec *spec, const json_t *arguments, const struct glob *filter,
+struct walk *report_walk(const struct box_spec *spec, const json_t *arguments, const struct glob *filter,
 			 bool directory_only, GError **error);
 
-void answer_begin(struct answer *answer);
+void report_begin(struct report *report);
 
 /* The first reason given is the one named. Each hint is kept once. */
-void answer_cut(struct answer *answer, const char *reason, const char *hint);
+void report_cut(struct report *report, const char *reason, const char *hint);
 
 /* Notes something that was not searched, and releases the error. */
-void answer_problem(struct answer *answer, const char *reason, GError *problem);
+void report_problem(struct report *report, const char *reason, GError *problem);
 
-void answer_note_end_of_walk(struct answer *answer, const struct walk *walk);
+void report_note_end_of_walk(struct report *report, const struct walk *walk);
 
 /* Adds "truncated", "truncated_by", "hint" and "problems" to a result, and returns it. */
-json_t *answer_end(struct answer *answer, json_t *result);
+json_t *report_end(struct report *report, json_t *result);

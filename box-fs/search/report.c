@@ -1,0 +1,75 @@
+#include "box-fs/search/report.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
+
+#define MAX_ENTRIES 100000
+
+enum {
+	MAX_PROBLEMS = 5,
+	MAX_PROBLEM_BYTES = 600,
+};
+
+struct walk *report_walk(const struct box_spec *spec, const json_t *arguments, const struct glob *filter,
+			 bool directory_only, GError **error)
+{
+	const char *path = box_json_string(arguments, "path");
+	struct walk_options options = { .path = path && *path ? path : "/workspace",
+					.filter = filter,
+					.skip = SKIP_NAMES,
+					.max_entries = MAX_ENTRIES,
+					.directory_only = directory_only };
+
+	return walk_open(spec, &options, error);
+}
+
+void report_begin(struct report *report)
+{
+	*report = (struct report){ .problems = json_array(), .hint = g_string_new(NULL) };
+}
+
+void report_cut(struct report *report, const char *reason, const char *hint)
+{
+	if (!report->truncated_by)
+		report->truncated_by = reason;
+	if (!strstr(report->hint->str, hint))
+		g_string_append_printf(report->hint, "%s%s", report->hint->len ? "; " : "", hint);
+}
+
+void report_problem(struct report *report, const char *reason, GError *problem)
+{
+	const char *hint = box_error_hint(problem), *message = problem->message;
+	size_t length = strlen(message);
+
+	report_cut(report, reason, "not everything was searched: see \"problems\"");
+	if (hint)
+		report_cut(report, reason, hint);
+	/* The cause follows the path, so a long message keeps its end. The last problem may be what ended the search.
+	 */
+	if (length > MAX_PROBLEM_BYTES)
+		message += box_utf8_ceil(message, length - MAX_PROBLEM_BYTES, length);
+	if (json_array_size(report->problems) == MAX_PROBLEMS)
+		json_array_remove(report->problems, MAX_PROBLEMS - 1);
+	json_array_append_new(report->problems, box_json_text(message));
+	g_error_free(problem);
+}
+
+void report_note_end_of_walk(struct report *report, const struct walk *walk)
+{
+	if (walk_was_cut(walk))
+		report_cut(
+			report, "scan",
+			"only the first " G_STRINGIFY(MAX_ENTRIES) " names were looked at: set path to a subdirectory");
+}
+
+json_t *report_end(struct report *report, json_t *result)
+{
+	json_object_set_new(result, "truncated", json_boolean(report->truncated_by));
+	json_object_set_new(result, "truncated_by", box_json_text(report->truncated_by));
+	if (report->truncated_by)
+		json_object_set_new(result, "hint", box_json_text(report->hint->str));
+	if (json_array_size(report->problems) > 0)
+		json_object_set(result, "problems", report->problems);
+	json_decref(report->problems);
+	g_string_free(report->hint, TRUE);
+	return result;
+}

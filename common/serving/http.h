@@ -2,21 +2,12 @@
 #pragma once
 
 #include "common/base/error.h"
+#include "common/serving/handlers.h"
 
 struct box_http_server;
 
 /* One request, which may become a WebSocket. It is valid until `closed` has returned. */
 struct box_http;
-
-/* None is called from within a function of this header, but for `closed` from box_http_stop. All may be NULL. */
-struct box_http_handlers {
-	/* A request's whole body, or each whole text message of a WebSocket. A binary message ends the connection. */
-	void (*message)(void *user, const char *bytes, size_t length);
-	/* All that was sent has been written. */
-	void (*drained)(void *user);
-	/* The peer has gone, or box_http_end has taken effect. */
-	void (*closed)(void *user);
-};
 
 /*
  * `route` is called once the headers are in, and must call box_http_respond or box_http_accept. A longer body or

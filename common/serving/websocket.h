@@ -1,7 +1,10 @@
 /* The server's end of a WebSocket, past the handshake. It is a part of http.c, whose header describes the functions. */
 #pragma once
 
-#include "common/serving/http.h"
+#include "common/serving/handlers.h"
+
+#include <glib.h>
+#include <stdbool.h>
 
 struct box_websocket;
 

@@ -34,3 +34,9 @@ def test_links_lead_to_files(page):
 def test_the_readme_lists_every_page():
     readme = (PROJECT / "README.md").read_text()
     assert [page.name for page in PAGES[1:] if f"| [{page.relative_to(PROJECT)}]" not in readme] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_source_files_that_a_page_names_exist(page):
+    paths = re.findall(r"`((?:box[a-z-]*|common|tests)/[\w./-]*)`", page.read_text())
+    assert [path for path in paths if "NAME" not in path and not (PROJECT / path).exists()] == []

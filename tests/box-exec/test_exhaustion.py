@@ -61,6 +61,8 @@ class Disk:
 def disk(box):
     if subprocess.run(["unshare", "--mount", "true"], check=False).returncode:
         pytest.skip("no mount namespace can be made here")
+    # These tests need a disk that is really full, and the reserve would stop a slow writer first.
+    box.env["BOX__LIMITS__DISK_RESERVE_MB"] = "0"
     return Disk(box)
 
 

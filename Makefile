@@ -182,6 +182,7 @@ $(BUILD)/unit/test-demux: $(OBJ)/box-exec/backends/docker/demux.o
 $(BUILD)/unit/test-framing: $(OBJ)/box-langbot/rpc/framing.o
 $(BUILD)/unit/test-glob: $(OBJ)/box-fs/search/glob.o
 $(BUILD)/unit/test-lifetime: $(OBJ)/box-exec/backends/e2b/lifetime.o
+$(BUILD)/unit/test-mirror: $(OBJ)/box-exec/backends/docker/copy.o
 $(BUILD)/unit/test-proxy-message: $(OBJ)/box-exec/network/message.o
 
 $(BUILD)/unit/test-front-matter: $(OBJ)/box-skill/document.o

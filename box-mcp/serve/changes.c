@@ -5,8 +5,9 @@
 #include "box-mcp/servers/registry.h"
 #include "common/base/file.h"
 #include "common/base/json.h"
+#include "common/base/walk.h"
 #include "common/settings/layout.h"
-#include "common/skills/store.h"
+#include "common/skills/skill.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -61,21 +62,24 @@ static void watch_above(const char *path)
 }
 
 /* Down to the packages, whose own folders are of no concern to a list. */
-static void watch_store(const char *path, guint depth)
+static void watch_store(const char *path)
 {
-	BOX_AUTO_FD int directory = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC | (depth ? O_NOFOLLOW : 0));
+	BOX_AUTO_FD int store = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	g_auto(BoxWalk) walk = { 0 };
 
-	if (directory < 0 || inotify_add_watch(inotify, path, NAME_EVENTS | IN_CLOSE_WRITE) < 0)
-		return;
-	g_autofree char *entry = depth ? box_skill_find_entry(directory) : NULL;
-	g_autoptr(GPtrArray) names = entry || depth == MAX_DEPTH ? NULL : box_list_directory(directory);
+	box_walk_start(&walk, store, ".", path);
+	do {
+		if (!S_ISDIR(walk.st.st_mode) || (walk.depth > 0 && *walk.name == '.'))
+			continue;
+		BOX_AUTO_FD int fd = openat(walk.directory, walk.name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 
-	for (guint i = 0; names && i < names->len; i++) {
-		g_autofree char *child = g_build_filename(path, names->pdata[i], NULL);
+		if (fd < 0 || inotify_add_watch(inotify, walk.path, NAME_EVENTS | IN_CLOSE_WRITE) < 0)
+			continue;
+		g_autofree char *entry = walk.depth > 0 ? box_skill_find_entry(fd) : NULL;
 
-		if (*(char *)names->pdata[i] != '.')
-			watch_store(child, depth + 1);
-	}
+		if (!entry && walk.depth < MAX_DEPTH)
+			box_walk_enter_fd(&walk, g_steal_fd(&fd));
+	} while (box_walk_next(&walk));
 }
 
 /* Watches first and reads then, so that no change falls between the two. Returns the lists that differ. */
@@ -85,7 +89,7 @@ static unsigned look(void)
 	g_autofree char *registry = registry_path(serve_flags.shared->tenant, NULL);
 
 	watch_above(store);
-	watch_store(store, 0);
+	watch_store(store);
 	if (registry)
 		watch_above(registry);
 	g_autofree char *old_catalogue = known_catalogue;

@@ -10,7 +10,6 @@
 #include "common/options/spec-flags.h"
 #include "common/settings/config.h"
 #include "common/skills/activation.h"
-#include "common/skills/store.h"
 #include "common/spec/frame.h"
 
 #include <fcntl.h>

@@ -5,7 +5,6 @@
 #include "common/base/file.h"
 #include "common/spec/protect.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <linux/openat2.h>
 #include <sys/statvfs.h>

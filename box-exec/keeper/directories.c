@@ -46,7 +46,7 @@ static bool follow_workspace(const struct box_spec *wanted, bool *moved, GError 
 
 	if (workspace < 0 || is_at(spec->workspace_target, spec->workspace))
 		return true;
-	g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", workspace), *path = g_file_read_link(link, NULL);
+	g_autofree char *path = box_path_of(workspace);
 	bool is_meant = box_json_contains(wanted->given, "workspace")
 				? g_strcmp0(wanted->workspace, path) == 0
 				: !g_file_test(spec->workspace, G_FILE_TEST_EXISTS);

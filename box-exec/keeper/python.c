@@ -2,7 +2,6 @@
 
 #include "box-exec/keeper/state.h"
 #include "common/base/file.h"
-#include "common/base/json.h"
 #include "common/skills/skill.h"
 
 #include <fcntl.h>

@@ -1,7 +1,5 @@
 #include "box-exec/network/upstream.h"
 
-#include "box-exec/network/message.h"
-
 #include <arpa/inet.h>
 
 static struct upstream for_requests, for_tunnels;

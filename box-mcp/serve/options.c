@@ -2,9 +2,7 @@
 
 #include "box-mcp/servers/registry.h"
 #include "common/skills/store.h"
-#include "common/spec/spec.h"
 #include "common/tools/filter.h"
-#include "common/tools/tool.h"
 
 struct serve_flags serve_flags;
 

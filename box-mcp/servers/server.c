@@ -11,7 +11,6 @@
 #include "common/settings/profile.h"
 #include "common/settings/setting.h"
 #include "common/skills/activation.h"
-#include "common/skills/store.h"
 #include "common/spec/abilities.h"
 #include "common/spec/mount.h"
 

@@ -5,7 +5,6 @@
 #include "box-skill/langbot/catalogue.h"
 #include "box-skill/langbot/files.h"
 #include "box-skill/langbot/upload.h"
-#include "common/base/file.h"
 #include "common/base/input.h"
 #include "common/base/json.h"
 #include "common/settings/config.h"

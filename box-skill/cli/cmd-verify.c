@@ -4,7 +4,6 @@
 #include "box-skill/install/lfs.h"
 #include "box-skill/install/record.h"
 #include "common/base/file.h"
-#include "common/base/json.h"
 #include "common/settings/layout.h"
 #include "common/skills/store.h"
 

@@ -7,7 +7,6 @@
 
 #include <fcntl.h>
 #include <linux/openat2.h>
-#include <unistd.h>
 
 /* The second address is from before Git LFS had its name. Extensions change the content with programs of their own. */
 #define POINTER \

@@ -1,7 +1,6 @@
 /* Listing, reading and writing the files of a skill. */
 #include "box-skill/langbot/files.h"
 
-#include "box-skill/langbot/folder.h"
 #include "box-skill/langbot/package.h"
 #include "common/base/file.h"
 #include "common/base/json.h"

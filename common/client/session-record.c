@@ -45,21 +45,21 @@ static char *file_name(const struct box_spec *spec, const char *suffix)
 	return with_suffix(socket_name, suffix);
 }
 
-char *box_records_path(const struct box_spec *spec)
+static char *records_path(const struct box_spec *spec)
 {
 	return g_build_filename(spec->private_path, "sessions", NULL);
 }
 
 char *box_record_path(const struct box_spec *spec, const char *suffix)
 {
-	g_autofree char *directory = box_records_path(spec), *name = file_name(spec, suffix);
+	g_autofree char *directory = records_path(spec), *name = file_name(spec, suffix);
 
 	return g_build_filename(directory, name, NULL);
 }
 
 int box_records_lock(const struct box_spec *spec, GError **error)
 {
-	g_autofree char *path = box_records_path(spec);
+	g_autofree char *path = records_path(spec);
 	BOX_AUTO_FD int records = box_open_private_directory(path, error);
 
 	if (records < 0 || TEMP_FAILURE_RETRY(flock(records, LOCK_EX)) == 0)
@@ -70,7 +70,7 @@ int box_records_lock(const struct box_spec *spec, GError **error)
 
 static int open_if_present(const struct box_spec *spec)
 {
-	g_autofree char *path = box_records_path(spec);
+	g_autofree char *path = records_path(spec);
 
 	return open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 }

@@ -10,8 +10,7 @@
 #define BOX_RECORD_SUFFIX ".json"
 #define BOX_SKILLS_SUFFIX ".skills" /* see common/skills/activation.h */
 
-char *box_records_path(const struct box_spec *spec);
-/* The path of one of the session's files there. */
+/* The path of one of the session's files, in the directory of records. */
 char *box_record_path(const struct box_spec *spec, const char *suffix);
 /* Opens that directory, and locks it until the descriptor is closed. */
 int box_records_lock(const struct box_spec *spec, GError **error);

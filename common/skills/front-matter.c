@@ -1,7 +1,5 @@
 #include "common/skills/front-matter.h"
 
-#include "common/base/json.h"
-
 /* Mending parses each key on its own, which escapes the YAML reader's limits on the whole. */
 enum {
 	MAX_MENDED_BYTES = 64 * 1024

@@ -2,7 +2,6 @@
 
 #include "common/base/file.h"
 #include "common/base/path-route.h"
-#include "common/settings/config.h"
 #include "common/settings/history.h"
 #include "common/settings/layout.h"
 #include "common/spec/mount.h"

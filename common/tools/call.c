@@ -1,12 +1,7 @@
 /* One call of a tool: the request on stdin and the result on stdout. Declared in common/tools/tool.h. */
-#include "common/audit/audit.h"
 #include "common/base/input.h"
 #include "common/base/json.h"
-#include "common/base/text.h"
 #include "common/tools/tool.h"
-
-#include <errno.h>
-#include <unistd.h>
 
 enum {
 	MAX_REQUEST = 64 << 20,

@@ -3,7 +3,6 @@
 #include "box-exec/backends/e2b/lifetime.h"
 #include "box-exec/backends/e2b/tunnel.h"
 #include "box-exec/backends/provider/serve.h"
-#include "common/base/file.h"
 #include "common/base/json.h"
 #include "common/spec/protect.h"
 

@@ -113,3 +113,14 @@ struct scratch_count scratch_remove_leftovers(const struct sandbox *sandbox)
 
 	return remove_unlocked(parent);
 }
+
+bool scratch_has_more_than(const struct sandbox *sandbox, guint sandboxes)
+{
+	g_autofree char *path = parent_path(sandbox);
+	g_autoptr(GDir) parent = g_dir_open(path, 0, NULL);
+	guint seen = 0;
+
+	while (parent && seen <= sandboxes && g_dir_read_name(parent))
+		seen++;
+	return seen > sandboxes;
+}

@@ -16,3 +16,6 @@ struct scratch_count {
 
 /* Removes the directories and cgroups of killed keepers. Returns what it found. */
 struct scratch_count scratch_remove_leftovers(const struct sandbox *sandbox);
+
+/* Counts leftovers too, and stops counting as soon as it knows. */
+bool scratch_has_more_than(const struct sandbox *sandbox, guint sandboxes);

@@ -6,6 +6,7 @@
 #include "common/client/keeper.h"
 #include "common/client/session-record.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -61,8 +62,11 @@ static gboolean sweep_or_put_off(void *user G_GNUC_UNUSED)
 {
 	g_autofree char *stamp = stamp_path();
 	struct stat st;
+	bool many = stat(stamp, &st) == 0;
 
-	if (stat(stamp, &st) == 0) {
+	if (many && !scratch_has_more_than(&keeper.sandbox, FEW_SANDBOXES))
+		many = unlink(stamp) < 0 && errno != ENOENT;
+	if (many) {
 		if (is_due(&st))
 			put_off = g_timeout_add(DELAY_MS, sweep_among_many, NULL);
 	} else if (!keeper.end && sweep(session_has_record())) {

@@ -52,5 +52,6 @@ def test_a_crowd(box):
     box.out("session", "stop", "--all")
     assert not (box.runtime / "crowd").exists()
     wait_until(lambda: not box.processes(), "the sessions to end")
-    start_ten_seconds_after_a_sweep()
+    os.utime(stamp)
+    box.sh("true")
     wait_until(lambda: not stamp.exists(), "every start to sweep again")

@@ -60,7 +60,9 @@ def applicable_checks(results):
 @pytest.mark.parametrize("version", PASSES)
 def test_conformance(box, kit, version):
     install_skill(box)
-    host(box, "fixture", "--mount", f"{box.data}/skills:/skills:rw", *kit.python_server("python-2"))
+    # The store itself cannot be mounted writable, but a collection in it can.
+    collection = box.mkdir(box.data / "skills/added")
+    host(box, "fixture", "--mount", f"{collection}:/skills:rw", *kit.python_server("python-2"))
     target = serve_http(box)
     adapter = kit.spawn_node(box, kit.root / "adapter.mjs", target["url"], target["token"], "fixture__")
     url = adapter.stdout.readline().decode().strip()

@@ -125,7 +125,7 @@ $(BIN)/box-unpack: $(call objects,box-unpack/*.c) $(COMMON) | $(BIN)
 $(BIN)/box-skill-fetch: $(call objects,box-skill/fetch/*.c) $(COMMON) | $(BIN)
 	$(link) $(call libs,libcurl)
 
-MCP_OBJECTS := $(filter-out %/box-mcp/main.o,$(call objects,box-mcp/*.c $(patsubst %,box-mcp/%/*.c,serve client supervisor rpc)))
+MCP_OBJECTS := $(call objects,$(patsubst %,box-mcp/%/*.c,serve client supervisor servers rpc))
 
 $(BIN)/box-mcp: $(call objects,box-mcp/main.c box-mcp/cli/*.c box-mcp/import/*.c) $(MCP_OBJECTS) $(COMMON) | $(BIN)
 	$(link)
@@ -186,6 +186,7 @@ $(BUILD)/unit/test-demux: $(OBJ)/box-exec/backends/docker/demux.o
 $(BUILD)/unit/test-framing: $(OBJ)/box-langbot/rpc/framing.o
 $(BUILD)/unit/test-glob: $(OBJ)/box-fs/search/glob.o
 $(BUILD)/unit/test-lifetime: $(OBJ)/box-exec/backends/e2b/lifetime.o
+$(BUILD)/unit/test-mirror: $(OBJ)/box-exec/backends/docker/copy.o
 $(BUILD)/unit/test-proxy-message: $(OBJ)/box-exec/network/message.o
 
 $(BUILD)/unit/test-front-matter: $(OBJ)/box-skill/document.o

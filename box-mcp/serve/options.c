@@ -1,10 +1,8 @@
 #include "box-mcp/serve/options.h"
 
-#include "box-mcp/registry.h"
+#include "box-mcp/servers/registry.h"
 #include "common/skills/store.h"
-#include "common/spec/spec.h"
-#include "common/tools/choice.h"
-#include "common/tools/tool.h"
+#include "common/tools/filter.h"
 
 struct serve_flags serve_flags;
 

@@ -74,7 +74,7 @@ static bool apply_network(struct box_spec *spec, const struct box_flags *flags, 
 	struct box_flags usual = { .allow_hosts = rules };
 
 	if (flags->network || flags->allow_hosts) {
-		box_spec_insist(spec, "allow_hosts");
+		box_spec_mark_given(spec, "allow_hosts");
 		return apply_network_flags(spec, flags, error);
 	}
 	if (on)
@@ -149,7 +149,7 @@ static char **add_to_setting(const char *key, char **values)
 	return g_strv_builder_end(all);
 }
 
-static void insist_on_flags(struct box_spec *spec, const struct box_flags *flags)
+static void mark_flags_given(struct box_spec *spec, const struct box_flags *flags)
 {
 	const char *const fields[][2] = {
 		{ "backend", flags->backend }, { "profile", flags->profile },  { "workspace", flags->workspace },
@@ -159,13 +159,13 @@ static void insist_on_flags(struct box_spec *spec, const struct box_flags *flags
 
 	for (size_t i = 0; i < G_N_ELEMENTS(fields); i++)
 		if (fields[i][1])
-			box_spec_insist(spec, fields[i][0]);
+			box_spec_mark_given(spec, fields[i][0]);
 	if (flags->protect)
-		box_spec_insist(spec, "protect");
+		box_spec_mark_given(spec, "protect");
 	if (flags->unprotect)
-		box_spec_insist(spec, "unprotect");
+		box_spec_mark_given(spec, "unprotect");
 	if (flags->no_toolchains)
-		box_spec_insist(spec, "no_toolchains");
+		box_spec_mark_given(spec, "no_toolchains");
 }
 
 struct box_spec *box_spec_from_flags(const struct box_flags *flags, GError **error)
@@ -187,7 +187,7 @@ struct box_spec *box_spec_from_flags(const struct box_flags *flags, GError **err
 	spec->bound = box_bound_skills(flags->only);
 	spec->protect = add_to_setting("protect", flags->protect);
 	spec->unprotect = add_to_setting("unprotect", flags->unprotect);
-	insist_on_flags(spec, flags);
+	mark_flags_given(spec, flags);
 	/* The workspace is late, because it may be created. Mounts are checked against it. */
 	if (!apply_limit_flags(spec, flags, error) || !apply_network(spec, flags, error) ||
 	    !apply_workspace_flag(spec, flags, error) || !apply_mount_flags(spec, flags, error) ||

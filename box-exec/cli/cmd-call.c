@@ -1,5 +1,6 @@
 /* box call exec */
 #include "box-exec/backends/select.h"
+#include "box-exec/cli/advice.h"
 #include "box-exec/cli/commands.h"
 #include "box-exec/cli/excerpt.h"
 #include "common/audit/audit.h"
@@ -9,6 +10,7 @@
 #include "common/settings/config.h"
 #include "common/settings/profile.h"
 #include "common/settings/setting.h"
+#include "common/spec/host-path.h"
 #include "common/toolchains/not-found.h"
 #include "common/tools/table.h"
 #include "common/tools/tool.h"
@@ -36,14 +38,16 @@ static struct timeout choose_timeout(const struct box_spec *spec, const json_t *
 	return (struct timeout){ MIN(asked, most), most, asked > MAX(most, BOX_TOOL_TIMEOUT_SEC) };
 }
 
-static bool take_workdir(struct box_launch *launch, const char *workdir, GError **error)
+static bool take_workdir(const struct box_spec *spec, struct box_launch *launch, const char *workdir, GError **error)
 {
 	if (!workdir)
 		return true;
 	if (strlen(workdir) >= PATH_MAX)
 		return box_fail(error, BOX_BAD_ARGUMENT, NULL, "\"workdir\" is longer than %d bytes", PATH_MAX - 1);
+	g_autofree char *absolute = box_absolute_path(workdir, BOX_WORKSPACE);
+
 	g_free(launch->workdir);
-	launch->workdir = box_absolute_path(workdir, BOX_WORKSPACE);
+	launch->workdir = box_host_path_translate(spec, absolute);
 	return box_path_beneath(launch->workdir, BOX_WORKSPACE) ||
 	       box_fail(error, BOX_OUTSIDE_WORKSPACE, "give a directory under /workspace",
 			"the workdir %s is outside the workspace", workdir);
@@ -67,7 +71,8 @@ static void add_variables(struct box_launch *launch, json_t *variables)
 }
 
 /* The launch holds what the operator's flags say. */
-static bool take_arguments(struct box_launch *launch, const json_t *arguments, GError **error)
+static bool take_arguments(const struct box_spec *spec, struct box_launch *launch, const json_t *arguments,
+			   GError **error)
 {
 	const char *command = box_json_string(arguments, "command");
 
@@ -75,7 +80,7 @@ static bool take_arguments(struct box_launch *launch, const json_t *arguments, G
 		return box_fail(error, BOX_BAD_ARGUMENT, "give the shell text to run", "\"command\" is empty");
 	launch->script = g_strdup(command);
 	add_variables(launch, json_object_get(arguments, "env"));
-	return take_workdir(launch, box_json_string(arguments, "workdir"), error);
+	return take_workdir(spec, launch, box_json_string(arguments, "workdir"), error);
 }
 
 static json_t *preview(const json_t *result)
@@ -100,6 +105,8 @@ static void hint_at_timeout(GString *hint, struct timeout timeout)
 
 static void hint_at_limit(GString *hint, const struct box_spec *spec, const char *limit)
 {
+	g_autofree char *advice = advice_on_limit(spec, limit);
+
 	if (g_str_equal(limit, "memory"))
 		g_string_append_printf(
 			hint, "The sandbox ran out of its %" G_GINT64_FORMAT " MiB of memory: work on less at a time. ",
@@ -117,6 +124,7 @@ static void hint_at_limit(GString *hint, const struct box_spec *spec, const char
 				       spec->disk_mb, spec->disk_entries);
 	else
 		g_string_append_printf(hint, "The sandbox reached its %s limit. ", limit);
+	g_string_append_printf(hint, "The operator can raise it with %s. ", advice);
 }
 
 static void hint_at_skill(GString *hint, const struct box_spec *spec, const struct box_launch *launch)
@@ -142,6 +150,7 @@ static void add_hint(json_t *result, const json_t *reply, const struct box_spec 
 	g_autoptr(GString) hint = g_string_new(NULL);
 	const char *limit = box_json_string(result, "limit_hit"), *refusal = box_json_string(outcome, "refusal");
 	const char *disk_notice = box_json_string(outcome, "disk_notice");
+	const char *network_notice = box_json_string(outcome, "network_notice");
 
 	if (g_strcmp0(box_json_string(result, "status"), "timed_out") == 0)
 		hint_at_timeout(hint, timeout);
@@ -157,6 +166,8 @@ static void add_hint(json_t *result, const json_t *reply, const struct box_spec 
 		hint_at_limit(hint, spec, limit);
 	if (box_json_string(outcome, "protection_notice"))
 		g_string_append_printf(hint, "%s. ", box_json_string(outcome, "protection_notice"));
+	if (network_notice)
+		g_string_append_printf(hint, "%c%s. ", g_ascii_toupper(*network_notice), network_notice + 1);
 	if (refusal)
 		g_string_append_printf(hint, "Trying again will not help: %s. ", refusal);
 	if (box_json_bool(result, "truncated"))
@@ -231,7 +242,7 @@ static json_t *exec_tool(const struct box_flags *flags, const struct box_spec *s
 	if (!box_config_require_enabled("running commands", error) ||
 	    !backend_check_name(box_config_string("backend"), error) ||
 	    !box_run_flags(flags, &timeout_flag, &launch.workdir, &launch.env, error) ||
-	    !take_arguments(&launch, arguments, error) || !check_binding(spec, error)) {
+	    !take_arguments(spec, &launch, arguments, error) || !check_binding(spec, error)) {
 		struct box_launch asked = { .script = (char *)box_json_string(arguments, "command") };
 
 		box_audit(spec, "command", box_audit_refused(box_audit_command(&asked), *error));

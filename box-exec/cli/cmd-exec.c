@@ -1,5 +1,6 @@
 /* box exec and box shell */
 #include "box-exec/backends/select.h"
+#include "box-exec/cli/advice.h"
 #include "box-exec/cli/commands.h"
 #include "box-exec/keeper/keeper.h"
 #include "common/audit/audit.h"
@@ -95,16 +96,19 @@ static void warn_of_unenforced(const struct box_spec *spec, const json_t *result
 	box_warn("the %s backend did not enforce: %s (see `box doctor`)", box_json_string(result, "backend"), list);
 }
 
-static void explain(const struct box_spec *spec, const json_t *result, const char *timeout_flag)
+static void explain(const struct box_spec *spec, const json_t *result, double timeout_sec)
 {
 	const char *limit = box_json_string(result, "limit_hit"), *disk_notice = box_json_string(result, "disk_notice");
+	g_autofree char *advice = limit ? advice_on_limit(spec, limit) : NULL;
 
 	if (box_result_status(result) == BOX_EXIT_TIMED_OUT && json_is_null(json_object_get(result, "exit_code")))
-		box_warn("the command timed out after %s s (--timeout)", timeout_flag);
+		box_warn("the command timed out after %.15g s (--timeout)", timeout_sec);
 	if (disk_notice)
 		box_warn("%s", disk_notice);
 	if (limit && !(disk_notice && g_str_equal(limit, "disk")))
-		box_warn("the command hit the %s limit (--%s)", limit, limit);
+		box_warn("the command hit the %s limit (--%s); raise it with %s", limit, limit, advice);
+	if (box_json_string(result, "network_notice"))
+		box_warn("%s", box_json_string(result, "network_notice"));
 	if (box_json_string(result, "refusal"))
 		box_warn("%s", box_json_string(result, "refusal"));
 	if (box_json_string(result, "protection_notice"))
@@ -136,7 +140,7 @@ static int run_in_foreground(const struct box_flags *flags, const struct box_req
 		box_capture_report(&captures[1], "stderr", result);
 		box_json_print(result);
 	} else if (result) {
-		explain(request->spec, result, flags->timeout);
+		explain(request->spec, result, json_number_value(json_object_get(request->fields, "timeout_sec")));
 	}
 	box_capture_clear(&captures[0]);
 	box_capture_clear(&captures[1]);

@@ -5,6 +5,7 @@
 #include "common/base/json.h"
 #include "common/client/session-record.h"
 #include "common/spec/git-access.h"
+#include "common/spec/host-path.h"
 #include "common/spec/mount.h"
 #include "common/spec/skill-place.h"
 
@@ -159,6 +160,8 @@ bool box_session_recall(struct box_spec *spec, bool *restarted, GError **error)
 	    !inherit_mounts(spec, was, record, error))
 		return false;
 	inherit_settings(spec, was);
+	if (!box_host_path_add_twins(spec, spec, error))
+		return false;
 	box_spec_identify(spec);
 	*restarted = box_json_bool(record, "started");
 	return true;

@@ -23,6 +23,7 @@ box:
 """
 
 CONNECT = "import socket; socket.create_connection(('192.0.2.1', 80), 5)"
+RESOLVE = "import socket; socket.getaddrinfo('host.example', 80)"
 REFUSED = "import socket; socket.create_connection(('127.0.0.1', 9))"
 
 
@@ -58,7 +59,7 @@ def test_flags_beat_the_profile(box, ci):
 def test_the_default_profile_may_be_defined_further_down(box):
     box.write(box.config, "box:\n  local: {profile: quick}\n  profiles: {quick: {timeout: 1, backend: host}}\n")
     result = box.run("exec", "--", "sleep", "60")
-    assert result.returncode == 124
+    assert result.returncode == 124 and "after 1 s" in result.stderr
     assert box.json("config")["settings"]["box.backend"] == {"value": "host", "source": "the profile quick"}
 
 
@@ -96,6 +97,26 @@ def test_a_bad_profile_runs_nothing(box, profiles, cause):
     box.write(box.config, f"box: {{profiles: {profiles}}}")
     assert cause in box.json("exec", "--profile", "a", "--", "touch", "ran", status=125)["error"]
     assert not (box.workspace / "ran").exists()
+
+
+@in_namespaces
+def test_a_limit_that_is_hit_names_the_way_to_raise_it(box):
+    command = "for i in $(seq 20); do sleep 9 >/dev/null 2>&1 & done; sleep 0.3"
+    stderr = box.run("exec", "--pids", 8, "-c", command).stderr
+    hint = json.loads(box.run("call", "exec", "--pids", 8, stdin=json.dumps({"command": command})).stdout)["hint"]
+    for text in stderr, hint:
+        assert "--pids N" in text and "--profile build" in text
+
+
+@in_namespaces
+@pytest.mark.parametrize("code", [CONNECT, RESOLVE])
+def test_a_command_that_wanted_the_network_is_told_that_it_is_off(box, code):
+    command = f'echo out; python3 -c "{code}" 2>/dev/null || exit 7'
+    result = box.run("exec", "-c", command)
+    assert (result.returncode, result.stdout) == (7, "out\n")
+    assert "network, which is off" in result.stderr and "--allow-host" in result.stderr
+    assert "which is off" in json.loads(box.run("call", "exec", stdin=json.dumps({"command": command})).stdout)["hint"]
+    assert "locks it off" in box.json("exec", "--profile", "offline_readonly", "-c", command)["network_notice"]
 
 
 @in_namespaces

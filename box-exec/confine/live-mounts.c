@@ -5,6 +5,7 @@
 #include "box-exec/confine/guards.h"
 #include "box-exec/confine/namespaces.h"
 #include "box-exec/confine/skill-mounts.h"
+#include "box-exec/confine/toolchains.h"
 
 struct addition {
 	const struct box_mount *mount;
@@ -36,7 +37,8 @@ bool live_mounts_add(struct sandbox *sandbox, const struct box_mount *mount, GEr
 	return namespaces_visit(sandbox, &visit, &(struct addition){ mount, -1 }, error);
 }
 
-bool live_mounts_refresh(struct sandbox *sandbox, struct box_launch *launch G_GNUC_UNUSED, GError **error)
+bool live_mounts_refresh(struct sandbox *sandbox, struct box_launch *launch, GError **error)
 {
-	return guards_refresh(sandbox, error) && skill_mounts_refresh(sandbox, error);
+	return toolchains_refresh(sandbox, launch, error) && guards_refresh(sandbox, error) &&
+	       skill_mounts_refresh(sandbox, error);
 }

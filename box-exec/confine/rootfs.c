@@ -7,6 +7,7 @@
 #include "box-exec/confine/fd-passing.h"
 #include "box-exec/confine/file-list.h"
 #include "box-exec/confine/limit-files.h"
+#include "box-exec/confine/toolchains.h"
 #include "box-exec/confine/view.h"
 #include "box-exec/limits/limits.h"
 #include "common/base/file.h"
@@ -22,14 +23,16 @@ struct planned_mount {
 	struct box_mount *mount;
 	bool own; /* one that every sandbox has, rather than one that the user named */
 	int tree;
+	bool toolchain;
 };
 
 struct rootfs {
 	const struct box_spec *spec;
 	const struct identity *identity;
-	GArray *mounts;  /* of struct planned_mount, in the order of attaching */
-	GPtrArray *etc;  /* the files of the sandbox's own /etc; NULL if it mounts the shared one */
-	bool has_cgroup; /* of v2 */
+	GArray *mounts;     /* of struct planned_mount, in the order of attaching */
+	GPtrArray *etc;     /* the files of the sandbox's own /etc; NULL if it mounts the shared one */
+	bool has_cgroup;    /* of v2 */
+	json_t *toolchains; /* may be NULL */
 	char *init_path;
 	int init;
 	int root; /* in the child, once it has begun */
@@ -37,7 +40,7 @@ struct rootfs {
 
 static void plan_mount(struct rootfs *rootfs, const char *source, const char *target, bool writable, bool own)
 {
-	struct planned_mount planned = { box_mount_new(source, target, writable), own, -1 };
+	struct planned_mount planned = { box_mount_new(source, target, writable), own, -1, false };
 
 	g_array_append_val(rootfs->mounts, planned);
 }
@@ -105,6 +108,18 @@ static void plan_etc(struct rootfs *rootfs)
 		plan_mount(rootfs, VIEW_RESOLVER, VIEW_RESOLVER, false, true);
 }
 
+static void plan_toolchains(struct rootfs *rootfs, const struct sandbox *sandbox)
+{
+	rootfs->toolchains = toolchains_begin(sandbox);
+	g_autoptr(GPtrArray) mounts = toolchains_list_mounts(rootfs->toolchains);
+
+	while (mounts->len > 0) {
+		struct planned_mount planned = { g_ptr_array_steal_index(mounts, 0), .tree = -1, .toolchain = true };
+
+		g_array_append_val(rootfs->mounts, planned);
+	}
+}
+
 static void plan_mounts(struct rootfs *rootfs, const struct sandbox *sandbox)
 {
 	const struct box_spec *spec = sandbox->spec;
@@ -123,6 +138,7 @@ static void plan_mounts(struct rootfs *rootfs, const struct sandbox *sandbox)
 		if (!box_spec_skill_path(spec, mount->target))
 			plan_mount(rootfs, mount->source, mount->target, mount->writable, false);
 	}
+	plan_toolchains(rootfs, sandbox);
 	g_array_sort(rootfs->mounts, compare_depth);
 }
 
@@ -140,8 +156,12 @@ static bool open_trees(struct rootfs *rootfs, GError **error)
 	for (guint i = 0; i < rootfs->mounts->len; i++) {
 		struct planned_mount *planned = &g_array_index(rootfs->mounts, struct planned_mount, i);
 
-		planned->tree = planned->own ? open_own_tree(planned->mount->source, planned->mount->writable, error)
-					     : mount_tree_open_mount(planned->mount, rootfs->identity, error);
+		if (planned->own)
+			planned->tree = open_own_tree(planned->mount->source, planned->mount->writable, error);
+		else if (planned->toolchain)
+			planned->tree = toolchains_open(planned->mount, rootfs->identity, error);
+		else
+			planned->tree = mount_tree_open_mount(planned->mount, rootfs->identity, error);
 		if (planned->tree < 0)
 			return false;
 	}
@@ -232,6 +252,7 @@ void rootfs_free(struct rootfs *rootfs)
 {
 	g_array_unref(rootfs->mounts);
 	g_clear_pointer(&rootfs->etc, g_ptr_array_unref);
+	json_decref(rootfs->toolchains);
 	free(rootfs->init_path);
 	box_close_fd(&rootfs->init);
 	g_free(rootfs);
@@ -352,6 +373,8 @@ static bool attach_trees(const struct rootfs *rootfs, int root, GError **error)
 		if (!mount_tree_attach(planned->tree, root, planned->mount, error))
 			return false;
 	}
+	if (!toolchains_write(rootfs->toolchains, root, error))
+		return false;
 	if (rootfs->spec->read_only_root && !mount_tree_seal(root))
 		return box_fail_errno(error, "cannot make the sandbox's root read-only");
 	return true;

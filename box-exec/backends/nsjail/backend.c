@@ -11,7 +11,6 @@
 #include "box-exec/confine/namespaces.h"
 #include "box-exec/confine/proxy-listener.h"
 #include "box-exec/confine/skill-mounts.h"
-#include "box-exec/confine/toolchains.h"
 #include "common/base/file.h"
 #include "common/base/spawn.h"
 #include "common/spec/frame.h"
@@ -225,17 +224,12 @@ static void nsjail_stop(struct sandbox *sandbox)
 	namespaces_free(sandbox);
 }
 
-static bool prepare(struct sandbox *sandbox, struct box_launch *launch, GError **error)
-{
-	return toolchains_refresh(sandbox, launch, error) && live_mounts_refresh(sandbox, launch, error);
-}
-
 const struct backend nsjail_backend = {
 	.name = "nsjail",
 	.start = nsjail_start,
 	.add_mount = live_mounts_add,
 	.listen_for_proxy = listener_in_namespace,
-	.prepare = prepare,
+	.prepare = live_mounts_refresh,
 	.describe = namespaces_describe,
 	.stop = nsjail_stop,
 };

@@ -55,8 +55,6 @@ def test_a_project_passes_its_own_tests(box, name):
         pytest.skip(f"{' and '.join(lacking(project))} is not on $PATH")
     directory = FETCHED[name] / "project"
     flags = ["-w", directory, "--memory", 2048, "--pids", 1024, "--cpus", 2, "--timeout", SLOW_BUILD]
-    if name == "java" and os.path.isdir("/etc/maven"):
-        flags += ["--mount", "/etc/maven"]  # Debian's Maven keeps its launcher's settings there
     options = {"env": callers_environment(box, FETCHED[name]), "timeout": SLOW_BUILD}
     outside = subprocess.run(["sh", "-ec", project.version], cwd=directory, capture_output=True, text=True, check=True)
     assert box.sh(f"set -e; {project.version}", *flags, **options) == outside.stdout

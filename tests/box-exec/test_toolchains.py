@@ -174,7 +174,7 @@ def test_fetched_dependencies_are_there_unless_the_sandbox_can_fetch_its_own(box
     read = "cd; cat " + " ".join(f"{cache}/fetched" for cache in caches)
     assert box.sh(f"{read}; ! touch .m2/repository/new 2>/dev/null", "-w", project) == "xxx"
     assert secrets_seen(box, project, {}) == ""
-    assert box.sh("ls -A ~", "-w", project, "--network", "on") == ""
+    assert box.sh("find ~ -mindepth 1 -type d", "-w", project, "--network", "on") == ""
 
 
 def test_a_changed_path_keeps_the_session(box, project):

@@ -6,6 +6,7 @@
 #include "box-exec/confine/namespaces.h"
 #include "box-exec/confine/skill-mounts.h"
 #include "box-exec/confine/toolchains.h"
+#include "common/spec/host-path.h"
 
 struct addition {
 	const struct box_mount *mount;
@@ -32,6 +33,10 @@ bool live_mounts_add(struct sandbox *sandbox, const struct box_mount *mount, GEr
 {
 	static const struct visit visit = { open_addition, attach_addition };
 
+	/* The link would lead this mount onto the workspace. */
+	if (g_strcmp0(mount->target, box_host_path(sandbox->spec)) == 0)
+		return box_fail(error, BOX_BAD_MOUNT, "leave that mount out, or give it with a session's first command",
+				"cannot mount anything at %s: the session's workspace is there", mount->target);
 	if (box_spec_skill_path(sandbox->spec, mount->target))
 		return skill_mounts_add(sandbox, mount, error);
 	return namespaces_visit(sandbox, &visit, &(struct addition){ mount, -1 }, error);

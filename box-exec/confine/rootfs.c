@@ -12,6 +12,7 @@
 #include "box-exec/limits/limits.h"
 #include "common/base/file.h"
 #include "common/base/program.h"
+#include "common/spec/host-path.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -135,7 +136,7 @@ static void plan_mounts(struct rootfs *rootfs, const struct sandbox *sandbox)
 		const struct box_mount *mount = spec->mounts->pdata[i];
 
 		/* skill_mounts_refresh mounts these, once the sandbox is up. */
-		if (!box_spec_skill_path(spec, mount->target))
+		if (!box_spec_skill_path(spec, mount->target) && !box_host_path_has_twin(spec, mount->target))
 			plan_mount(rootfs, mount->source, mount->target, mount->writable, false);
 	}
 	plan_toolchains(rootfs, sandbox);
@@ -364,12 +365,25 @@ static bool protect_proc(GError **error)
 	return true;
 }
 
+/* This comes before any mount of the user's, so the link is made in none of them. */
+static bool link_host_path(const struct box_spec *spec, int root, GError **error)
+{
+	return !box_host_path(spec) || box_host_path_link(spec, root, spec->workspace, error);
+}
+
 /* The last step, which nsjail cannot take: it has no id-mapped mounts, and follows symlinks out of the new root. */
 static bool attach_trees(const struct rootfs *rootfs, int root, GError **error)
 {
+	bool linked = false;
+
 	for (guint i = 0; i < rootfs->mounts->len; i++) {
 		const struct planned_mount *planned = &g_array_index(rootfs->mounts, struct planned_mount, i);
 
+		if (!planned->own && !linked) {
+			linked = true;
+			if (!link_host_path(rootfs->spec, root, error))
+				return false;
+		}
 		if (!mount_tree_attach(planned->tree, root, planned->mount, error))
 			return false;
 	}

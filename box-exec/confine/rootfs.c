@@ -7,10 +7,12 @@
 #include "box-exec/confine/fd-passing.h"
 #include "box-exec/confine/file-list.h"
 #include "box-exec/confine/limit-files.h"
+#include "box-exec/confine/toolchains.h"
 #include "box-exec/confine/view.h"
 #include "box-exec/limits/limits.h"
 #include "common/base/file.h"
 #include "common/base/program.h"
+#include "common/spec/host-path.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -22,14 +24,16 @@ struct planned_mount {
 	struct box_mount *mount;
 	bool own; /* one that every sandbox has, rather than one that the user named */
 	int tree;
+	bool toolchain;
 };
 
 struct rootfs {
 	const struct box_spec *spec;
 	const struct identity *identity;
-	GArray *mounts;  /* of struct planned_mount, in the order of attaching */
-	GPtrArray *etc;  /* the files of the sandbox's own /etc; NULL if it mounts the shared one */
-	bool has_cgroup; /* of v2 */
+	GArray *mounts;     /* of struct planned_mount, in the order of attaching */
+	GPtrArray *etc;     /* the files of the sandbox's own /etc; NULL if it mounts the shared one */
+	bool has_cgroup;    /* of v2 */
+	json_t *toolchains; /* may be NULL */
 	char *init_path;
 	int init;
 	int root; /* in the child, once it has begun */
@@ -37,7 +41,7 @@ struct rootfs {
 
 static void plan_mount(struct rootfs *rootfs, const char *source, const char *target, bool writable, bool own)
 {
-	struct planned_mount planned = { box_mount_new(source, target, writable), own, -1 };
+	struct planned_mount planned = { box_mount_new(source, target, writable), own, -1, false };
 
 	g_array_append_val(rootfs->mounts, planned);
 }
@@ -105,6 +109,18 @@ static void plan_etc(struct rootfs *rootfs)
 		plan_mount(rootfs, VIEW_RESOLVER, VIEW_RESOLVER, false, true);
 }
 
+static void plan_toolchains(struct rootfs *rootfs, const struct sandbox *sandbox)
+{
+	rootfs->toolchains = toolchains_begin(sandbox);
+	g_autoptr(GPtrArray) mounts = toolchains_list_mounts(rootfs->toolchains);
+
+	while (mounts->len > 0) {
+		struct planned_mount planned = { g_ptr_array_steal_index(mounts, 0), .tree = -1, .toolchain = true };
+
+		g_array_append_val(rootfs->mounts, planned);
+	}
+}
+
 static void plan_mounts(struct rootfs *rootfs, const struct sandbox *sandbox)
 {
 	const struct box_spec *spec = sandbox->spec;
@@ -120,9 +136,10 @@ static void plan_mounts(struct rootfs *rootfs, const struct sandbox *sandbox)
 		const struct box_mount *mount = spec->mounts->pdata[i];
 
 		/* skill_mounts_refresh mounts these, once the sandbox is up. */
-		if (!box_spec_skill_path(spec, mount->target))
+		if (!box_spec_skill_path(spec, mount->target) && !box_host_path_has_twin(spec, mount->target))
 			plan_mount(rootfs, mount->source, mount->target, mount->writable, false);
 	}
+	plan_toolchains(rootfs, sandbox);
 	g_array_sort(rootfs->mounts, compare_depth);
 }
 
@@ -140,8 +157,12 @@ static bool open_trees(struct rootfs *rootfs, GError **error)
 	for (guint i = 0; i < rootfs->mounts->len; i++) {
 		struct planned_mount *planned = &g_array_index(rootfs->mounts, struct planned_mount, i);
 
-		planned->tree = planned->own ? open_own_tree(planned->mount->source, planned->mount->writable, error)
-					     : mount_tree_open_mount(planned->mount, rootfs->identity, error);
+		if (planned->own)
+			planned->tree = open_own_tree(planned->mount->source, planned->mount->writable, error);
+		else if (planned->toolchain)
+			planned->tree = toolchains_open(planned->mount, rootfs->identity, error);
+		else
+			planned->tree = mount_tree_open_mount(planned->mount, rootfs->identity, error);
 		if (planned->tree < 0)
 			return false;
 	}
@@ -232,6 +253,7 @@ void rootfs_free(struct rootfs *rootfs)
 {
 	g_array_unref(rootfs->mounts);
 	g_clear_pointer(&rootfs->etc, g_ptr_array_unref);
+	json_decref(rootfs->toolchains);
 	free(rootfs->init_path);
 	box_close_fd(&rootfs->init);
 	g_free(rootfs);
@@ -343,15 +365,30 @@ static bool protect_proc(GError **error)
 	return true;
 }
 
+/* This comes before any mount of the user's, so the link is made in none of them. */
+static bool link_host_path(const struct box_spec *spec, int root, GError **error)
+{
+	return !box_host_path(spec) || box_host_path_link(spec, root, spec->workspace, error);
+}
+
 /* The last step, which nsjail cannot take: it has no id-mapped mounts, and follows symlinks out of the new root. */
 static bool attach_trees(const struct rootfs *rootfs, int root, GError **error)
 {
+	bool linked = false;
+
 	for (guint i = 0; i < rootfs->mounts->len; i++) {
 		const struct planned_mount *planned = &g_array_index(rootfs->mounts, struct planned_mount, i);
 
+		if (!planned->own && !linked) {
+			linked = true;
+			if (!link_host_path(rootfs->spec, root, error))
+				return false;
+		}
 		if (!mount_tree_attach(planned->tree, root, planned->mount, error))
 			return false;
 	}
+	if (!toolchains_write(rootfs->toolchains, root, error))
+		return false;
 	if (rootfs->spec->read_only_root && !mount_tree_seal(root))
 		return box_fail_errno(error, "cannot make the sandbox's root read-only");
 	return true;

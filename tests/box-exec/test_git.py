@@ -221,7 +221,7 @@ def test_nothing_protected_changes_on_the_host(box, backend, project):
 
 
 @with_git
-@pytest.mark.parametrize("kind", ["worktree"])
+@pytest.mark.parametrize("kind", ["worktree", "submodule"])
 def test_git_works_where_the_repository_is_elsewhere(box, backend, request, kind):
     top = request.getfixturevalue(kind)
     script = "mkdir d && cd d && echo n >n && git add n && git commit -qm inside && git status --short"

@@ -11,7 +11,19 @@ import pytest
 from harness import BUILD, PROJECT
 
 # A folder of common/ may use only those before it.
-LAYERS = ["base", "settings", "spec", "audit", "client", "skills", "workspace", "options", "tools", "serving"]
+LAYERS = [
+    "base",
+    "settings",
+    "spec",
+    "toolchains",
+    "audit",
+    "client",
+    "skills",
+    "workspace",
+    "options",
+    "tools",
+    "serving",
+]
 
 SOURCES = sorted(
     PurePosixPath(path.relative_to(PROJECT))

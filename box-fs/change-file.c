@@ -33,7 +33,7 @@ bool change_file(const struct box_spec *spec, const char *name, const struct box
 	const char *action = asked.append ? "append" : "write";
 	json_t *fields = json_pack("{ss so so sI}", "action", asked.edit ? "edit" : action, "path", box_json_text(name),
 				   "workspace", box_json_text(spec->workspace), "bytes",
-				   (json_int_t)(asked.length + (asked.rest ? asked.rest->length : 0)));
+				   (json_int_t)asked.length + (asked.rest ? (json_int_t)asked.rest->length : 0));
 
 	box_audit_outcome(fields, *error);
 	/* The message of an edit that does not apply may quote the file. */

@@ -3,6 +3,7 @@
  * when it is given one line at a time.
  */
 #include "box-fs/search/engine.h"
+#include "box-fs/search/matcher.h"
 #include "box-fs/search/scan.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -4,7 +4,9 @@
 #include "box-exec/keeper/command.h"
 #include "box-exec/keeper/init-link.h"
 #include "box-exec/keeper/network.h"
+#include "box-exec/keeper/offline.h"
 #include "box-exec/keeper/process.h"
+#include "box-exec/keeper/protection.h"
 #include "box-exec/keeper/session.h"
 #include "common/base/json.h"
 #include "tests/fuzz/fuzz.h"
@@ -36,6 +38,10 @@ void client_reply(struct client *client, json_t *reply)
 // clang-format off
 void session_touch(void) {}
 void audit_end(struct command *command) {}
+void offline_note_exit(struct command *command) {}
+void protection_take_output(struct command *command, const char *bytes, size_t length) {}
+void protection_conclude(struct command *command) {}
+json_t *box_spec_to_json(const struct box_spec *spec, enum box_spec_view view) { return json_object(); }
 void network_take_decisions(void) {}
 void network_describe_refusals(const struct command *command, json_t *result) {}
 void process_take_output(struct process *process, int stream, const char *bytes, size_t length) { abort(); }

@@ -52,20 +52,39 @@ static bool keeps_line_ends(struct charset *charset)
 	       g_str_equal(bytes->str, "\r\n");
 }
 
-struct charset *charset_open(const char *name, GError **error)
+static struct charset *new_charset(const char *name, bool converts)
 {
-	g_autoptr(Charset) charset = g_new0(struct charset, 1);
+	struct charset *charset = g_new0(struct charset, 1);
 
 	charset->name = g_strdup(name);
-	charset->decoding.pending = g_string_new(NULL);
-	charset->encoding.pending = g_string_new(NULL);
+	charset->decoding = (struct conversion){ converts ? open_handle("UTF-8", name) : NULL, g_string_new(NULL) };
+	charset->encoding = (struct conversion){ converts ? open_handle(name, "UTF-8") : NULL, g_string_new(NULL) };
+	return charset;
+}
+
+const char *charset_of_mark(const char *start, size_t length)
+{
+	if (length < 2 || (length >= 4 && memcmp(start, "\xff\xfe\0\0", 4) == 0)) /* that is UTF-32's */
+		return NULL;
+	if (memcmp(start, "\xff\xfe", 2) == 0)
+		return "UTF-16LE";
+	return memcmp(start, "\xfe\xff", 2) == 0 ? "UTF-16BE" : NULL;
+}
+
+struct charset *charset_open_marked(const char *start, size_t length)
+{
+	const char *name = charset_of_mark(start, length);
+	g_autoptr(Charset) charset = name ? new_charset(name, true) : NULL;
+
+	return charset && charset->decoding.handle && charset->encoding.handle ? g_steal_pointer(&charset) : NULL;
+}
+
+struct charset *charset_open(const char *name, GError **error)
+{
 	if (!name || box_is_same_word("utf-8", name))
-		return g_steal_pointer(&charset);
+		return new_charset(name, false);
 	/* To iconv, "" is the locale's set, and what follows a slash asks it to drop or approximate characters. */
-	if (*name && !strchr(name, '/')) {
-		charset->decoding.handle = open_handle("UTF-8", name);
-		charset->encoding.handle = open_handle(name, "UTF-8");
-	}
+	g_autoptr(Charset) charset = new_charset(name, *name && !strchr(name, '/'));
 	g_autofree char *shown = g_utf8_make_valid(name, (gssize)strnlen(name, 60));
 
 	if (!charset->decoding.handle || !charset->encoding.handle)
@@ -114,7 +133,9 @@ bool charset_decode(struct charset *charset, const char *bytes, size_t length, b
 		at = last || !pending->len ? pending->len : box_utf8_floor(pending->str, pending->len - 1);
 		intact = box_append_utf8(output, pending->str, at);
 	} else {
-		for (; !convert(&charset->decoding, &at, last, output); at = MIN(at + 1, pending->len)) {
+		size_t unit = g_str_has_prefix(charset->name, "UTF-16") ? 2 : 1;
+
+		for (; !convert(&charset->decoding, &at, last, output); at = MIN(at + unit, pending->len)) {
 			g_string_append(output, REPLACEMENT);
 			intact = false;
 		}

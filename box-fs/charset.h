@@ -13,6 +13,12 @@ struct charset *charset_open(const char *name, GError **error);
 void charset_free(struct charset *charset);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Charset, charset_free)
 
+/* "UTF-16LE" or "UTF-16BE" if a file starts with that one's byte-order mark, which decodes as U+FEFF; else NULL. */
+const char *charset_of_mark(const char *start, size_t length);
+
+/* Opens that set, which charset_open refuses: its line ends can be found only after decoding. NULL without a mark. */
+struct charset *charset_open_marked(const char *start, size_t length);
+
 /* As it was given, so NULL if none was. */
 const char *charset_name(const struct charset *charset);
 bool charset_is_utf8(const struct charset *charset);

@@ -1,0 +1,8 @@
+/* What a model is told to do about a command's outcome. */
+#pragma once
+
+#include "box-exec/cli/call-launch.h"
+
+/* Sets the result's "hint" from the keeper's reply, if there is anything to say. */
+void call_add_hint(json_t *result, const json_t *reply, const struct box_spec *spec, const struct box_launch *launch,
+		   struct timeout timeout);

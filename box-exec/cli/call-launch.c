@@ -1,0 +1,71 @@
+#include "box-exec/cli/call-launch.h"
+
+#include "common/base/error.h"
+#include "common/base/file.h"
+#include "common/base/json.h"
+#include "common/settings/config.h"
+#include "common/settings/profile.h"
+#include "common/settings/setting.h"
+#include "common/spec/host-path.h"
+#include "common/tools/table.h"
+
+enum {
+	LONGEST_TIMEOUT_SEC = 365 * 86400
+};
+
+struct timeout call_choose_timeout(const struct box_spec *spec, const json_t *arguments, double flag,
+				   const char *timeout_flag)
+{
+	const struct box_profile *profile = box_profile_find(spec->profile);
+	double most = (profile ? profile : box_profile_current())->max_timeout_sec;
+
+	if (timeout_flag)
+		most = flag > 0 ? flag : LONGEST_TIMEOUT_SEC;
+	double asked = (double)box_json_int(arguments, "timeout_sec");
+
+	return (struct timeout){ MIN(asked, most), most, asked > MAX(most, BOX_TOOL_TIMEOUT_SEC) };
+}
+
+static bool take_workdir(const struct box_spec *spec, struct box_launch *launch, const char *workdir, GError **error)
+{
+	if (!workdir)
+		return true;
+	if (strlen(workdir) >= PATH_MAX)
+		return box_fail(error, BOX_BAD_ARGUMENT, NULL, "\"workdir\" is longer than %d bytes", PATH_MAX - 1);
+	g_autofree char *absolute = box_absolute_path(workdir, BOX_WORKSPACE);
+
+	g_free(launch->workdir);
+	launch->workdir = box_host_path_translate(spec, absolute);
+	return box_path_beneath(launch->workdir, BOX_WORKSPACE) ||
+	       box_fail(error, BOX_OUTSIDE_WORKSPACE, "give a directory under /workspace",
+			"the workdir %s is outside the workspace", workdir);
+}
+
+static void add_variables(struct box_launch *launch, json_t *variables)
+{
+	g_autoptr(GStrvBuilder) all = g_strv_builder_new();
+	const char *name;
+	json_t *value;
+
+	g_strv_builder_addv(all, (const char **)launch->env);
+	json_object_foreach (variables, name, value) {
+		g_autofree char *assignment = g_strconcat(name, "=", json_string_value(value), NULL);
+
+		if (!g_environ_getenv(launch->env, name))
+			g_strv_builder_add(all, assignment);
+	}
+	g_strfreev(launch->env);
+	launch->env = g_strv_builder_end(all);
+}
+
+bool call_take_arguments(const struct box_spec *spec, struct box_launch *launch, const json_t *arguments,
+			 GError **error)
+{
+	const char *command = box_json_string(arguments, "command");
+
+	if (!command[strspn(command, " \t\r\n")])
+		return box_fail(error, BOX_BAD_ARGUMENT, "give the shell text to run", "\"command\" is empty");
+	launch->script = g_strdup(command);
+	add_variables(launch, json_object_get(arguments, "env"));
+	return take_workdir(spec, launch, box_json_string(arguments, "workdir"), error);
+}

@@ -97,10 +97,8 @@ static const char *read_setting(const char *at, GString *key, GString *value)
 	return !*at || *at == '\n' ? at : NULL;
 }
 
-bool box_git_read_config(const char *path, void (*take)(const char *key, const char *value, void *user), void *user)
+bool box_git_parse_config(const GString *text, void (*take)(const char *key, const char *value, void *user), void *user)
 {
-	g_autoptr(GString) text = read_regular(path, LONGEST_CONFIG);
-
 	if (!text || strlen(text->str) != text->len)
 		return false;
 	g_auto(GStrv) lines = g_strsplit(text->str, "\r\n", -1);
@@ -124,6 +122,13 @@ bool box_git_read_config(const char *path, void (*take)(const char *key, const c
 		}
 	}
 	return at != NULL;
+}
+
+bool box_git_read_config(const char *path, void (*take)(const char *key, const char *value, void *user), void *user)
+{
+	g_autoptr(GString) text = read_regular(path, LONGEST_CONFIG);
+
+	return box_git_parse_config(text, take, user);
 }
 
 bool box_git_key_matches(const char *key, const char *section, const char *name)
@@ -160,7 +165,7 @@ struct index {
 	guint32 mode;
 };
 
-static guint32 big_endian(const guchar *bytes, int size)
+guint32 box_git_number(const guchar *bytes, int size)
 {
 	guint32 number = 0;
 
@@ -185,7 +190,7 @@ static bool read_entry(struct index *index)
 
 	if (index->end - index->at < (ptrdiff_t)fixed + 4)
 		return false;
-	guint32 flags = big_endian(index->at + fixed - 2, 2);
+	guint32 flags = box_git_number(index->at + fixed - 2, 2);
 	const guchar *name = index->at + fixed + (flags & EXTENDED_FLAG ? 2 : 0);
 	size_t dropped = index->version == 4 ? read_dropped(&name) : index->name->len;
 
@@ -198,9 +203,25 @@ static bool read_entry(struct index *index)
 	if (length >= (size_t)(index->end - name))
 		return false;
 	g_string_append_len(index->name, (const char *)name, (gssize)length);
-	index->mode = big_endian(index->at + ENTRY_MODE, 4);
+	index->mode = box_git_number(index->at + ENTRY_MODE, 4);
 	index->at = index->version == 4 ? name + length + 1 : index->at + ((name - index->at + length + 8) & ~7UL);
 	return true;
+}
+
+size_t box_git_parse_index(const GString *bytes, size_t hash_size,
+			   void (*take)(const GString *name, guint32 mode, void *user), void *user)
+{
+	if (bytes->len < INDEX_HEADER)
+		return bytes->len;
+	g_autoptr(GString) name = g_string_new(NULL);
+	const guchar *start = (const guchar *)bytes->str;
+	struct index index = {
+		start + INDEX_HEADER, start + bytes->len, box_git_number(start + 4, 4), hash_size, name, 0
+	};
+
+	for (guint32 left = box_git_number(start + 8, 4); left > 0 && read_entry(&index); left--)
+		take(name, index.mode, user);
+	return MIN((size_t)(index.at - start), bytes->len);
 }
 
 struct gitlinks {
@@ -210,27 +231,26 @@ struct gitlinks {
 	bool split;
 };
 
+static void take_gitlink(const GString *name, guint32 mode, void *gitlinks)
+{
+	struct gitlinks *found = gitlinks;
+	bool is_gitlink = (mode & S_IFMT) == GITLINK;
+
+	found->nameless |= is_gitlink && name->len == 0;
+	if ((is_gitlink || found->nameless) && name->len > 0 && name->len < PATH_MAX)
+		g_ptr_array_add(found->paths, g_strdup(name->str));
+}
+
 static bool add_gitlinks(struct gitlinks *found, const char *directory, const char *file)
 {
 	g_autofree char *path = g_build_filename(directory, file, NULL);
 	g_autoptr(GString) bytes = read_regular(path, LONGEST_INDEX);
 
-	if (!bytes || bytes->len < INDEX_HEADER)
-		return bytes || errno != EFBIG;
-	g_autoptr(GString) name = g_string_new(NULL);
-	const guchar *start = (const guchar *)bytes->str;
-	struct index index = {
-		start + INDEX_HEADER, start + bytes->len, big_endian(start + 4, 4), found->hash_size, name, 0
-	};
+	if (!bytes)
+		return errno != EFBIG;
+	size_t end = box_git_parse_index(bytes, found->hash_size, take_gitlink, found);
 
-	for (guint32 left = big_endian(start + 8, 4); left > 0 && read_entry(&index); left--) {
-		bool is_gitlink = (index.mode & S_IFMT) == GITLINK;
-
-		found->nameless |= is_gitlink && name->len == 0;
-		if ((is_gitlink || found->nameless) && name->len > 0 && name->len < PATH_MAX)
-			g_ptr_array_add(found->paths, g_strdup(name->str));
-	}
-	found->split |= index.at < index.end && memmem(index.at, index.end - index.at, "link", 4);
+	found->split |= memmem(bytes->str + end, bytes->len - end, "link", 4) != NULL;
 	return true;
 }
 

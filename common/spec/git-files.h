@@ -10,6 +10,17 @@
  */
 bool box_git_read_config(const char *path, void (*take)(const char *key, const char *value, void *user), void *user);
 
+/* The same for the text of such a file, which may be NULL. */
+bool box_git_parse_config(const GString *text, void (*take)(const char *key, const char *value, void *user),
+			  void *user);
+
+/* Calls `take` for each entry of an index, as far as it is sound. Returns the offset of its extensions. */
+size_t box_git_parse_index(const GString *bytes, size_t hash_size,
+			   void (*take)(const GString *name, guint32 mode, void *user), void *user);
+
+/* A big-endian number of up to 4 bytes. */
+guint32 box_git_number(const guchar *bytes, int size);
+
 /* Whether a key is SECTION.ANYTHING.NAME. */
 bool box_git_key_matches(const char *key, const char *section, const char *name);
 

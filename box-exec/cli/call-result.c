@@ -41,7 +41,7 @@ static void on_output(void *user, int stream, const char *bytes, size_t length)
 json_t *call_run(const struct box_spec *spec, const struct box_launch *launch, struct timeout timeout, GError **error)
 {
 	struct excerpt streams[2] = { 0 };
-	json_auto_t *fields = json_pack("{sf s[]}", "timeout_sec", timeout.seconds, "python_skills");
+	json_auto_t *fields = json_pack("{sf sb s[]}", "timeout_sec", timeout.seconds, "bash", true, "python_skills");
 	struct box_request request = { .op = "run", .fields = fields, .spec = spec, .launch = launch };
 	struct box_relay relay = { .no_input = true, .output = on_output, .user = streams };
 	json_auto_t *reply = box_relay_run(&request, &relay, error);

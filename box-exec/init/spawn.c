@@ -85,16 +85,26 @@ __attribute__((noreturn)) static void run_program(const char *const *argv)
 	_exit(127);
 }
 
+/* bash is not looked for on PATH, which is the command's to change. `script` may be NULL. */
+__attribute__((noreturn)) static void run_shell(bool bash, const char *first, const char *script)
+{
+	static const char *const places[] = { "/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash", NULL };
+
+	for (const char *const *place = places; bash && *place; place++)
+		execl(*place, *place, first, script, NULL);
+	run_program((const char *[]){ "/bin/sh", first, script, NULL });
+}
+
 /* Text too long for an argument is read from a descriptor, so that stdin stays the command's own. */
-__attribute__((noreturn)) static void run_script(const char *script)
+__attribute__((noreturn)) static void run_script(const char *script, bool bash)
 {
 	if (strlen(script) <= LONGEST_ARGUMENT)
-		run_program((const char *[]){ "/bin/sh", "-c", script, NULL });
+		run_shell(bash, "-c", script);
 	int fd = memfd_create("script", MFD_CLOEXEC);
 
 	if (fd < 0 || dprintf(fd, "exec %d<&-; %s", SCRIPT_FD, script) < 0 || dup2(fd, SCRIPT_FD) < 0)
 		give_up("store", "the shell text");
-	run_program((const char *[]){ "/bin/sh", "/proc/self/fd/9", NULL });
+	run_shell(bash, "/proc/self/fd/9", NULL);
 }
 
 __attribute__((noreturn)) static void become_command(const int *ends, const struct box_spawn *spawn,
@@ -123,7 +133,7 @@ __attribute__((noreturn)) static void become_command(const int *ends, const stru
 	sigprocmask(SIG_SETMASK, &none, NULL);
 	if (spawn->arguments)
 		run_program(strings + spawn->variables + 2);
-	run_script(strings[spawn->variables + 2]);
+	run_script(strings[spawn->variables + 2], spawn->bash);
 }
 
 static bool open_pipes(int *ours, int *theirs)

@@ -129,6 +129,7 @@ static bool prepare(struct request *request, GError **error)
 	const json_t *python_skills = json_object_get(request->client->request, "python_skills");
 
 	request->needs_preparing = false;
+	launch->bash = box_json_bool(request->client->request, "bash");
 	if (python_skills)
 		python_prepare(launch, python_skills);
 	g_autofree char *given = launch->workdir;

@@ -82,6 +82,7 @@ static void serve_exec(struct call *call)
 	json_t *fields = session_spec_mount_fields(&wanted);
 
 	json_object_set_new(fields, "timeout_sec", json_integer(wanted.timeout_sec));
+	json_object_set_new(fields, "bash", json_true());
 	keeper_request_start(&kind, call, session, fields, &wanted.launch);
 }
 

@@ -57,7 +57,8 @@ struct box_window {
 /* Followed by NUL-ended strings: the workdir, the variables, then the arguments or, with none, the script. */
 struct box_spawn {
 	uint64_t tag;
-	uint32_t variables, arguments, tty;
+	uint32_t variables, arguments;
+	uint16_t tty, bash;
 	struct box_window window;
 };
 

@@ -16,6 +16,7 @@ static GBytes *encode(const struct box_launch *launch, guint64 tag)
 		.variables = launch->env ? g_strv_length(launch->env) : 0,
 		.arguments = launch->argv ? g_strv_length(launch->argv) : 0,
 		.tty = launch->tty,
+		.bash = launch->bash,
 		.window = { launch->rows, launch->columns },
 	};
 	GString *payload = g_string_new_len((const char *)&spawn, sizeof(spawn));

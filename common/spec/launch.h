@@ -9,6 +9,7 @@ typedef struct box_launch {
 	char *script;  /* shell text, of any length */
 	char **env;    /* KEY=VALUE, laid over the environment that the backend gave box-init */
 	char *workdir; /* as seen inside; made if it is missing */
+	bool bash;     /* runs the script, if the sandbox has it; the keeper sets this from the request */
 	bool tty;
 	guint16 rows, columns;
 } BoxLaunch;

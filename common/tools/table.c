@@ -15,7 +15,8 @@
 	}
 
 static const struct box_parameter exec_parameters[] = {
-	{ "command", BOX_PARAMETER_TEXT, "The text for /bin/sh. It may have many lines, pipes and here-documents.",
+	{ "command", BOX_PARAMETER_TEXT,
+	  "The text for bash, or for sh if there is no bash. It may have many lines, pipes and here-documents.",
 	  .required = true, .mistaken_for = "cmd script code commands command_line shell_command args argv" },
 	{ "workdir", BOX_PARAMETER_PATH,
 	  "The directory to start in, normally /workspace; it is made if missing. " PATH_FORM,

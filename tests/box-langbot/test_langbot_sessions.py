@@ -533,3 +533,7 @@ def test_any_order_of_requests_is_answered_and_leaves_nothing(box, client):
         wait_until(lambda: client.answer(client.start("box_exec", spec(session="a")))["code"] == 0)
     client.server.stop()
     assert box.on_disk() == []
+
+
+def test_commands_run_in_bash(client):
+    assert run(client, "set -o pipefail; [[ a < b ]] && echo yes") == "yes"

@@ -2,7 +2,6 @@
 
 #include "common/base/file.h"
 #include "common/base/json.h"
-#include "common/spec/git-access.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -19,8 +18,7 @@ static void add_mount(struct box_spec *spec, const char *source, const char *tar
 bool git_add_mounts(struct box_spec *spec, GError **error)
 {
 	const struct box_abilities *named = box_backend_find(spec->backend);
-	const char *directory = box_json_string(box_git_facts(spec), "directory"),
-		   *text = box_json_string(box_git_facts(spec), "pointer");
+	const char *directory = box_json_string(spec->git, "directory"), *text = box_json_string(spec->git, "pointer");
 
 	if (!directory || (named && (!named->isolates || !named->live_mounts)))
 		return true;
@@ -47,7 +45,7 @@ bool git_add_mounts(struct box_spec *spec, GError **error)
  */
 bool git_write_config(const struct sandbox *sandbox, GError **error)
 {
-	const char *identity = box_json_string(box_git_facts(sandbox->spec), "identity");
+	const char *identity = box_json_string(sandbox->spec->git, "identity");
 	BOX_AUTO_FD int home =
 		identity ? box_openat2(sandbox->scratch, "home", O_PATH | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS) : -1;
 	struct stat st;

@@ -2,7 +2,6 @@
 
 #include "common/base/file.h"
 #include "common/base/json.h"
-#include "common/spec/git-access.h"
 #include "common/spec/git-files.h"
 
 #include <fcntl.h>
@@ -124,7 +123,7 @@ static void survey_config(struct repository *repository, const char *path);
 static void take_setting(const char *key, const char *value, void *user)
 {
 	struct repository *repository = user;
-	const char *home = box_json_string(box_git_facts(repository->survey->spec), "home");
+	const char *home = box_json_string(repository->survey->spec->git, "home");
 
 	if (g_str_equal(key, "extensions.objectformat")) {
 		repository->hash_size = g_str_equal(value, "sha256") ? SHA256_SIZE : SHA1_SIZE;
@@ -238,7 +237,7 @@ static void survey_git_directory(struct survey *survey, const char *path, const 
 	survey_config_in(&repository, common, "config");
 	survey_config_in(&repository, path, "config.worktree");
 	survey_hooks(survey, hooks);
-	json_array_foreach (json_object_get(box_git_facts(survey->spec), "hooks"), i, value)
+	json_array_foreach (json_object_get(survey->spec->git, "hooks"), i, value)
 		take_setting("core.hookspath", json_string_value(value), &repository);
 	if (top)
 		survey_gitlinks(&repository, path);
@@ -301,7 +300,7 @@ void box_autorun_survey(const struct box_spec *spec, box_autorun_visit *visit, v
 		if (lstat(path, &st) == 0)
 			offer(&survey, BOX_AUTORUN_SETTINGS, path);
 	}
-	json_array_foreach (json_object_get(box_git_facts(spec), "configs"), i, file)
+	json_array_foreach (json_object_get(spec->git, "configs"), i, file)
 		offer(&survey, BOX_AUTORUN_CONFIG, json_string_value(file));
 	survey_checkout(&survey, top);
 	survey_enclosing(&survey);

@@ -173,14 +173,14 @@ static void share_repository(struct box_spec *spec, const char *named, const cha
 		return;
 	}
 	box_mount_free(mount);
-	json_object_set_new(box_git_facts(spec), "directory", json_string(repository));
+	json_object_set_new(spec->git, "directory", json_string(repository));
 	if (!g_str_equal(named, directory))
-		json_object_set_new(box_git_facts(spec), "pointer", json_sprintf("gitdir: %s\n", directory));
+		json_object_set_new(spec->git, "pointer", json_sprintf("gitdir: %s\n", directory));
 }
 
 void box_git_describe(struct box_spec *spec)
 {
-	json_object_del(spec->settings, "git");
+	json_object_clear(spec->git);
 	if (!spec->project)
 		return;
 	g_autofree char *pointer = g_build_filename(spec->workspace, ".git", NULL);
@@ -188,10 +188,9 @@ void box_git_describe(struct box_spec *spec)
 		g_file_test(pointer, G_FILE_TEST_IS_SYMLINK) ? NULL : box_git_read_pointer(pointer, "gitdir: ");
 	g_autofree char *directory = named ? realpath(named, NULL) : NULL;
 
-	json_object_set_new(spec->settings, "git",
-			    json_pack("{so s[] s[]}", "home", box_json_text(g_get_home_dir()), "configs", "hooks"));
+	json_object_update_new(spec->git,
+			       json_pack("{so s[] s[]}", "home", box_json_text(g_get_home_dir()), "configs", "hooks"));
 	if (directory && !box_path_beneath(directory, spec->workspace))
 		share_repository(spec, named, directory);
-	read_caller_config(box_git_facts(spec),
-			   json_object_get(box_git_facts(spec), "directory") ? directory : pointer);
+	read_caller_config(spec->git, json_object_get(spec->git, "directory") ? directory : pointer);
 }

@@ -4,7 +4,7 @@
 #include "common/spec/spec.h"
 
 /*
- * Adds to the settings of a project's spec an object with:
+ * Fills spec->git, which stays empty but in a project, with:
  *	home       the caller's
  *	configs    the paths of the caller's and the system's config files, with all that they include
  *	hooks      their values of core.hooksPath
@@ -13,9 +13,3 @@
  *	pointer    if .git names that by a relative path, which leads nowhere from /workspace, the text to show instead
  */
 void box_git_describe(struct box_spec *spec);
-
-/* That object, or NULL. */
-static inline json_t *box_git_facts(const struct box_spec *spec)
-{
-	return json_object_get(spec->settings, "git");
-}

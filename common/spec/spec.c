@@ -97,6 +97,7 @@ static const struct field {
 	{ "activated", AT(activated), NAMES, BOX_SPEC_PRIVATE, NEVER },
 	{ "bound", AT(bound), STRV, BOX_SPEC_PRIVATE, NEVER },
 	{ "project", AT(project), BOOL, BOX_SPEC_PRIVATE, NEVER },
+	{ "git", AT(git), OBJECT, BOX_SPEC_PRIVATE, NEVER },
 	{ "toolchains", AT(toolchains), OBJECT, BOX_SPEC_PRIVATE, NEVER },
 };
 

@@ -46,6 +46,7 @@ typedef struct box_spec {
 	json_t *activated;  /* names; see common/skills/activation.h */
 	bool project;       /* the workspace is someone's project, and not box's own; see box_spec_set_workspace */
 	json_t *toolchains; /* see common/toolchains/plan.h; filled in as a command is sent */
+	json_t *git;        /* see common/spec/git-access.h */
 	char **protect, **unprotect; /* paths in the workspace, as the config and then the flags gave them */
 
 	/* These are not in the JSON. */

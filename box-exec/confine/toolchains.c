@@ -20,6 +20,7 @@ static json_t *member_of(const struct sandbox *sandbox, const char *name)
 	json_t *member = json_object();
 
 	json_object_update(member, json_object_get(plan, name));
+	json_object_update(member, json_object_get(json_object_get(plan, "program"), name));
 	if (spec->network_mode == BOX_NETWORK_OFF)
 		json_object_update(member, json_object_get(json_object_get(plan, "offline"), name));
 	return member;
@@ -28,10 +29,8 @@ static json_t *member_of(const struct sandbox *sandbox, const char *name)
 /* What the user has mounted wins, and nothing is made in it. */
 static bool is_taken(const struct box_spec *spec, const char *path)
 {
-	for (guint i = 0; i < spec->mounts->len; i++)
-		if (box_path_beneath(path, ((const struct box_mount *)spec->mounts->pdata[i])->target))
-			return true;
-	return box_path_beneath(path, spec->workspace_target) || box_path_beneath(path, spec->workspace);
+	return box_mount_holding(spec, path) || box_path_beneath(path, spec->workspace_target) ||
+	       (spec->workspace && box_path_beneath(path, spec->workspace));
 }
 
 /* The part of the latest plan that the sandbox lacks, or NULL. */

@@ -61,6 +61,7 @@ static void adopt_toolchains(struct box_spec *spec, const struct box_spec *wante
 {
 	if (spec->project && !spec->no_toolchains && g_strcmp0(spec->workspace, wanted->workspace) == 0)
 		json_object_update(spec->toolchains, wanted->toolchains);
+	json_object_set(spec->toolchains, "program", json_object_get(wanted->toolchains, "program"));
 }
 
 static bool apply_spec(struct request *request, const json_t *json, GError **error)

@@ -4,7 +4,7 @@
 #include "common/settings/setting.h"
 #include "common/spec/abilities.h"
 #include "common/spec/mount.h"
-#include "common/spec/system-paths.h"
+#include "common/toolchains/plan.h"
 
 enum {
 	MAX_EXPLAINED = 8
@@ -20,37 +20,11 @@ bool mounts_show_system(const struct box_spec *spec)
 	return !box_backend_candidate(spec->backend, spec->image, 0)->uses_image;
 }
 
-const struct box_mount *mounts_find(const struct box_spec *spec, const char *inside)
-{
-	const struct box_mount *found = NULL;
-
-	for (guint i = 0; i < spec->mounts->len; i++) {
-		const struct box_mount *mount = spec->mounts->pdata[i];
-
-		if (box_path_beneath(inside, mount->target) &&
-		    (!found || box_path_beneath(mount->target, found->target)))
-			found = mount;
-	}
-	return found;
-}
-
 bool mounts_cover(const struct box_spec *spec, const char *inside)
 {
-	for (const char *const *path = box_system_paths; *path; path++)
-		if (box_path_beneath(inside, *path))
-			return true;
-	return box_path_beneath(inside, "/dev") || box_path_beneath(inside, "/proc") || mounts_are_absent(spec) ||
-	       mounts_find(spec, inside) || (spec->workspace && box_path_beneath(inside, spec->workspace_target));
-}
-
-char *mounts_host_path(const struct box_spec *spec, const char *inside)
-{
-	const struct box_mount *mount = mounts_find(spec, inside);
-	const char *in_workspace = spec->workspace ? box_path_beneath(inside, spec->workspace_target) : NULL;
-
-	if (mount)
-		return g_build_filename(mount->source, box_path_beneath(inside, mount->target), NULL);
-	return in_workspace ? g_build_filename(spec->workspace, in_workspace, NULL) : g_strdup(inside);
+	return box_plan_covers(json_object_get(spec->toolchains, "program"), inside) ||
+	       box_path_beneath(inside, "/dev") || box_path_beneath(inside, "/proc") || mounts_are_absent(spec) ||
+	       box_mount_holding(spec, inside) || (spec->workspace && box_path_beneath(inside, spec->workspace_target));
 }
 
 bool mounts_add(struct box_spec *spec, const char *path, GError **error)
@@ -95,7 +69,7 @@ static char *hidden_path(const struct box_spec *spec, const char *name, const ch
 	g_autofree char *meant = g_str_has_prefix(name, "~/") ? g_build_filename(g_get_home_dir(), name + 1, NULL)
 							      : box_absolute_path(name, directory);
 	g_autofree char *inside = box_absolute_path(name, workdir);
-	g_autofree char *found = mounts_host_path(spec, inside);
+	g_autofree char *found = box_host_side(spec, inside);
 
 	if (g_str_equal(meant, "/") || !g_file_test(meant, G_FILE_TEST_EXISTS) ||
 	    (mounts_cover(spec, inside) && g_file_test(found, G_FILE_TEST_EXISTS)))

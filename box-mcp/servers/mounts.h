@@ -10,14 +10,8 @@ bool mounts_are_absent(const struct box_spec *spec);
 /* False where an image brings its own programs, and the host's would not run. */
 bool mounts_show_system(const struct box_spec *spec);
 
-/* The innermost mount that holds a path as seen inside, or NULL. */
-const struct box_mount *mounts_find(const struct box_spec *spec, const char *inside);
-
-/* Whether the system's directories, a mount or the workspace has that place. */
+/* Whether the system's directories, the program's toolchain, a mount or the workspace has that place. */
 bool mounts_cover(const struct box_spec *spec, const char *inside);
-
-/* Where the host has what is at a path inside, supposing that an uncovered one were mounted at its own place. */
-char *mounts_host_path(const struct box_spec *spec, const char *inside);
 
 /* Mounts a path read-only at its own place, unless that is covered. */
 bool mounts_add(struct box_spec *spec, const char *path, GError **error);

@@ -1,8 +1,8 @@
 #include "box-mcp/servers/server.h"
 
 #include "box-mcp/servers/mounts.h"
+#include "box-mcp/servers/program.h"
 #include "box-mcp/servers/registry.h"
-#include "box-mcp/servers/toolchain.h"
 #include "common/base/file.h"
 #include "common/base/json.h"
 #include "common/options/flag-values.h"
@@ -15,6 +15,7 @@
 #include "common/skills/activation.h"
 #include "common/spec/abilities.h"
 #include "common/spec/mount.h"
+#include "common/toolchains/plan.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -254,7 +255,7 @@ static struct box_spec *describe(const json_t *server, const struct replay *repl
 	    (given->session && !box_activation_load(spec, error)))
 		return NULL;
 	launch->argv = box_json_to_strv(json_object_get(server, "command"));
-	if (!launch->workdir && !spec->workspace && directory && mounts_find(spec, directory))
+	if (!launch->workdir && !spec->workspace && directory && box_mount_holding(spec, directory))
 		launch->workdir = g_strdup(directory);
 	return g_steal_pointer(&spec);
 }
@@ -415,8 +416,8 @@ static bool equip(const json_t *server, struct box_spec *spec, struct box_launch
 		return true;
 	if (spec->network_mode != BOX_NETWORK_OFF)
 		pass_certificates(spec, launch);
-	return toolchain_provide(spec, launch, box_json_string(server, "path"), box_json_string(server, "directory"),
-				 error);
+	return program_provide(spec, launch, box_json_string(server, "path"), box_json_string(server, "directory"),
+			       error);
 }
 
 bool server_prepare(const char *name, const json_t *server, struct box_spec **spec, struct box_launch *launch,

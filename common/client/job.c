@@ -64,8 +64,10 @@ static bool recall(struct box_job *job, GError **error)
 		return false;
 	/* The record may have made a project of it, or taken its toolchains away. */
 	if (job->spawn && spec->session) {
+		json_t *plan = box_project_toolchains(spec);
+
 		json_decref(spec->toolchains);
-		spec->toolchains = box_project_toolchains(spec);
+		spec->toolchains = plan;
 	}
 	json_object_update_new(json_object_get(request, "spec"), box_spec_to_json(spec, BOX_SPEC_PRIVATE));
 	g_free(job->request);

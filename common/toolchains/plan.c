@@ -41,12 +41,47 @@ bool box_plan_covers(const json_t *plan, const char *path)
 	       has_parent_of(json_object_get(plan, "links"), path);
 }
 
+const struct box_mount *box_mount_holding(const struct box_spec *spec, const char *inside)
+{
+	const struct box_mount *found = NULL;
+
+	for (guint i = 0; i < spec->mounts->len; i++) {
+		const struct box_mount *mount = spec->mounts->pdata[i];
+
+		if (box_path_beneath(inside, mount->target) &&
+		    (!found || box_path_beneath(mount->target, found->target)))
+			found = mount;
+	}
+	return found;
+}
+
+const char *box_in_workspace(const struct box_spec *spec, const char *inside)
+{
+	const char *rest = spec->workspace ? box_path_beneath(inside, spec->workspace_target) : NULL;
+
+	return rest || !spec->project ? rest : box_path_beneath(inside, spec->workspace);
+}
+
+char *box_host_side(const struct box_spec *spec, const char *inside)
+{
+	const struct box_mount *mount = box_mount_holding(spec, inside);
+	const char *rest = box_in_workspace(spec, inside);
+
+	if (mount)
+		return g_build_filename(mount->source, box_path_beneath(inside, mount->target), NULL);
+	return rest ? g_build_filename(spec->workspace, rest, NULL) : g_strdup(inside);
+}
+
+static bool overlap(const char *one, const char *other)
+{
+	return other && (box_path_beneath(one, other) || box_path_beneath(other, one));
+}
+
 /* Returns the path with its symlinks resolved, if the rules for any mount allow it and it is apart from the project. */
 static char *admit(const struct box_spec *spec, const char *path)
 {
 	struct box_mount *mount = box_mount_check(spec, path, NULL, false, NULL);
-	bool fit = mount && !box_path_beneath(mount->source, spec->workspace) &&
-		   !box_path_beneath(spec->workspace, mount->source) && !box_toolchain_is_shared(mount->source);
+	bool fit = mount && !overlap(mount->source, spec->workspace) && !box_toolchain_is_shared(mount->source);
 	char *source = fit ? g_steal_pointer(&mount->source) : NULL;
 
 	box_mount_free(mount);

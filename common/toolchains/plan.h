@@ -6,6 +6,7 @@
  *   "texts"    for each path inside, the content of a file
  *   "env"      variables, which a command's own override
  *   "offline"  another plan, to be added if the sandbox has no network
+ *   "program"  another plan, for the one program that is to run, whether or not the workspace is a project
  */
 #pragma once
 
@@ -18,6 +19,15 @@ void box_plan_set(json_t *plan, const char *member, const char *key, const char 
 
 /* Whether the system's directories, a mount or a link of the plan has that place. */
 bool box_plan_covers(const json_t *plan, const char *path);
+
+/* The spec's innermost mount that holds a path as seen inside, or NULL. */
+const struct box_mount *box_mount_holding(const struct box_spec *spec, const char *inside);
+
+/* The part of a path as seen inside that is beneath the workspace, by either of its names; or NULL. */
+const char *box_in_workspace(const struct box_spec *spec, const char *inside);
+
+/* Where the host has what is at a path inside, supposing that an uncovered one were shown at its own place. */
+char *box_host_side(const struct box_spec *spec, const char *inside);
 
 /*
  * Shows the parts of a directory at their own places, but for the secrets; both are as in struct box_toolchain.

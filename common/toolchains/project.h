@@ -3,5 +3,5 @@
 
 #include "common/spec/spec.h"
 
-/* Returns a plan (common/toolchains/plan.h), which is empty if the spec is to have no toolchains. */
+/* Returns a plan (common/toolchains/plan.h), which keeps the "program" of the spec's own. */
 json_t *box_project_toolchains(const struct box_spec *spec);

@@ -89,21 +89,13 @@ static void set_file(json_t *plan, const char *directory, const char *name, cons
 /* Managers look for a version in the directories above, and inside there is only / above the workspace. */
 static void inherit_file(json_t *plan, const struct box_spec *spec, const char *name)
 {
-	g_autofree char *directory = g_strdup(spec->workspace), *text = NULL;
+	g_autofree char *directory = g_strdup(spec->workspace ? spec->workspace : ""), *text = NULL;
 
 	for (char *slash; !text && (slash = strrchr(directory, '/'));) {
 		*slash = '\0';
 		text = read_own_file(spec, *directory ? directory : "/", name);
 	}
 	set_file(plan, "/", name, text);
-}
-
-static void copy_to_home(json_t *plan, const struct box_spec *spec, const char *directory, const char *name,
-			 const char *inside)
-{
-	g_autofree char *text = read_own_file(spec, directory, name);
-
-	set_file(plan, BOX_HOME, inside, text);
 }
 
 /* `rustup override` goes by the host's paths. The nearest one above the workspace becomes that of /. */
@@ -118,7 +110,7 @@ static void translate_rustup_settings(json_t *plan, const struct box_spec *spec,
 	for (char **line = lines; *line; line++) {
 		const char *end = g_str_has_prefix(*line, "\"/") ? strstr(*line, "\" = ") : NULL;
 		g_autofree char *path = end ? g_strndup(*line + 1, end - *line - 1) : NULL;
-		const char *rest = path ? box_path_beneath(path, spec->workspace) : NULL;
+		const char *rest = path && spec->workspace ? box_path_beneath(path, spec->workspace) : NULL;
 
 		if (!path) {
 			g_string_append_printf(kept, "%s\n", *line);
@@ -126,7 +118,7 @@ static void translate_rustup_settings(json_t *plan, const struct box_spec *spec,
 		} else if (rest) {
 			g_string_append_printf(kept, "\"%s%s%s%s\n", spec->workspace_target, *rest ? "/" : "", rest,
 					       end);
-		} else if (box_path_beneath(spec->workspace, path) && strlen(path) > longest) {
+		} else if (spec->workspace && box_path_beneath(spec->workspace, path) && strlen(path) > longest) {
 			longest = strlen(path);
 			above = end;
 		}
@@ -137,16 +129,16 @@ static void translate_rustup_settings(json_t *plan, const struct box_spec *spec,
 		set_file(plan, real, "settings.toml", g_string_insert(kept, (gssize)overrides, inherited)->str);
 }
 
-static void copy_asdf_setting(json_t *plan, const struct box_spec *spec)
+static void copy_asdf_setting(json_t *plan, const struct box_spec *spec, const char *home)
 {
 	g_autofree char *text = read_own_file(spec, g_get_home_dir(), ".asdfrc");
 	g_autofree char *value = value_in(text, "legacy_version_file");
 	g_autofree char *line = value ? g_strconcat("legacy_version_file ", value, "\n", NULL) : NULL;
 
-	set_file(plan, BOX_HOME, ".asdfrc", line);
+	set_file(plan, home, ".asdfrc", line);
 }
 
-void box_plan_versions(json_t *plan, const struct box_spec *spec)
+void box_plan_versions(json_t *plan, const struct box_spec *spec, const char *home)
 {
 	g_autofree char *go = go_setting(spec, "GOTOOLCHAIN");
 
@@ -160,14 +152,18 @@ void box_plan_versions(json_t *plan, const struct box_spec *spec)
 	if (root_of(plan, "PYENV_ROOT") || root_of(plan, "UV_PYTHON_INSTALL_DIR"))
 		inherit_file(plan, spec, ".python-version");
 	if (root_of(plan, "ASDF_DATA_DIR") || root_of(plan, "MISE_DATA_DIR")) {
+		g_autofree char *versions = read_own_file(spec, g_get_home_dir(), ".tool-versions");
+
+		set_file(plan, home, ".tool-versions", versions);
 		inherit_file(plan, spec, ".tool-versions");
-		copy_to_home(plan, spec, g_get_home_dir(), ".tool-versions", ".tool-versions");
-		copy_asdf_setting(plan, spec);
+		copy_asdf_setting(plan, spec, home);
 	}
 	if (root_of(plan, "MISE_DATA_DIR")) {
+		g_autofree char *config = read_own_file(spec, g_get_user_config_dir(), "mise/config.toml");
+
 		inherit_file(plan, spec, "mise.toml");
 		inherit_file(plan, spec, ".mise.toml");
-		copy_to_home(plan, spec, g_get_user_config_dir(), "mise/config.toml", ".config/mise/config.toml");
+		set_file(plan, home, ".config/mise/config.toml", config);
 		/* The record of what the owner trusts goes by the host's paths, and here the sandbox is the guard. */
 		box_plan_set(plan, "env", "MISE_TRUSTED_CONFIG_PATHS", "/");
 	}

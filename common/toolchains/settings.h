@@ -3,8 +3,8 @@
 
 #include "common/spec/spec.h"
 
-/* Adds to a plan (common/toolchains/plan.h) that has its toolchains. */
-void box_plan_versions(json_t *plan, const struct box_spec *spec);
+/* Adds to a plan (common/toolchains/plan.h) that has its toolchains. The files of the caller's home go in `home`. */
+void box_plan_versions(json_t *plan, const struct box_spec *spec, const char *home);
 
 /* Returns a plan for a sandbox that has no network. One that has fetches into its own home, which it can write. */
 json_t *box_plan_dependencies(const struct box_spec *spec);

@@ -223,6 +223,35 @@ def test_a_venv_brings_its_base(box):
 
 
 @as_user
+def test_a_manager_s_shim_finds_its_version_and_no_credentials(box):
+    box.write(box.home / ".tool-versions", "node 20\n")
+    box.write(box.home / ".asdf/installs/node/20/bin/node", "#!/bin/sh\nls $ASDF_DATA_DIR/*/node/20/etc\n", 0o755)
+    for name in ("npmrc", "public"):
+        box.write(box.home / ".asdf/installs/node/20/etc" / name, "token")
+    chosen = '$ASDF_DATA_DIR/installs/$(tr " " / </.tool-versions)/bin/$2'
+    box.write(box.home / "bin/asdf", f"#!/bin/sh\nexec {chosen}\n", 0o755)
+    box.write(box.home / ".asdf/shims/node", "#!/bin/sh\nexec asdf exec node\n", 0o755)
+    env = {"PATH": f"{box.home}/.asdf/shims:{box.home}/bin:/usr/bin:/bin"}
+    assert run(box, "node", env=env, check=True).stderr.startswith("public\n")
+
+
+@as_user
+def test_a_toolchain_comes_to_a_running_session_but_not_onto_its_path(box):
+    server = box.write(box.home / "app/bin/server", f"#!/bin/sh\ncat {box.home}/app/lib/part\n", 0o755)
+    box.write(box.home / "app/lib/part", "part\n")
+    path = box.sh("echo $PATH", "-s", "agent")
+    assert run(box, "-s", "agent", server, check=True).stderr.startswith("part\n")
+    assert box.sh("echo $PATH", "-s", "agent") == path
+
+
+@as_user
+def test_a_toolchain_that_may_not_be_mounted_is_refused_with_the_reason(box):
+    server = box.write(box.home / ".cargo/bin/server", "#!/bin/sh\n", 0o755)
+    result = run(box, server, env={"BOX__LOCAL__ALLOWED_MOUNT_ROOTS": box.workspace})
+    assert result.returncode == 125 and "allowed_mount_roots" in result.stderr
+
+
+@as_user
 def test_a_script_in_the_workspace_cannot_have_any_file_mounted(box):
     private = box.write(box.home / "bin/deploy", "#!/bin/sh\necho secret\n", 0o755)
     box.write("server", f"#!{private}\n", 0o755)

@@ -8,5 +8,5 @@
  * `search_path` and `directory` are the PATH and the working directory of whoever named the program; either may be
  * NULL. It rewrites the launch's program and PATH. One that is missing or hidden is BOX_PROGRAM_NOT_FOUND.
  */
-bool toolchain_provide(struct box_spec *spec, struct box_launch *launch, const char *search_path, const char *directory,
-		       GError **error);
+bool program_provide(struct box_spec *spec, struct box_launch *launch, const char *search_path, const char *directory,
+		     GError **error);

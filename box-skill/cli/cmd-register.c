@@ -49,6 +49,9 @@ static char *copy_folder(const struct box_spec *spec, const char *path, int draf
 	if (g_str_equal(shown, BOX_WORKSPACE))
 		box_fail(error, BOX_BAD_ARGUMENT, "move the skill's files to a folder of their own",
 			 "the whole workspace cannot become a skill");
+	else if (!box_path_beneath(shown, BOX_WORKSPACE))
+		box_fail(error, BOX_OUTSIDE_WORKSPACE, "move the folder into " BOX_WORKSPACE,
+			 "Path escapes the workspace boundary: %s", shown);
 	else if (!entry)
 		box_fail(error, BOX_BAD_SKILL, "give a folder, and write a SKILL.md in it first",
 			 S_ISDIR(st.st_mode) ? "%s holds no SKILL.md" : "%s is not a folder", shown);

@@ -1,26 +1,19 @@
 #include "common/workspace/quota.h"
 
-#include "common/base/json.h"
-#include "common/client/job.h"
 #include "common/settings/layout.h"
+#include "common/workspace/session-files.h"
 #include "common/workspace/usage.h"
 
 enum {
-	BLOCK = 4096,
-	PATIENCE_MS = 60000, /* the session may be starting */
+	BLOCK = 4096
 };
 
 static char **session_trees(const struct box_spec *spec, gint64 *deleted_bytes)
 {
-	struct box_request show = { .op = "show", .tenant = spec->tenant, .session = spec->session };
-	g_autoptr(GError) not_running = NULL;
-	json_auto_t *reply = spec->session ? box_ask(&show, PATIENCE_MS, &not_running) : NULL;
-	const json_t *session = json_object_get(reply, "session");
-	const char *id = box_json_string(session, "sandbox_id");
-	g_autofree char *scratch = id ? g_build_filename(spec->private_path, "sandboxes", id, NULL) : NULL;
+	g_autoptr(BoxSessionFiles) files = box_session_files_find(spec);
 
-	*deleted_bytes = box_json_int(json_object_get(session, "disk_usage"), "deleted_bytes");
-	return box_capped_trees(spec, scratch);
+	*deleted_bytes = files ? files->deleted_bytes : 0;
+	return box_capped_trees(spec, files ? files->scratch : NULL);
 }
 
 static char **store_trees(const struct box_spec *spec)

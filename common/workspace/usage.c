@@ -3,6 +3,7 @@
 #include "common/base/file.h"
 #include "common/base/rights.h"
 #include "common/base/walk.h"
+#include "common/workspace/session-files.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -129,7 +130,7 @@ static void count_tree(struct box_usage_sum *sum, const char *tree)
 
 char **box_capped_trees(const struct box_spec *spec, const char *scratch)
 {
-	static const char *const own[] = { "tmp", "home", "workspace" };
+	static const char *const own[] = { "tmp", "home", "workspace", BOX_TOOLS_TMP };
 	const struct box_mount *home = box_spec_find_mount(spec, BOX_HOME);
 	GPtrArray *trees = g_ptr_array_new();
 

@@ -11,6 +11,7 @@
 #include "common/skills/store.h"
 #include "common/spec/host-path.h"
 #include "common/spec/protect.h"
+#include "common/workspace/remote-files.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -30,7 +31,7 @@ enum {
 	MAX_STEPS = 4096,
 };
 
-/* A directory of the host's that is seen at or beneath /workspace. */
+/* A directory of the host's that is seen at or beneath /workspace, or as the session's /tmp or home. */
 struct root {
 	char *target;
 	int fd;
@@ -42,6 +43,8 @@ struct box_workspace {
 	const struct box_spec *spec;
 	GArray *roots; /* the workspace itself comes first */
 	struct box_rights rights;
+	struct box_session_files *session; /* NULL until a name is in its /tmp or home */
+	GPtrArray *litter;                 /* see box_remote_open */
 };
 
 struct place {
@@ -50,7 +53,7 @@ struct place {
 	bool writable;
 };
 
-/* The one place that says where a normalised path at or beneath /workspace is kept. */
+/* The one place that says where a normalised path beneath one of the roots is kept. */
 static struct place locate(const struct box_workspace *workspace, const char *path)
 {
 	const struct root *best = &g_array_index(workspace->roots, struct root, 0);
@@ -59,7 +62,8 @@ static struct place locate(const struct box_workspace *workspace, const char *pa
 		const struct root *root = &g_array_index(workspace->roots, struct root, i);
 		const char *beneath = box_path_beneath(path, root->target);
 
-		if (beneath && !(root->file && *beneath) && strlen(root->target) > strlen(best->target))
+		if (beneath && !(root->file && *beneath) &&
+		    (strlen(root->target) > strlen(best->target) || !box_path_beneath(path, best->target)))
 			best = root;
 	}
 	const char *rest = best->file ? best->file : box_path_beneath(path, best->target);
@@ -138,6 +142,14 @@ static bool has_root_in(const struct box_workspace *workspace, const char *path)
 	return false;
 }
 
+static bool is_inside(const struct box_workspace *workspace, const char *path)
+{
+	for (guint i = 0; i < workspace->roots->len; i++)
+		if (box_path_beneath(path, g_array_index(workspace->roots, struct root, i).target))
+			return true;
+	return false;
+}
+
 /*
  * Readies a path for locate. A skill is looked up only when a path leads into it, so other calls pay nothing for the
  * store. In one, root has the rights of the skill's owner, as a sandbox does.
@@ -145,7 +157,7 @@ static bool has_root_in(const struct box_workspace *workspace, const char *path)
 static bool admit(struct box_workspace *workspace, const char *path, GError **error)
 {
 	if (!is_skill_path(path))
-		return act_as_owner(workspace, BOX_WORKSPACE, error);
+		return act_as_owner(workspace, box_path_beneath(path, BOX_WORKSPACE) ? BOX_WORKSPACE : path, error);
 	const char *rest = box_path_beneath(path, BOX_SKILLS_TARGET);
 	g_autofree char *name = g_strndup(rest, strcspn(rest, "/"));
 	g_autofree char *target = g_build_filename(BOX_SKILLS_TARGET, name, NULL);
@@ -167,6 +179,7 @@ struct box_workspace *box_workspace_open(const struct box_spec *spec, GError **e
 	g_autoptr(BoxWorkspace) workspace = g_new0(struct box_workspace, 1);
 
 	workspace->spec = spec;
+	workspace->litter = g_ptr_array_new_with_free_func(g_free);
 	workspace->roots = g_array_new(FALSE, FALSE, sizeof(struct root));
 	if (!add_root(workspace, spec->workspace, BOX_WORKSPACE, spec->workspace_writable, error))
 		return NULL;
@@ -192,11 +205,20 @@ void box_workspace_free(struct box_workspace *workspace)
 		g_free(root->target);
 		g_free(root->file);
 	}
+	for (guint i = 0; i < workspace->litter->len; i++)
+		box_remove_tree(AT_FDCWD, workspace->litter->pdata[i]);
+	g_ptr_array_unref(workspace->litter);
+	box_session_files_free(workspace->session);
 	g_array_unref(workspace->roots);
 	g_free(workspace);
 }
 
-static char *normalise(const struct box_workspace *workspace, const char *name, GError **error)
+static bool fail_as_outside(const char *name, const char *hint, GError **error)
+{
+	return box_fail(error, BOX_OUTSIDE_WORKSPACE, hint, "Path escapes the workspace boundary: %s", name);
+}
+
+static char *normalise(const struct box_workspace *workspace, const char *name, bool to_read, GError **error)
 {
 	if (strlen(name) >= PATH_MAX) {
 		box_fail(error, BOX_TOO_LARGE, NULL, "the path is longer than %d bytes", PATH_MAX - 1);
@@ -207,9 +229,9 @@ static char *normalise(const struct box_workspace *workspace, const char *name, 
 	g_autofree char *canonical = g_canonicalize_filename(start, BOX_WORKSPACE);
 	g_autofree char *path = box_host_path_translate(workspace->spec, canonical);
 
-	if (box_path_beneath(path, BOX_WORKSPACE))
+	if (box_path_beneath(path, BOX_WORKSPACE) || (to_read && box_may_be_session_file(workspace->spec, path)))
 		return g_steal_pointer(&path);
-	box_fail(error, BOX_OUTSIDE_WORKSPACE, INSIDE_HINT, "Path escapes the workspace boundary: %s", name);
+	fail_as_outside(name, INSIDE_HINT, error);
 	return NULL;
 }
 
@@ -263,7 +285,9 @@ static char *follow_links(struct box_workspace *workspace, const char *path, GEr
 		/* Whatever the host has at .skills, a symlink included, is covered in a sandbox. */
 		if (walked->len == 0 || g_str_equal(walked->str, BOX_SKILLS_TARGET))
 			continue;
-		if (!box_path_beneath(walked->str, BOX_WORKSPACE))
+		if (!is_inside(workspace, walked->str) && has_root_in(workspace, walked->str))
+			continue;
+		if (!is_inside(workspace, walked->str))
 			break;
 		if (!admit(workspace, walked->str, error))
 			return NULL;
@@ -282,7 +306,7 @@ static char *follow_links(struct box_workspace *workspace, const char *path, GEr
 			 "%s names no skill", path);
 		return NULL;
 	}
-	if (box_path_beneath(walked->str, BOX_WORKSPACE))
+	if (is_inside(workspace, walked->str))
 		return admit(workspace, walked->str, error) ? g_strdup(walked->str) : NULL;
 	box_fail(error, BOX_OUTSIDE_WORKSPACE, INSIDE_HINT,
 		 "Path escapes the workspace boundary through a symbolic link: %s", path);
@@ -311,11 +335,10 @@ static int find(struct place place, const char *name, struct stat *st, GError **
 	return -1;
 }
 
-int box_workspace_open_existing(struct box_workspace *workspace, const char *name, struct stat *st, char **shown,
-				GError **error)
+static int open_local(struct box_workspace *workspace, const char *path, const char *name, struct stat *st,
+		      GError **error)
 {
-	g_autofree char *path = normalise(workspace, name, error);
-	g_autofree char *real = path ? follow_links(workspace, path, error) : NULL;
+	g_autofree char *real = follow_links(workspace, path, error);
 	BOX_AUTO_FD int found = real ? find(locate(workspace, real), name, st, error) : -1;
 
 	if (found < 0)
@@ -324,7 +347,75 @@ int box_workspace_open_existing(struct box_workspace *workspace, const char *nam
 
 	if (fd < 0)
 		box_fail_errno(error, "cannot open %s", name);
-	else if (shown)
+	return fd;
+}
+
+static bool add_session_roots(struct box_workspace *workspace, const char *name, GError **error)
+{
+	if (workspace->session)
+		return true;
+	const struct box_session_files *files = workspace->session = box_session_files_find(workspace->spec);
+
+	if (!files)
+		return fail_as_outside(
+			name, INSIDE_HINT "; the session is not running, so it has no /tmp or home to read", error);
+	return (!files->tmp.source || add_root(workspace, files->tmp.source, files->tmp.target, false, error)) &&
+	       (!files->home.source || add_root(workspace, files->home.source, files->home.target, false, error));
+}
+
+/* What the operator has mounted in /tmp or the home is not the session's own. */
+static bool is_in_other_mount(const struct box_session_files *files, const char *path)
+{
+	for (guint i = 0; i < files->spec->mounts->len; i++) {
+		const char *target = ((const struct box_mount *)files->spec->mounts->pdata[i])->target;
+
+		if (box_path_beneath(path, target) && !box_path_beneath(files->tmp.target, target) &&
+		    !box_path_beneath(files->home.target, target))
+			return true;
+	}
+	return false;
+}
+
+static int open_in_session(struct box_workspace *workspace, const char *path, const char *name, struct stat *st,
+			   GError **error)
+{
+	/* Only the caller's own rights reach the session's keeper and its scratch directory. */
+	box_act_as_self(&workspace->rights);
+	if (!add_session_roots(workspace, name, error))
+		return -1;
+	const struct box_session_files *files = workspace->session;
+	int fd = box_session_files_open_saved(files, path);
+
+	if (fd < 0 && is_in_other_mount(files, path)) {
+		fail_as_outside(name, "it is in a mount, which only commands can read", error);
+	} else if (fd < 0 && is_inside(workspace, path)) {
+		return open_local(workspace, path, name, st, error);
+	} else if (fd < 0 && (!files->tmp.source || !files->home.source)) {
+		fd = box_remote_open(workspace->spec, files, path, workspace->litter, error);
+	} else if (fd < 0) {
+		g_autofree char *hint =
+			g_strdup_printf(INSIDE_HINT ", %s or %s", files->tmp.target, files->home.target);
+
+		fail_as_outside(name, hint, error);
+	}
+	if (fd >= 0 && fstat(fd, st) < 0) {
+		box_fail_errno(error, "cannot open %s", name);
+		box_close_fd(&fd);
+	}
+	return fd;
+}
+
+int box_workspace_open_existing(struct box_workspace *workspace, const char *name, struct stat *st, char **shown,
+				GError **error)
+{
+	g_autofree char *path = normalise(workspace, name, true, error);
+
+	if (!path)
+		return -1;
+	int fd = (box_path_beneath(path, BOX_WORKSPACE) ? open_local : open_in_session)(workspace, path, name, st,
+											error);
+
+	if (fd >= 0 && shown)
 		*shown = g_steal_pointer(&path);
 	return fd;
 }
@@ -385,7 +476,7 @@ static bool refuse_skill_change(const struct box_spec *spec, const char *real, c
 bool box_workspace_write(struct box_workspace *workspace, const char *name, const struct box_change *change,
 			 GError **error)
 {
-	g_autofree char *path = normalise(workspace, name, error);
+	g_autofree char *path = normalise(workspace, name, false, error);
 	g_autofree char *real = path ? follow_links(workspace, path, error) : NULL;
 	struct stat st;
 

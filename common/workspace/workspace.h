@@ -24,6 +24,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(BoxWorkspace, box_workspace_free)
  * Opens a regular file or a directory for reading, following the symlinks that stay inside; anything else is refused
  * without blocking. `name` is relative to the workspace or starts with /workspace. Fills in *st and, unless `shown`
  * is NULL, sets *shown to the name in its normal form, such as /workspace or /workspace/a/b.
+ *
+ * `name` may also be in the /tmp or the home of the running session. *shown is then not beneath /workspace.
  */
 int box_workspace_open_existing(struct box_workspace *workspace, const char *name, struct stat *st, char **shown,
 				GError **error);

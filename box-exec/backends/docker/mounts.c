@@ -148,6 +148,10 @@ static bool plan_private(struct plan *plan, const char *name, const char *target
 	if (is_mounted(target))
 		return true;
 	if (!plan->sees_scratch) {
+		g_autofree char *unused = g_build_filename(provider.scratch_path, name, NULL);
+
+		/* The file tools would take what the first attempt made for the sandbox's own. */
+		box_remove_tree(AT_FDCWD, unused);
 		json_object_set_new(plan->tmpfs, target, json_string(writable ? "exec,mode=1777" : "ro"));
 		return true;
 	}

@@ -4,23 +4,15 @@
 #include "common/base/file.h"
 #include "common/base/json.h"
 #include "common/settings/config.h"
-#include "common/settings/profile.h"
 #include "common/settings/setting.h"
 #include "common/spec/host-path.h"
+#include "common/tools/describe.h"
 #include "common/tools/table.h"
-
-enum {
-	LONGEST_TIMEOUT_SEC = 365 * 86400
-};
 
 struct timeout call_choose_timeout(const struct box_spec *spec, const json_t *arguments, double flag,
 				   const char *timeout_flag)
 {
-	const struct box_profile *profile = box_profile_find(spec->profile);
-	double most = (profile ? profile : box_profile_current())->max_timeout_sec;
-
-	if (timeout_flag)
-		most = flag > 0 ? flag : LONGEST_TIMEOUT_SEC;
+	double most = box_tool_longest_timeout(spec, flag, timeout_flag);
 	double asked = (double)box_json_int(arguments, "timeout_sec");
 
 	return (struct timeout){ MIN(asked, most), most, asked > MAX(most, BOX_TOOL_TIMEOUT_SEC) };

@@ -3,6 +3,7 @@
 #include "box-exec/cli/call-hints.h"
 #include "box-exec/cli/excerpt.h"
 #include "common/base/json.h"
+#include "common/base/screen.h"
 #include "common/client/relay.h"
 
 static json_t *preview(const json_t *result)
@@ -33,23 +34,41 @@ static json_t *describe(const json_t *outcome, struct excerpt streams[2])
 	return result;
 }
 
+struct output {
+	struct box_screen *screens[2];
+	struct excerpt excerpts[2];
+};
+
+/* NULL bytes end the stream. */
 static void on_output(void *user, int stream, const char *bytes, size_t length)
 {
-	excerpt_add((struct excerpt *)user + stream - 1, bytes, length);
+	struct output *output = user;
+	g_autoptr(GString) text = g_string_new(NULL);
+
+	if (bytes)
+		box_screen_feed(output->screens[stream - 1], bytes, length, text);
+	else
+		box_screen_finish(output->screens[stream - 1], text);
+	excerpt_add(&output->excerpts[stream - 1], text->str, text->len);
 }
 
 json_t *call_run(const struct box_spec *spec, const struct box_launch *launch, struct timeout timeout, GError **error)
 {
-	struct excerpt streams[2] = { 0 };
+	struct output output = { .screens = { box_screen_new(), box_screen_new() } };
 	json_auto_t *fields = json_pack("{sf sb s[]}", "timeout_sec", timeout.seconds, "bash", true, "python_skills");
 	struct box_request request = { .op = "run", .fields = fields, .spec = spec, .launch = launch };
-	struct box_relay relay = { .no_input = true, .output = on_output, .user = streams };
+	struct box_relay relay = { .no_input = true, .output = on_output, .user = &output };
 	json_auto_t *reply = box_relay_run(&request, &relay, error);
-	json_t *result = reply ? describe(json_object_get(reply, "result"), streams) : NULL;
+
+	on_output(&output, 1, NULL, 0);
+	on_output(&output, 2, NULL, 0);
+	json_t *result = reply ? describe(json_object_get(reply, "result"), output.excerpts) : NULL;
 
 	if (result)
 		call_add_hint(result, reply, spec, launch, timeout);
-	excerpt_clear(&streams[0]);
-	excerpt_clear(&streams[1]);
+	for (int i = 0; i < 2; i++) {
+		box_screen_free(output.screens[i]);
+		excerpt_clear(&output.excerpts[i]);
+	}
 	return result;
 }

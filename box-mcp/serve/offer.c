@@ -3,10 +3,10 @@
 #include "box-mcp/serve/options.h"
 #include "box-mcp/servers/server.h"
 #include "common/skills/store.h"
+#include "common/tools/describe.h"
 #include "common/tools/filter.h"
 
-#define NOT_NAMED "--tools does not name it"
-
+static struct box_spec *sandbox;
 static char **named, **hosts;
 static bool read_only, offline, servers_named;
 
@@ -17,8 +17,9 @@ static bool asked_to_be_offline(const struct box_spec *spec)
 	       (serve_flags.shared->network || !g_str_equal(spec->profile, "default"));
 }
 
-bool offer_start(const struct box_spec *spec, char *const *tools, bool names_servers, GError **error)
+bool offer_start(struct box_spec *spec, char *const *tools, bool names_servers, GError **error)
 {
+	sandbox = spec;
 	named = box_store_split_names(tools);
 	servers_named = names_servers;
 	read_only = !spec->workspace_writable;
@@ -32,11 +33,13 @@ bool offer_start(const struct box_spec *spec, char *const *tools, bool names_ser
 
 const char *offer_withholds_own(const char *tool)
 {
-	static const char *const writers[] = { "write", "edit", "register_skill", NULL };
+	return box_tool_withheld(tool, sandbox, named);
+}
 
-	if (named)
-		return g_strv_contains((const char *const *)named, tool) ? NULL : NOT_NAMED;
-	return read_only && g_strv_contains(writers, tool) ? "it writes, and this server is read-only" : NULL;
+json_t *offer_own_tools(void)
+{
+	/* Only the flags can make this fail, and they were checked at the start. */
+	return box_tool_describe(serve_flags.shared, sandbox, named, BOX_DESCRIPTION_ROOM, NULL);
 }
 
 static bool names_hosted(const char *server, const char *tool)
@@ -55,7 +58,7 @@ static bool names_hosted(const char *server, const char *tool)
 const char *offer_withholds_hosted(const char *name, const json_t *server, const char *tool)
 {
 	if (named)
-		return names_hosted(name, tool) ? NULL : NOT_NAMED;
+		return names_hosted(name, tool) ? NULL : BOX_TOOL_NOT_NAMED;
 	if (servers_named || (!read_only && !offline && !hosts))
 		return NULL;
 	struct server_rights rights = server_rights(server, serve_flags.shared->tenant, hosts);

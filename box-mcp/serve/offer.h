@@ -3,8 +3,14 @@
 
 #include "common/spec/spec.h"
 
-/* `spec` is the sandbox of box's own tools, and `tools` the values of --tools. --servers names tools as well. */
-bool offer_start(const struct box_spec *spec, char *const *tools, bool names_servers, GError **error);
+/*
+ * `spec`, which this keeps, is the sandbox of box's own tools, and `tools` the values of --tools. --servers names tools
+ * as well.
+ */
+bool offer_start(struct box_spec *spec, char *const *tools, bool names_servers, GError **error);
+
+/* The schemas of box's own tools that are on offer. */
+json_t *offer_own_tools(void);
 
 /* Whether --tools was given, so that nothing is withheld that the operator does not know of. */
 bool offer_is_named(void);

@@ -28,11 +28,12 @@ bool serve_start(const struct box_flags *flags, GError **error)
 	double timeout_sec;
 
 	serve_flags.shared = flags;
-	if (!spec || !box_run_flags(flags, &timeout_sec, &workdir, &env, error) ||
-	    !offer_start(spec, serve_flags.tools, serve_flags.servers != NULL, error) || !tools_start(error))
+	if (!spec || !box_run_flags(flags, &timeout_sec, &workdir, &env, error) || !tools_start(error))
 		return false;
 	box_audit_set_scope(spec);
 	serve_set_scope(spec->tenant);
+	if (!offer_start(g_steal_pointer(&spec), serve_flags.tools, serve_flags.servers != NULL, error))
+		return false;
 	box_memory_enable_trimming();
 	g_unix_signal_add(SIGTERM, on_signal, NULL);
 	g_unix_signal_add(SIGINT, on_signal, NULL);

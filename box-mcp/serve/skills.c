@@ -21,21 +21,9 @@ enum {
 	PAGE = 100,
 };
 
-/* Without instructions and front matter. A bound name that no skill has is no error here. */
 static GPtrArray *bound_skills(void)
 {
-	g_autoptr(GError) error = NULL;
-	GPtrArray *skills = box_store_list_bound(serve_tenant(), NULL, NULL, &error);
-	const char *const *bound = (const char *const *)serve_bound_skills();
-
-	if (!skills) {
-		box_warn("the skills are left out: %s", error->message);
-		return g_ptr_array_new();
-	}
-	for (guint i = skills->len; bound && i-- > 0;)
-		if (!g_strv_contains(bound, ((struct box_skill *)skills->pdata[i])->name))
-			g_ptr_array_remove_index(skills, i);
-	return skills;
+	return box_catalogue_skills(serve_tenant(), serve_bound_skills());
 }
 
 char *skills_catalogue(void)

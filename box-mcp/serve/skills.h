@@ -1,9 +1,9 @@
-/* The bound skills: as a catalogue for the model, and through the skills extension, with their files as resources. */
+/* The bound skills: through the skills extension, with their files as resources. */
 #pragma once
 
 #include "box-mcp/serve/request.h"
 
-/* The <available_skills> block; empty without any. */
+/* A text that changes when a name or a description does. */
 char *skills_catalogue(void);
 
 void skills_list(struct request *request);

@@ -4,7 +4,6 @@
 #include "box-mcp/serve/hosted-tools.h"
 #include "box-mcp/serve/offer.h"
 #include "box-mcp/serve/options.h"
-#include "box-mcp/serve/skills.h"
 #include "common/base/child.h"
 #include "common/base/json.h"
 #include "common/tools/tool.h"
@@ -39,24 +38,10 @@ static json_t *find_tool(const json_t *tools, const char *name)
 	return NULL;
 }
 
-/* A tool's description is the one text that every client shows to its model, and reads again on a change. */
-static void add_catalogue(json_t *activate)
-{
-	g_autofree char *catalogue = skills_catalogue();
-
-	json_object_set_new(activate, "description",
-			    json_sprintf("%s\n\n%s", box_json_string(activate, "description"),
-					 *catalogue ? catalogue : "There are no skills at present."));
-}
-
 static void answer_list(struct request *request)
 {
-	json_t *tools = box_tool_schemas();
+	json_t *tools = offer_own_tools();
 
-	add_catalogue(find_tool(tools, "activate"));
-	for (size_t i = json_array_size(tools); i-- > 0;)
-		if (offer_withholds_own(box_json_string(json_array_get(tools, i), "name")))
-			json_array_remove(tools, i);
 	hosted_tools_append(tools);
 	request_succeed(request, json_pack("{so}", "tools", tools));
 }

@@ -7,6 +7,7 @@
 #include "common/base/text.h"
 #include "common/settings/config.h"
 #include "common/skills/activation.h"
+#include "common/skills/catalogue.h"
 #include "common/skills/environment.h"
 #include "common/skills/store.h"
 #include "common/tools/tool.h"
@@ -15,6 +16,7 @@
 
 enum {
 	MAX_LISTED_FILES = 200,
+	MAX_QUERY = 1024,
 	CHECK_TIMEOUT_SEC = 20,
 };
 
@@ -139,10 +141,31 @@ static int run_activate(const struct box_flags *flags, char **arguments, GError 
 	return 0;
 }
 
+static json_t *search(const struct box_spec *spec, const char *query, GError **error)
+{
+	if (strlen(query) > MAX_QUERY) {
+		box_fail(error, BOX_TOO_LARGE, "give a few words", "\"query\" is longer than %d bytes", MAX_QUERY);
+		return NULL;
+	}
+	g_autoptr(GPtrArray) skills = box_catalogue_skills(spec->tenant, spec->bound);
+
+	return box_catalogue_search(skills, query);
+}
+
 static json_t *activate_tool(const struct box_flags *flags, const struct box_spec *spec, const json_t *arguments,
 			     GError **error)
 {
-	g_autoptr(BoxSkill) skill = activate(spec, box_json_string(arguments, "skill_name"), error);
+	const char *name = box_json_string(arguments, "skill_name"), *query = box_json_string(arguments, "query");
+
+	if (!name == !query) {
+		box_fail(error, name ? BOX_BAD_ARGUMENT : BOX_MISSING_ARGUMENT,
+			 "skill_name opens a skill, and query finds one",
+			 "activate needs the argument \"skill_name\" or \"query\"%s", name ? ", not both" : "");
+		return NULL;
+	}
+	if (query)
+		return search(spec, query, error);
+	g_autoptr(BoxSkill) skill = activate(spec, name, error);
 
 	return skill ? describe(flags, spec, skill) : NULL;
 }

@@ -1,6 +1,5 @@
 #include "common/tools/filter.h"
 
-#include "common/base/json.h"
 #include "common/skills/store.h"
 #include "common/tools/table.h"
 
@@ -31,23 +30,30 @@ static bool check_names(char *const *names, GError **error)
 	return true;
 }
 
-bool box_tool_filter_schemas(json_t *schemas, GError **error)
+bool box_tool_filter_names(char ***names, GError **error)
 {
-	g_auto(GStrv) names = box_store_split_names(flag);
+	*names = box_store_split_names(flag);
+	return check_names(*names, error);
+}
 
-	if (!check_names(names, error))
-		return false;
-	for (size_t i = json_array_size(schemas); names && i-- > 0;)
-		if (!g_strv_contains((const char *const *)names, box_json_string(json_array_get(schemas, i), "name")))
-			json_array_remove(schemas, i);
-	return true;
+const char *box_tool_withheld(const char *tool, const struct box_spec *spec, char *const *named)
+{
+	static const char *const writers[] = { "write", "edit", "register_skill", NULL };
+	static const char *const for_skills[] = { "activate", "register_skill", NULL };
+
+	if (named)
+		return g_strv_contains((const char *const *)named, tool) ? NULL : BOX_TOOL_NOT_NAMED;
+	if (spec->bound && !*spec->bound && g_strv_contains(for_skills, tool))
+		return "--only allows no skills";
+	return !spec->workspace_writable && g_strv_contains(writers, tool) ? "it writes, and the workspace is read-only"
+									   : NULL;
 }
 
 bool box_tool_check_allowed(const char *tool, GError **error)
 {
-	g_auto(GStrv) names = box_store_split_names(flag);
+	g_auto(GStrv) names = NULL;
 
-	if (!check_names(names, error))
+	if (!box_tool_filter_names(&names, error))
 		return false;
 	if (!names || g_strv_contains((const char *const *)names, tool))
 		return true;

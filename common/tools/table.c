@@ -1,4 +1,7 @@
-/* A model reads these descriptions, and little else, when it chooses a tool and fills in its arguments. */
+/*
+ * A model reads these descriptions, and little else, when it chooses a tool and fills in its arguments. Another tool is
+ * named in backticks: describe.c leaves out the sentence where that tool is not on offer, and adds the sandbox's facts.
+ */
 #include "common/tools/table.h"
 
 #include "common/spec/spec.h"
@@ -18,11 +21,9 @@ static const struct box_parameter exec_parameters[] = {
 	{ "command", BOX_PARAMETER_TEXT,
 	  "The text for bash, or for sh if there is no bash. It may have many lines, pipes and here-documents.",
 	  .required = true, .mistaken_for = "cmd script code commands command_line shell_command args argv" },
-	{ "workdir", BOX_PARAMETER_PATH,
-	  "The directory to start in, normally /workspace; it is made if missing. " PATH_FORM,
+	{ "workdir", BOX_PARAMETER_PATH, "The directory to start in; it is made if missing. " PATH_FORM,
 	  .mistaken_for = "cwd working_directory working_dir directory dir dir_path path" },
-	{ "timeout_sec", BOX_PARAMETER_INTEGER,
-	  "Seconds until the command is killed. More than the sandbox allows, normally 120, is lowered to that.",
+	{ "timeout_sec", BOX_PARAMETER_INTEGER, "Seconds until the command is killed.",
 	  .default_number = BOX_TOOL_TIMEOUT_SEC, .min = 1,
 	  .mistaken_for = "timeout timeout_ms timeout_seconds time_limit", .usage = "in seconds" },
 	{ "env", BOX_PARAMETER_VARIABLES, "Environment variables for this command alone.",
@@ -108,8 +109,11 @@ static const struct box_parameter grep_parameters[] = {
 };
 
 static const struct box_parameter activate_parameters[] = {
-	{ "skill_name", BOX_PARAMETER_PATH, "The skill's name, as the list of available skills gives it.",
-	  .required = true, .mistaken_for = "name skill command" },
+	{ "skill_name", BOX_PARAMETER_PATH, "The skill's name, exactly as listed.",
+	  .mistaken_for = "name skill command" },
+	{ "query", BOX_PARAMETER_TEXT,
+	  "In place of skill_name: words to search the skills for. Returns the 20 best names and descriptions.",
+	  .mistaken_for = "search keywords pattern" },
 	{ 0 },
 };
 
@@ -130,20 +134,20 @@ static const struct box_parameter register_skill_parameters[] = {
 
 const struct box_tool box_tools[] = {
 	{ "exec", "Run a command",
-	  "Run a shell command in a Linux sandbox, and get its exit code and output. Use it to run programs, scripts "
-	  "and tests; to look at or change files, prefer read, write, edit, glob and grep. Files in /workspace are "
-	  "kept. /tmp and background jobs last between calls until the sandbox has been idle for a while, but cd and "
-	  "exported variables do not. The command's stdin is empty, and the network may be off. Of stdout and stderr, "
+	  "Run a shell command in a Linux sandbox, and get its exit code and output. "
+	  "To look at files, prefer `read`, `glob` and `grep`. To change them, prefer `write` and `edit`. "
+	  "Files in /workspace are kept. /tmp and background jobs last between calls until the sandbox has been idle "
+	  "for a while, but cd and exported variables do not. Stdin is empty. Of stdout and stderr, "
 	  "4000 characters each come back, from the start and the end: send longer output to a file and read that.",
 	  .open_world = true, .parameters = exec_parameters },
 	{ "read", "Read a file",
 	  "Read a file in the workspace, or list a directory. Text comes back as whole lines without line numbers, up "
 	  "to 2000 lines or 50 KiB a call; if truncated is true, call again with offset set to next_offset. To find "
-	  "something in a large file, use grep first and read from the line that it gives.",
+	  "something in a large file, use `grep` first and read from the line that it gives.",
 	  .read_only = true, .parameters = read_parameters },
 	{ "write", "Write a file",
 	  "Create a file in the workspace, replace all of one, or append to one. Missing parent directories are made. "
-	  "To change part of a file, use edit, which keeps the rest.",
+	  "To change part of a file, use `edit`, which keeps the rest.",
 	  .parameters = write_parameters },
 	{ "edit", "Edit a file",
 	  "Replace a piece of text in a file in the workspace, and leave the rest as it is. Read the file first: "
@@ -153,23 +157,21 @@ const struct box_tool box_tools[] = {
 	{ "glob", "Find files by name",
 	  "Find files and directories in the workspace by name. Returns up to 100 paths, the most recently changed "
 	  "first, and the total; if truncated is true, narrow the pattern or the path. It passes over " SKIPPED
-	  ". To search what files contain, use grep.",
+	  ". To search what files contain, use `grep`.",
 	  .read_only = true, .parameters = glob_parameters },
 	{ "grep", "Search in files",
 	  "Search the contents of files in the workspace. Returns up to 200 matching lines, each with its file and "
 	  "line number; if truncated is true, narrow the pattern, path or include. It passes over " SKIPPED
-	  ". To find files by name, use glob.",
+	  ". To find files by name, use `glob`.",
 	  .read_only = true, .parameters = grep_parameters },
 	{ "activate", "Activate a skill",
-	  "Open one of the available skills when a task matches its description, before you start on the task. "
-	  "Returns its instructions, which you should follow, and a list of its files. From then on commands find "
-	  "those at /workspace/.skills/NAME, read-only. write and edit can change a skill that was registered from "
-	  "this workspace.",
+	  "Open a skill that fits the task, before you start on it. Returns instructions to follow, and the skill's "
+	  "files, which commands then find at /workspace/.skills/NAME, read-only.",
 	  .parameters = activate_parameters },
 	{ "register_skill", "Make a skill of a folder",
 	  "Copy a folder of the workspace into the skill store, so that it can be activated now and in later "
 	  "conversations. Write its SKILL.md first: YAML front matter with name and description, then the "
-	  "instructions. It never replaces a skill: to change one that you registered, activate it and use edit.",
+	  "instructions. It never replaces a skill. To change one that you registered, `activate` it and use `edit`.",
 	  .parameters = register_skill_parameters },
 	{ 0 },
 };

@@ -5,7 +5,7 @@
 #include "common/spec/spec.h"
 #include "common/tools/filter.h"
 
-/* Every tool, as [{name, title, description, inputSchema, annotations}], in MCP's form. */
+/* Every tool, as [{name, title, description, inputSchema, annotations}], in MCP's form. See also describe.h. */
 json_t *box_tool_schemas(void);
 
 /*
@@ -54,10 +54,11 @@ void box_tool_log(const struct box_flags *flags, const char *tool, const json_t 
 		  const GError *error);
 
 /* Every tool takes the same flags, so that a wrapper need not tell them apart. */
+#define BOX_TOOL_OPTIONS \
+	box_session_options, box_workspace_options, box_profile_options, box_sandbox_options, box_run_options, \
+		box_binding_options, box_tool_filter_options
 #define BOX_TOOL_COMMAND(tool, summary_text, run_function) \
 	{ \
-		.name = "call " tool, .summary = (summary_text), \
-		.options = { box_session_options, box_workspace_options, box_profile_options,    box_sandbox_options, \
-			     box_run_options,     box_binding_options,   box_tool_filter_options }, \
-		.always_json = true, .run = (run_function) \
+		.name = "call " tool, .summary = (summary_text), .options = { BOX_TOOL_OPTIONS }, .always_json = true, \
+		.run = (run_function) \
 	}

@@ -173,6 +173,14 @@ def test_long_output_is_cut_and_counted_exactly(box):
 
 
 @pytest.mark.every_backend
+def test_a_model_gets_what_a_terminal_would_show(box):
+    script = r"for i in $(seq 1000); do printf '\r\033[32m%s of 1000\033[0m' $i; done; printf '\r\nresult\r\n'"
+    result = run(box, f"{script}; ({script}) >&2")
+    assert result["stdout"] == result["stderr"] == "1000 of 1000\nresult" and not result["truncated"]
+    assert box.out("exec", "-c", script).count("\033[32m") == 1000
+
+
+@pytest.mark.every_backend
 def test_timeouts(box):
     result = run(box, "echo so far; sleep 99", timeout_sec=3)  # a loaded machine has to get to the echo
     assert (result["status"], result["exit_code"], result["stdout"]) == ("timed_out", None, "so far")

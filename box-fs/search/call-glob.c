@@ -90,7 +90,11 @@ static json_t *call_glob(const struct box_flags *flags G_GNUC_UNUSED, const stru
 			keep_if_new(newest, walk, entry.path.full);
 	}
 	report_note_end_of_walk(&report, walk);
-	return report_end(&report, describe(newest, total, &report));
+	if (total == 0)
+		report_note_skipped(&report, walk);
+	json_auto_t *result = report_end(&report, describe(newest, total, &report));
+
+	return walk_check_filter(walk, error) ? json_incref(result) : NULL;
 }
 
 static int run_call(const struct box_flags *flags, char **arguments G_GNUC_UNUSED, GError **error)

@@ -3,6 +3,7 @@
 #include "box-fs/search/grep.h"
 #include "box-fs/search/report.h"
 #include "common/base/json.h"
+#include "common/base/text.h"
 #include "common/spec/host-path.h"
 #include "common/tools/tool.h"
 
@@ -12,7 +13,7 @@ enum {
 	MAX_MATCHES = 200,
 	MAX_BINARY_FILES = 20,
 	MAX_CHARACTERS = 500,
-	DEADLINE_SEC = 30,
+	CHARACTERS_BEFORE = 100, /* a match that is far into its line */
 };
 
 struct collector {
@@ -24,19 +25,32 @@ struct collector {
 	bool cut_a_line, stopped;
 };
 
-static json_t *content_of(const struct finding *finding, bool *cut)
+/* Adds "content", and returns whether it is cut. A match in a line that is cut gets its "column" too. */
+static bool add_content(json_t *item, const struct finding *finding)
 {
+	g_autoptr(GString) text = g_string_new(NULL);
 	size_t length = finding->length;
 
 	while (length > 0 && g_ascii_isspace(finding->text[length - 1]))
 		length--;
-	/* Enough bytes for one character too many, so that a character split here is never shown. */
-	g_autofree char *text = g_utf8_make_valid(finding->text, MIN(length, 4 * (MAX_CHARACTERS + 1)));
+	size_t at = MIN(finding->match_at, length);
 
-	*cut = g_utf8_strlen(text, -1) > MAX_CHARACTERS;
-	if (!*cut)
-		return json_string(text);
-	return json_sprintf("%.*s... [truncated]", (int)(g_utf8_offset_to_pointer(text, MAX_CHARACTERS) - text), text);
+	box_append_utf8(text, finding->text, at);
+	glong before = g_utf8_strlen(text->str, -1);
+
+	/* Enough bytes for one character too many, so that a character split here is never shown. */
+	box_append_utf8(text, finding->text + at, MIN(length - at, 4 * (MAX_CHARACTERS + 1)));
+	glong count = g_utf8_strlen(text->str, -1);
+	bool cut = count > MAX_CHARACTERS;
+	glong first = cut && before > MAX_CHARACTERS / 2 ? before - CHARACTERS_BEFORE : 0;
+	g_autofree char *shown = g_utf8_substring(text->str, first, MIN(count, first + MAX_CHARACTERS));
+
+	json_object_set_new(item, "content",
+			    json_sprintf("%s%s%s", first > 0 ? "[truncated] ..." : "", shown,
+					 count > first + MAX_CHARACTERS ? "... [truncated]" : ""));
+	if (cut && finding->kind == FOUND_MATCH)
+		json_object_set_new(item, "column", json_integer(before + 1 + (json_int_t)(finding->match_at - at)));
+	return cut;
 }
 
 /* Whatever was missed before, a cap that ends the search is the reason to name. */
@@ -70,9 +84,8 @@ static bool add_line(struct collector *collector, const char *path, const struct
 {
 	if (finding->kind == FOUND_MATCH && collector->total == MAX_MATCHES)
 		return stop_at_cap(collector, "matches");
-	bool cut;
-	json_auto_t *item = json_pack("{so sI so}", "file", box_json_text(path), "line", (json_int_t)finding->number,
-				      "content", content_of(finding, &cut));
+	json_auto_t *item = json_pack("{so sI}", "file", box_json_text(path), "line", (json_int_t)finding->number);
+	bool cut = add_content(item, finding);
 
 	if (finding->kind == FOUND_CONTEXT)
 		json_object_set_new(item, "context", json_true());
@@ -81,6 +94,18 @@ static bool add_line(struct collector *collector, const char *path, const struct
 	collector->total += finding->kind == FOUND_MATCH;
 	collector->cut_a_line |= cut;
 	return g_utf8_validate_len(finding->text, finding->length, NULL) || note_undecoded(collector, path);
+}
+
+static bool add_file(struct collector *collector, const char *path)
+{
+	json_auto_t *item = json_pack("{so}", "file", box_json_text(path));
+
+	if (collector->total == MAX_MATCHES)
+		return stop_at_cap(collector, "matches");
+	if (!add_within_bytes(collector, collector->matches, item))
+		return false;
+	collector->total++;
+	return true;
 }
 
 static bool add_binary_file(struct collector *collector, const char *path)
@@ -99,6 +124,8 @@ static bool collect(void *data, const char *path, const struct finding *finding)
 
 	if (finding->kind == FOUND_BINARY)
 		return add_binary_file(collector, path);
+	if (finding->kind == FOUND_COUNT)
+		return add_file(collector, path);
 	if (finding->kind == FOUND_UNDECODED)
 		return note_undecoded(collector, path);
 	if (finding->kind < MISSED_LONG_LINE)
@@ -109,14 +136,12 @@ static bool collect(void *data, const char *path, const struct finding *finding)
 	return true;
 }
 
-static void describe_undecoded(json_t *result, const char *path)
+static void describe_undecoded(struct report *report, json_t *result, const char *path)
 {
-	const char *earlier = box_json_string(result, "hint");
+	g_autofree char *hint = g_strdup_printf("some text did not decode, first in %s: " CHARSET_HINT, path);
 
 	json_object_set_new(result, "lossy", json_true());
-	json_object_set_new(result, "hint",
-			    json_sprintf("%s%ssome text did not decode, first in %s: " CHARSET_HINT,
-					 earlier ? earlier : "", earlier ? "; " : "", path));
+	report_hint(report, hint);
 }
 
 static json_t *describe(struct collector *collector, const struct walk *walk)
@@ -129,11 +154,13 @@ static json_t *describe(struct collector *collector, const struct walk *walk)
 	if (!collector->stopped)
 		report_note_end_of_walk(&collector->report, walk);
 	if (collector->cut_a_line)
-		report_cut(&collector->report, "line", "long lines are cut: read the file at that line for the rest");
-	report_end(&collector->report, result);
+		report_cut(&collector->report, "line",
+			   "long lines are cut: read the file at that line and column for the rest");
+	if (collector->total == 0 && json_array_size(collector->binary_files) == 0)
+		report_note_skipped(&collector->report, walk);
 	if (collector->undecoded)
-		describe_undecoded(result, collector->undecoded);
-	return result;
+		describe_undecoded(&collector->report, result, collector->undecoded);
+	return report_end(&collector->report, result);
 }
 
 static json_t *call_grep(const struct box_flags *flags G_GNUC_UNUSED, const struct box_spec *spec,
@@ -142,7 +169,13 @@ static json_t *call_grep(const struct box_flags *flags G_GNUC_UNUSED, const stru
 	const char *given = box_json_string(arguments, "include");
 	g_autofree char *only = given ? box_host_path_translate(spec, given) : NULL;
 	g_autoptr(Glob) include = NULL;
+	bool files_only = box_json_bool(arguments, "files_only");
 
+	if (files_only && box_json_int(arguments, "context") > 0) {
+		box_fail(error, BOX_BAD_ARGUMENT, "leave one of them out",
+			 "context needs lines, and files_only gives none");
+		return NULL;
+	}
 	if (only && *only && !(include = glob_parse((const char *[]){ only, NULL }, error)))
 		return NULL;
 	g_autoptr(Walk) walk = report_walk(spec, arguments, include, false, error);
@@ -156,13 +189,14 @@ static json_t *call_grep(const struct box_flags *flags G_GNUC_UNUSED, const stru
 					  .ignore_case = box_json_bool(arguments, "ignore_case"),
 					  .fixed_string = box_json_bool(arguments, "fixed_string") },
 			     .charset = box_json_string(arguments, "charset"),
+			     .wanted = files_only ? WANT_NAMES : WANT_LINES,
 			     .context = (int)box_json_int(arguments, "context"),
-			     .deadline_sec = DEADLINE_SEC,
+			     .deadline_sec = REPORT_DEADLINE_SEC,
 			     .found = collect,
 			     .data = &collector };
 
 	report_begin(&collector.report);
-	bool searched = grep_walk(&grep, walk, error);
+	bool searched = grep_walk(&grep, walk, error) && walk_check_filter(walk, error);
 	json_auto_t *result = describe(&collector, walk);
 
 	g_free(collector.undecoded);

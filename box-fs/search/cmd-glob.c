@@ -34,7 +34,7 @@ static int run_glob(const struct box_flags *flags, char **arguments, GError **er
 	listing_begin(&listing, arguments[1], flags->json);
 	while (walk_next(walk, &entry) && print_entry(&listing, &entry))
 		continue;
-	return listing_end(&listing, false);
+	return listing_end(&listing, walk, !walk_check_filter(walk, error));
 }
 
 const struct box_command fs_glob_command = {

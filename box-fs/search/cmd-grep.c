@@ -152,9 +152,9 @@ static int run_grep(const struct box_flags *flags, char **arguments, GError **er
 	printer.grep = &grep;
 	printer.last_path = last_path;
 	listing_begin(&printer.listing, arguments[1], flags->json);
-	bool searched = grep_walk(&grep, walk, error);
+	bool searched = grep_walk(&grep, walk, error) && walk_check_filter(walk, error);
 
-	return listing_end(&printer.listing, !searched);
+	return listing_end(&printer.listing, walk, !searched);
 }
 
 static const GOptionEntry grep_options[] = {

@@ -10,7 +10,8 @@ struct engine {
 	void (*free)(void *compiled);
 	void *(*new_scratch)(void);
 	void (*free_scratch)(void *scratch);
-	/* Whether `match` may be given many lines at once. Only then does it set *at, to a place in the match. */
+	/* Whether `match` may be given many lines at once. An engine that never may leaves *at, the match's start,
+	 * unset. */
 	bool (*takes_many_lines)(const void *compiled);
 	enum verdict (*match)(const void *compiled, void *scratch, const char *text, size_t length, size_t *at);
 };

@@ -2,9 +2,14 @@
 
 #define ESCAPE_HINT "put a backslash before a [ or { that stands for itself"
 
+enum {
+	MAX_WITH_SPELLED = 32 * GLOB_MAX_ALTERNATIVES
+};
+
 /* One pattern without braces. */
 struct alternative {
 	char **parts; /* between the slashes; "**" leads unless the pattern is anchored */
+	char **end;
 	const char *last;
 	const char *suffix; /* what follows the star, if `last` is a star and then plain text */
 	size_t suffix_length;
@@ -14,6 +19,8 @@ struct alternative {
 
 struct glob {
 	GArray *alternatives;
+	guint limit; /* of those */
+	GError *fault;
 };
 
 static const struct named_class {
@@ -98,15 +105,23 @@ static const char *skip_item(const char *p)
 	return p + 1;
 }
 
-static bool check_syntax(const char *pattern, GError **error)
+static bool check_text(const char *pattern, GError **error)
 {
-	int depth = 0;
-
+	if (!g_utf8_validate(pattern, -1, NULL))
+		return box_fail(error, BOX_BAD_PATTERN, "? matches a byte of another encoding",
+				"the glob is not UTF-8");
 	if (!*pattern)
 		return box_fail(error, BOX_BAD_PATTERN, "* matches every name", "the glob is empty");
 	if (g_utf8_strlen(pattern, -1) > GLOB_MAX_CHARACTERS)
 		return box_fail(error, BOX_TOO_LARGE, "use a shorter pattern", "the glob is longer than %d characters",
 				GLOB_MAX_CHARACTERS);
+	return true;
+}
+
+static bool check_syntax(const char *pattern, GError **error)
+{
+	int depth = 0;
+
 	for (const char *p = pattern; *p; p = skip_item(p)) {
 		if (!skip_item(p))
 			return box_fail(error, BOX_BAD_PATTERN, ESCAPE_HINT, "the glob %s has %s", pattern,
@@ -146,7 +161,7 @@ static bool add_alternative(struct glob *glob, const char *pattern, GError **err
 	g_autoptr(GStrvBuilder) kept = g_strv_builder_new();
 	const char *last = "";
 
-	if (glob->alternatives->len == GLOB_MAX_ALTERNATIVES)
+	if (glob->alternatives->len >= glob->limit)
 		return box_fail(error, BOX_TOO_LARGE, "use * or a [class] in place of some braces",
 				"the glob expands to more than %d alternatives", GLOB_MAX_ALTERNATIVES);
 	if (g_strv_contains((const char *const *)parts, ".."))
@@ -167,7 +182,8 @@ static bool add_alternative(struct glob *glob, const char *pattern, GError **err
 					   .from_top = g_str_has_prefix(pattern, "/workspace/"),
 					   .directories_only = g_str_has_suffix(pattern, "/") };
 
-	alternative.last = alternative.parts[g_strv_length(alternative.parts) - 1];
+	alternative.end = alternative.parts + g_strv_length(alternative.parts);
+	alternative.last = alternative.end[-1];
 	note_shortcuts(&alternative);
 	g_array_append_val(glob->alternatives, alternative);
 	return true;
@@ -204,19 +220,77 @@ static bool expand_braces(struct glob *glob, const char *pattern, GError **error
 	return true;
 }
 
+/* A part that matches only what this one spells. */
+static char *escape(const char *part)
+{
+	GString *text = g_string_new(NULL);
+
+	for (; *part; part++) {
+		if (strchr("*?[{},\\", *part))
+			g_string_append_c(text, '\\');
+		g_string_append_c(text, *part);
+	}
+	return g_string_free(text, FALSE);
+}
+
+static char *escape_malformed_parts(const char *pattern)
+{
+	g_auto(GStrv) parts = g_strsplit(pattern, "/", -1);
+
+	for (char **part = parts; *part; part++) {
+		if (!check_syntax(*part, NULL)) {
+			g_autofree char *malformed = *part;
+
+			*part = escape(malformed);
+		}
+	}
+	return g_strjoinv("/", parts);
+}
+
+/* Adds the patterns in which some parts with braces, from `part` on, stand for what they spell. */
+static bool add_spelled_braces(struct glob *glob, char **parts, char **part, GError **error)
+{
+	bool added = true;
+
+	for (; added && *part; part++) {
+		char *written = *part;
+
+		if (!strchr(written, '{') || !check_syntax(written, NULL))
+			continue;
+		g_autofree char *escaped = *part = escape(written);
+		g_autofree char *pattern = g_strjoinv("/", parts);
+
+		if (check_syntax(pattern, NULL))
+			added = expand_braces(glob, pattern, error) && add_spelled_braces(glob, parts, part + 1, error);
+		*part = written;
+	}
+	return added;
+}
+
 struct glob *glob_parse(const char *const *patterns, GError **error)
 {
-	g_autoptr(Glob) glob = g_new(struct glob, 1);
+	g_autoptr(Glob) glob = g_new0(struct glob, 1);
+	g_autoptr(GPtrArray) sound = g_ptr_array_new_with_free_func(g_free);
 
 	glob->alternatives = g_array_new(FALSE, FALSE, sizeof(struct alternative));
 	g_array_set_clear_func(glob->alternatives, clear_alternative);
+	glob->limit = GLOB_MAX_ALTERNATIVES;
 	for (; *patterns; patterns++) {
-		if (!g_utf8_validate(*patterns, -1, NULL)) {
-			box_fail(error, BOX_BAD_PATTERN, "? matches a byte of another encoding",
-				 "the glob is not UTF-8");
+		if (!check_text(*patterns, error))
 			return NULL;
-		}
-		if (!check_syntax(*patterns, error) || !expand_braces(glob, *patterns, error))
+		char *pattern = check_syntax(*patterns, glob->fault ? NULL : &glob->fault)
+					? g_strdup(*patterns)
+					: escape_malformed_parts(*patterns);
+
+		g_ptr_array_add(sound, pattern);
+		if (!expand_braces(glob, pattern, error))
+			return NULL;
+	}
+	glob->limit = MAX_WITH_SPELLED;
+	for (guint i = 0; i < sound->len; i++) {
+		g_auto(GStrv) parts = g_strsplit(sound->pdata[i], "/", -1);
+
+		if (!add_spelled_braces(glob, parts, parts, error))
 			return NULL;
 	}
 	return g_steal_pointer(&glob);
@@ -225,7 +299,15 @@ struct glob *glob_parse(const char *const *patterns, GError **error)
 void glob_free(struct glob *glob)
 {
 	g_array_unref(glob->alternatives);
+	g_clear_error(&glob->fault);
 	g_free(glob);
+}
+
+bool glob_check_sound(const struct glob *glob, GError **error)
+{
+	if (glob->fault)
+		g_propagate_error(error, g_error_copy(glob->fault));
+	return !glob->fault;
 }
 
 static bool take_matching_character(const char **pattern, const char **name)
@@ -242,11 +324,21 @@ static bool take_matching_character(const char **pattern, const char **name)
 	return holds;
 }
 
-/* The name ends at a slash. Only the latest star is ever tried again, so the cost is at most the lengths' product. */
+/* For these two, a name ends at a slash. */
+static bool spells(const char *part, const char *name)
+{
+	for (; *part && *part == *name; part++)
+		name++;
+	return !*part && (!*name || *name == '/');
+}
+
+/* Only the latest star is ever tried again, so the cost is at most the lengths' product. */
 static bool name_matches(const char *pattern, const char *name)
 {
 	const char *after_star = NULL, *retry = NULL;
 
+	if (spells(pattern, name))
+		return true;
 	while (*name && *name != '/') {
 		if (*pattern == '*') {
 			after_star = ++pattern;
@@ -269,16 +361,16 @@ static const char *next_name(const char *path)
 }
 
 /* The same method one level up, with ** as the star and names as the characters. */
-static bool path_matches(char *const *parts, const char *path)
+static bool path_matches(char *const *parts, char *const *end, const char *path)
 {
 	char *const *after_star = NULL;
 	const char *retry = NULL;
 
 	while (*path) {
-		if (*parts && is_any_depth(*parts)) {
+		if (parts < end && is_any_depth(*parts)) {
 			after_star = ++parts;
 			retry = path;
-		} else if (*parts && name_matches(*parts, path)) {
+		} else if (parts < end && name_matches(*parts, path)) {
 			parts++;
 			path = next_name(path);
 		} else if (after_star) {
@@ -288,7 +380,7 @@ static bool path_matches(char *const *parts, const char *path)
 			return false;
 		}
 	}
-	return !*parts;
+	return parts == end;
 }
 
 static const char *subject(const struct alternative *alternative, struct search_path path)
@@ -315,10 +407,27 @@ bool glob_matches(const struct glob *glob, struct search_path path, bool is_dire
 
 		/* The last name alone rules out most paths. */
 		if ((is_directory || !alternative->directories_only) && last_matches(alternative, name) &&
-		    (alternative->only_last || path_matches(alternative->parts, subject(alternative, path))))
+		    (alternative->only_last ||
+		     path_matches(alternative->parts, alternative->end, subject(alternative, path))))
 			return true;
 	}
 	return false;
+}
+
+struct naming glob_naming(const struct glob *glob, struct search_path path)
+{
+	const char *name = strrchr(path.full, '/') + 1;
+	struct naming naming = { 0 };
+
+	for (guint i = 0; i < glob->alternatives->len; i++) {
+		const struct alternative *alternative = &g_array_index(glob->alternatives, struct alternative, i);
+
+		for (char **part = alternative->parts; *part; part++)
+			if (spells(*part, name) &&
+			    path_matches(alternative->parts, part + 1, subject(alternative, path)))
+				*(part[1] ? &naming.as_step : &naming.as_match) = true;
+	}
+	return naming;
 }
 
 bool glob_reaches_into(const struct glob *glob, struct search_path directory)

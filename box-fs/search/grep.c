@@ -32,7 +32,7 @@ enum {
 /* In a batch's output, followed by its text. */
 struct record {
 	guint64 number;
-	guint32 length;
+	guint32 length, match_at;
 	guint16 file, kind;
 };
 
@@ -123,7 +123,7 @@ static bool record_finding(void *data, const struct finding *finding)
 {
 	struct worker *worker = data;
 	struct batch *batch = worker->batch;
-	struct record record = { finding->number, finding->length, batch->current, finding->kind };
+	struct record record = { finding->number, finding->length, finding->match_at, batch->current, finding->kind };
 
 	g_mutex_lock(&batch->output_lock);
 	g_string_append_len(batch->output, (char *)&record, sizeof(record));
@@ -168,7 +168,7 @@ static void search_batch(struct worker *worker, struct line_search *search)
 		if (!failure)
 			failure = search_file(search, &worker->pool->start, path_of(batch, i));
 		if (failure)
-			record_finding(worker, &(struct finding){ MISSED_UNREADABLE, failure, "", 0 });
+			record_finding(worker, &(struct finding){ MISSED_UNREADABLE, failure, "", 0, 0 });
 	}
 }
 
@@ -279,7 +279,7 @@ static bool is_out_of_credit(struct worker *worker)
 
 static bool give_up(const struct delivery *delivery, const char *path, enum finding_kind why)
 {
-	delivery->grep->found(delivery->grep->data, path, &(struct finding){ why, 0, "", 0 });
+	delivery->grep->found(delivery->grep->data, path, &(struct finding){ why, 0, "", 0, 0 });
 	return false;
 }
 
@@ -289,7 +289,8 @@ static bool deliver_records(struct delivery *delivery, const struct batch *batch
 
 	for (struct record record; p < end; p += sizeof(record) + record.length) {
 		memcpy(&record, p, sizeof(record));
-		struct finding finding = { record.kind, record.number, p + sizeof(record), record.length };
+		struct finding finding = { record.kind, record.number, p + sizeof(record), record.length,
+					   record.match_at };
 
 		if (!delivery->grep->found(delivery->grep->data, path_of(batch, record.file), &finding))
 			return false;

@@ -22,19 +22,20 @@ struct file {
 	int fd;
 	off_t size, offset;
 	size_t kept, held; /* the lengths of the context, and of all that the buffer holds */
-	bool at_end, binary, has_cr, in_long_line;
+	bool at_end, binary, after_cr, in_long_line;
 	size_t counted;      /* newlines are counted up to here, */
 	guint64 line_number; /* where this line starts */
 	guint64 last_shown, matches;
 	int context_owed;
-	GString *decoded; /* read ahead; NULL for UTF-8 */
+	struct charset *charset; /* the search's, or that of the file's byte-order mark */
+	GString *decoded;        /* read ahead; NULL for UTF-8 */
 	bool undecoded;
 	struct text_scan scan;
 };
 
 static bool report(struct file *file, enum finding_kind kind, guint64 number)
 {
-	return file->search->found(file->search->data, &(struct finding){ kind, number, "", 0 });
+	return file->search->found(file->search->data, &(struct finding){ kind, number, "", 0, 0 });
 }
 
 static guint64 number_of(struct file *file, const char *line)
@@ -44,17 +45,36 @@ static guint64 number_of(struct file *file, const char *line)
 	return file->line_number;
 }
 
-/* As for grep(1), a NUL makes the file binary from this window on, and ends a line. */
-static void inspect(struct file *file, char *bytes, char *end)
+/* Turns CRLF and a lone CR into LF, and returns the new end. The LF of a CRLF may come in the next window. */
+static char *unify_line_ends(struct file *file, char *text, char *end)
+{
+	char *out = text;
+
+	while (text < end) {
+		text += file->after_cr && *text == '\n';
+		char *cr = memchr(text, '\r', end - text) ?: end;
+
+		out = (char *)memmove(out, text, cr - text) + (cr - text);
+		file->after_cr = cr < end;
+		if (file->after_cr)
+			*out++ = '\n';
+		text = cr + file->after_cr;
+	}
+	return out;
+}
+
+/* As for grep(1), a NUL makes the file binary from this window on, and ends a line. Returns the bytes' new end. */
+static char *inspect(struct file *file, char *bytes, char *end)
 {
 	*end = '\0';
-	bytes = strchrnul(bytes, '\r');
-	file->has_cr |= *bytes == '\r';
-	if (bytes + strlen(bytes) == end)
-		return;
+	char *first = strchrnul(bytes, '\r');
+
+	if (first + strlen(first) == end)
+		return !file->binary && (first < end || file->after_cr) ? unify_line_ends(file, bytes, end) : end;
 	file->binary = true;
-	for (; bytes < end; bytes++)
-		*bytes = *bytes ? *bytes : '\n';
+	for (; first < end; first++)
+		*first = *first ? *first : '\n';
+	return end;
 }
 
 /* As read(2), but gives UTF-8. */
@@ -65,13 +85,31 @@ static ssize_t read_converted(struct file *file, char *place, size_t wanted)
 	for (ssize_t got = 1; got > 0 && decoded->len < wanted;) {
 		if ((got = TEMP_FAILURE_RETRY(read(file->fd, place, wanted))) < 0)
 			return -1;
-		file->undecoded |= !charset_decode(file->search->charset, place, got, got == 0, decoded);
+		file->undecoded |= !charset_decode(file->charset, place, got, got == 0, decoded);
 	}
 	size_t length = MIN(wanted, decoded->len);
 
 	memcpy(place, decoded->str, length);
 	g_string_erase(decoded, 0, (gssize)length);
 	return (ssize_t)length;
+}
+
+/* A byte-order mark of UTF-16 overrides the search's charset. */
+static ssize_t read_text(struct file *file, char *place, size_t wanted)
+{
+	if (file->offset > 0)
+		return file->decoded ? read_converted(file, place, wanted)
+				     : TEMP_FAILURE_RETRY(read(file->fd, place, wanted));
+	ssize_t got = TEMP_FAILURE_RETRY(read(file->fd, place, wanted));
+
+	if (got <= 0)
+		return got;
+	file->charset = charset_open_marked(place, got) ?: file->charset;
+	if (charset_is_utf8(file->charset))
+		return got;
+	file->decoded = g_string_new(NULL);
+	file->undecoded = !charset_decode(file->charset, place, got, false, file->decoded);
+	return read_converted(file, place, wanted);
 }
 
 /* Returns the place to read to. The kernel copies to the start of a cache line up to twice as fast as to others. */
@@ -95,41 +133,24 @@ static bool read_window(struct file *file)
 	size_t wanted = MIN(MAX(WINDOW, file->held), LINE_MAX_BYTES + 1 - (file->held - file->kept));
 
 	char *fresh = make_room(search, file->held, wanted);
-	ssize_t length =
-		file->decoded ? read_converted(file, fresh, wanted) : TEMP_FAILURE_RETRY(read(file->fd, fresh, wanted));
+	ssize_t length = read_text(file, fresh, wanted);
 
 	if (length < 0) {
 		report(file, MISSED_UNREADABLE, errno);
 		return false;
 	}
-	file->held += length;
 	file->at_end = length == 0 || ((size_t)length < wanted && file->offset + length == file->size);
 	if (search->beyond_ascii && !file->decoded)
 		text_scan_add(&file->scan, fresh, length);
-	inspect(file, fresh, fresh + length);
-	if (file->offset == 0 && starts_with_bom(fresh, length)) {
-		file->held -= strlen(BOM);
-		memmove(fresh, fresh + strlen(BOM), file->held);
+	size_t kept = inspect(file, fresh, fresh + length) - fresh;
+
+	if (file->offset == 0 && starts_with_bom(fresh, kept)) {
+		kept -= strlen(BOM);
+		memmove(fresh, fresh + strlen(BOM), kept);
 	}
+	file->held += kept;
 	file->offset += length;
 	return search->progressed(search->data, length);
-}
-
-/* Turns CRLF into LF in whole lines, and returns their new end. */
-static char *drop_carriage_returns(char *text, char *end)
-{
-	char *out = text;
-
-	while (text < end) {
-		char *newline = memchr(text, '\n', end - text);
-		size_t length = newline - text - (newline > text && newline[-1] == '\r');
-
-		memmove(out, text, length);
-		out += length;
-		*out++ = '\n';
-		text = newline + 1;
-	}
-	return out;
 }
 
 /* Goes back *count lines, or to `limit`, and sets *count to how many that was. */
@@ -150,13 +171,13 @@ static bool show(struct file *file, enum finding_kind kind, guint64 number, stru
 {
 	file->last_shown = number;
 	return file->search->found(file->search->data,
-				   &(struct finding){ kind, number, line.start, line.end - line.start });
+				   &(struct finding){ kind, number, line.start, line.end - line.start, line.match_at });
 }
 
 static bool show_context(struct file *file, const char *text, const char *end, guint64 number, guint64 count)
 {
 	for (; count > 0 && text < end; count--) {
-		struct line line = { text, memchr(text, '\n', end - text) };
+		struct line line = { text, memchr(text, '\n', end - text), 0 };
 
 		if (!show(file, FOUND_CONTEXT, number++, line))
 			return false;
@@ -207,11 +228,10 @@ static bool search_window(struct file *file, const char *text, const char *end)
 	}
 }
 
-/* Keeps the context that precedes `searched_end`, and all from `rest` on. */
-static void slide(struct file *file, const char *searched_end, const char *rest)
+/* Keeps the context that precedes `searched_end`, and all that follows. */
+static void slide(struct file *file, const char *searched_end)
 {
 	char *buffer = file->search->buffer;
-	size_t rest_length = buffer + file->held - rest;
 	guint64 count = file->search->context;
 	const char *context = lines_back(buffer, searched_end, &count);
 
@@ -219,9 +239,8 @@ static void slide(struct file *file, const char *searched_end, const char *rest)
 		context = (const char *)rawmemchr(context, '\n') + 1;
 	number_of(file, searched_end);
 	file->counted = file->kept = searched_end - context;
-	file->held = file->kept + rest_length;
-	memmove(buffer, context, file->kept);
-	memmove(buffer + file->kept, rest, rest_length);
+	file->held -= context - buffer;
+	memmove(buffer, context, file->held);
 }
 
 /* No context reaches across a line that is too long. */
@@ -257,18 +276,15 @@ static bool search_what_is_held(struct file *file)
 
 	if (!last_newline)
 		return !file->at_end && (file->held - file->kept <= LINE_MAX_BYTES || drop_long_line(file));
-	char *end = file->has_cr && !file->binary ? drop_carriage_returns(text, last_newline + 1) : last_newline + 1;
-
-	if (!search_window(file, text, end) || file->at_end)
+	if (!search_window(file, text, last_newline + 1) || file->at_end)
 		return false;
-	slide(file, end, last_newline + 1);
+	slide(file, last_newline + 1);
 	return true;
 }
 
 void search_lines(struct line_search *search, int fd, off_t size)
 {
-	g_autoptr(GString) decoded = charset_is_utf8(search->charset) ? NULL : g_string_new(NULL);
-	struct file file = { .search = search, .fd = fd, .size = size, .line_number = 1, .decoded = decoded };
+	struct file file = { .search = search, .fd = fd, .size = size, .line_number = 1, .charset = search->charset };
 
 	charset_restart(search->charset);
 	while (read_window(&file) && search_what_is_held(&file))
@@ -278,4 +294,8 @@ void search_lines(struct line_search *search, int fd, off_t size)
 		report(&file, FOUND_UNDECODED, 0);
 	if (search->wanted != WANT_LINES && file.matches > 0)
 		report(&file, FOUND_COUNT, file.matches);
+	if (file.decoded)
+		g_string_free(file.decoded, TRUE);
+	if (file.charset != search->charset)
+		charset_free(file.charset);
 }

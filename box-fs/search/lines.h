@@ -29,7 +29,7 @@ struct finding {
 	enum finding_kind kind;
 	guint64 number; /* of the line, unless the kind says otherwise */
 	const char *text;
-	size_t length;
+	size_t length, match_at;
 };
 
 enum wanted {

@@ -15,7 +15,7 @@ enum {
 static gboolean no_skip;
 
 const GOptionEntry listing_options[] = {
-	BOX_FLAG("no-skip", 0, &no_skip, "also search .git, node_modules, build and their like"),
+	BOX_FLAG("no-skip", 0, &no_skip, "also search what git ignores, or node_modules and its like"),
 	G_OPTION_ENTRY_NULL,
 };
 
@@ -104,10 +104,23 @@ void listing_problem(struct listing *listing, GError *problem)
 	g_error_free(problem);
 }
 
-int listing_end(struct listing *listing, bool failed)
+static void note_skipped(struct listing *listing, const struct walk *walk)
+{
+	g_autofree char *skipped = walk_describe_skipped(walk, "--no-skip");
+	g_autofree char *safe = skipped ? box_printable_line(skipped) : NULL;
+
+	if (skipped && !listing->as_json)
+		box_warn("%s", safe);
+	else if (skipped && box_json_bool(listing->tail, "ok"))
+		json_object_set_new(listing->tail, "hint", box_json_text(skipped));
+}
+
+int listing_end(struct listing *listing, const struct walk *walk, bool failed)
 {
 	json_auto_t *tail = listing->tail;
 
+	if (!listing->matched && !failed)
+		note_skipped(listing, walk);
 	if (listing->as_json) {
 		g_autofree char *members = box_json_dump_result(tail);
 

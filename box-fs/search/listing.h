@@ -42,4 +42,4 @@ void listing_problem(struct listing *listing, GError *problem);
 bool listing_flush(struct listing *listing);
 
 /* Returns grep(1)'s exit status. With `failed`, nothing is printed. */
-int listing_end(struct listing *listing, bool failed);
+int listing_end(struct listing *listing, const struct walk *walk, bool failed);

@@ -75,8 +75,9 @@ void matcher_free(struct matcher *matcher)
 static struct line line_around(const char *text, const char *place, const char *end)
 {
 	const char *before = memrchr(text, '\n', place - text);
+	const char *start = before ? before + 1 : text;
 
-	return (struct line){ before ? before + 1 : text, memchr(place, '\n', end - place) };
+	return (struct line){ start, memchr(place, '\n', end - place), place - start };
 }
 
 static enum verdict run_engine(struct matcher *matcher, const char *text, const char *end, size_t *at)
@@ -107,6 +108,7 @@ enum verdict matcher_find(struct matcher *matcher, const char *text, const char 
 		*line = line_around(text, place, end);
 		enum verdict verdict = run_engine(matcher, line->start, line->end, &at);
 
+		line->match_at = at;
 		if (verdict != NO_MATCH)
 			return verdict;
 	}

@@ -6,6 +6,7 @@
 /* Without its newline. */
 struct line {
 	const char *start, *end;
+	size_t match_at; /* from `start`; only a Perl-style pattern sets it */
 };
 
 /* Shared between threads. */

@@ -2,9 +2,8 @@
 #include "common/base/json.h"
 #include "common/base/text.h"
 
-#define MAX_ENTRIES 100000
-
 enum {
+	MAX_PATHS = 100000,
 	MAX_PROBLEMS = 5,
 	MAX_PROBLEM_BYTES = 600,
 };
@@ -15,8 +14,9 @@ struct walk *report_walk(const struct box_spec *spec, const json_t *arguments, c
 	const char *path = box_json_string(arguments, "path");
 	struct walk_options options = { .path = path && *path ? path : "/workspace",
 					.filter = filter,
-					.skip = SKIP_NAMES,
-					.max_entries = MAX_ENTRIES,
+					.skip = box_json_bool(arguments, "no_skip") ? SKIP_NOTHING : SKIP_NAMES,
+					.max_matches = MAX_PATHS,
+					.deadline_sec = REPORT_DEADLINE_SEC,
 					.directory_only = directory_only };
 
 	return walk_open(spec, &options, error);
@@ -27,12 +27,17 @@ void report_begin(struct report *report)
 	*report = (struct report){ .problems = json_array(), .hint = g_string_new(NULL) };
 }
 
+void report_hint(struct report *report, const char *hint)
+{
+	if (!strstr(report->hint->str, hint))
+		g_string_append_printf(report->hint, "%s%s", report->hint->len ? "; " : "", hint);
+}
+
 void report_cut(struct report *report, const char *reason, const char *hint)
 {
 	if (!report->truncated_by)
 		report->truncated_by = reason;
-	if (!strstr(report->hint->str, hint))
-		g_string_append_printf(report->hint, "%s%s", report->hint->len ? "; " : "", hint);
+	report_hint(report, hint);
 }
 
 void report_problem(struct report *report, const char *reason, GError *problem)
@@ -56,16 +61,23 @@ void report_problem(struct report *report, const char *reason, GError *problem)
 void report_note_end_of_walk(struct report *report, const struct walk *walk)
 {
 	if (walk_was_cut(walk))
-		report_cut(
-			report, "scan",
-			"only the first " G_STRINGIFY(MAX_ENTRIES) " names were looked at: set path to a subdirectory");
+		report_cut(report, "scan",
+			   "there were too many paths to go through: set path to a subdirectory, or narrow the glob");
+}
+
+void report_note_skipped(struct report *report, const struct walk *walk)
+{
+	g_autofree char *skipped = walk_describe_skipped(walk, "no_skip");
+
+	if (skipped)
+		report_hint(report, skipped);
 }
 
 json_t *report_end(struct report *report, json_t *result)
 {
 	json_object_set_new(result, "truncated", json_boolean(report->truncated_by));
 	json_object_set_new(result, "truncated_by", box_json_text(report->truncated_by));
-	if (report->truncated_by)
+	if (report->hint->len > 0)
 		json_object_set_new(result, "hint", box_json_text(report->hint->str));
 	if (json_array_size(report->problems) > 0)
 		json_object_set(result, "problems", report->problems);

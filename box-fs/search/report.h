@@ -4,7 +4,8 @@
 #include "box-fs/search/walk.h"
 
 enum {
-	REPORT_MAX_BYTES = 51200
+	REPORT_MAX_BYTES = 51200,
+	REPORT_DEADLINE_SEC = 30,
 };
 
 struct report {
@@ -24,6 +25,12 @@ void report_cut(struct report *report, const char *reason, const char *hint);
 
 /* Notes something that was not searched, and releases the error. */
 void report_problem(struct report *report, const char *reason, GError *problem);
+
+/* Adds to the hint, without making the result a truncated one. */
+void report_hint(struct report *report, const char *hint);
+
+/* For a result that is empty. */
+void report_note_skipped(struct report *report, const struct walk *walk);
 
 void report_note_end_of_walk(struct report *report, const struct walk *walk);
 

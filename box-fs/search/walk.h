@@ -10,15 +10,16 @@ enum {
 
 enum walk_skip {
 	SKIP_NOTHING,
-	SKIP_DIRECTORIES, /* .git, node_modules and their like */
-	SKIP_NAMES,       /* files of those names too, as LangBot's agents expect */
+	SKIP_DIRECTORIES, /* what skip.h says */
+	SKIP_NAMES,       /* its fixed list covers files too, as LangBot's agents expect */
 };
 
 struct walk_options {
 	const char *path;
 	const struct glob *filter; /* or NULL; it must outlive the walk */
 	enum walk_skip skip;
-	size_t max_entries; /* to look at; 0 for no limit */
+	size_t max_matches; /* 0 for no limit */
+	int deadline_sec;   /* 0 for none */
 	bool directory_only;
 };
 
@@ -44,8 +45,14 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Walk, walk_free)
 
 bool walk_next(struct walk *walk, struct walk_entry *entry);
 
-/* Whether it ended at max_entries. */
+/* Whether it ended at max_matches or at the deadline. */
 bool walk_was_cut(const struct walk *walk);
+
+/* After the walk: fails if its filter is malformed, and names nothing as it stands either. */
+bool walk_check_filter(const struct walk *walk, GError **error);
+
+/* Says what has been skipped and how to include it with `option`, or returns NULL if nothing has. */
+char *walk_describe_skipped(const struct walk *walk, const char *option);
 
 const struct walk_start *walk_start(const struct walk *walk);
 

@@ -347,3 +347,50 @@ def test_glob_agrees_with_a_plain_reference(box, seed):
         pattern = rng.choice(["", "./"]) + "/".join(rng.choices(parts, k=rng.randint(1, 4)))
         expected = sorted(plain_glob(pattern, paths), key=lambda path: path.split("/"))
         assert box.json("fs", "glob", pattern)["matches"] == expected, pattern
+
+
+def test_a_part_of_a_glob_matches_the_name_that_it_spells(box):
+    names = ["app/[locale]/(auth)/a.ts", "app/[user-id]/[[...slug]]/b.ts", "{{name}}/c.ts", "app/l/(auth)/d.ts"]
+    fill(box, dict.fromkeys(names, "x"))
+    assert glob(box, "app/[locale]/(auth)/**") == [names[0], names[3]]
+    assert glob(box, "[user-id]/[[...slug]]/*.{js,ts}") == grep(box, "-l", "x", "--include", names[1]) == [names[1]]
+    assert call(box, "glob", pattern="{{name}}/*.{js,ts}")["matches"] == ["/workspace/" + names[2]]
+    assert call(box, "glob", pattern="[z-a]/*")["code"] == "bad_pattern"
+    assert call(box, "grep", pattern="x", include="[z-a]/*")["code"] == "bad_pattern"
+    assert box.json("fs", "glob", "{a", status=2)["code"] == "bad_pattern"
+
+
+def test_a_huge_directory_does_not_use_up_a_search_that_names_another(box):
+    fill(box, {"src/a.py": "x", "big/0": "", "big/1": ""})
+    for number in range(2, 100_002):
+        os.link(f"{box.workspace}/big/{number % 2}", f"{box.workspace}/big/{number}")
+    for answer in call(box, "glob", pattern="src/*.py"), call(box, "grep", pattern="x", include="src/*.py"):
+        assert (answer["total"], answer["truncated"]) == (1, False)
+    assert call(box, "grep", pattern="x")["truncated_by"] == "scan"
+
+
+def test_a_hit_in_a_long_line_is_shown_around_the_match(box):
+    box.write("f", "汉" * 100_000 + "needle\n" + "é" * 1000 + "needle" + "z" * 1000 + "\nneedle\n")
+    for pattern in "needle", "[n][e]+[d]":
+        end, middle, short = call(box, "grep", pattern=pattern)["matches"]
+        assert (end["content"], end["column"]) == ("[truncated] ..." + "汉" * 100 + "needle", 100_001)
+        assert middle["content"] == "[truncated] ..." + "é" * 100 + "needle" + "z" * 394 + "... [truncated]"
+        assert middle["column"] == 1001 and "column" not in short
+
+
+def test_files_only(box):
+    fill(box, {"a": "x\nx\n", "b": "y", "c": b"\0x"})
+    answer = call(box, "grep", pattern="x", files_only=True)
+    assert (answer["matches"], answer["total"]) == ([{"file": "/workspace/a"}, {"file": "/workspace/c"}], 2)
+    assert call(box, "grep", pattern="x", files_only=True, context=1)["code"] == "bad_argument"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_lines_have_the_numbers_that_read_gives_them(box, encoding):
+    # In UTF-8, the first CRLF spans two windows.
+    text = "\ufeff" + "." * ((128 << 10) - 4) + "\r\nhit é\r\rhit 😀\r\n\nhit\r" + "-\r" * 70_000 + "hit"
+    box.write("f", text.encode(encoding))
+    found = [(match["line"], match["content"]) for match in call(box, "grep", pattern="^hit( .)?$")["matches"]]
+    assert found == [(2, "hit é"), (4, "hit 😀"), (6, "hit"), (70_007, "hit")]
+    for line, content in found:
+        assert call(box, "read", path="f", offset=line, limit=1)["content"].rstrip("\n") == content

@@ -41,6 +41,8 @@ static void test_matching(void)
 		{ "{a/b,c{d,}}.e", "c.e", "b.e" },
 		{ "{[,}],x}", "}", "[" },
 		{ "a}", "a}", "a" },
+		{ "[id]/[user-id].{ts", "[id]/[user-id].{ts", "[id]/u.ts" },
+		{ "{{name}}/*.{c,h}", "{{name}}/a.h", "{name}/a.h" },
 	};
 
 	check(cases, G_N_ELEMENTS(cases), false);
@@ -69,8 +71,9 @@ static char *repeat(const char *piece, int times, const char *end)
 static void refuse(const char *pattern, enum box_error code)
 {
 	g_autoptr(GError) error = NULL;
+	g_autoptr(Glob) glob = glob_parse((const char *[]){ pattern, NULL }, &error);
 
-	g_assert_null(glob_parse((const char *[]){ pattern, NULL }, &error));
+	g_assert_false(glob && glob_check_sound(glob, &error));
 	g_assert_true(box_error_is(error, code));
 }
 

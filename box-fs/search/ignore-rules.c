@@ -63,6 +63,11 @@ static void add_rule(struct ignore_rules *rules, char *line)
 	*end = '\0';
 	if (*line == '#' || end <= start || has_unclosed_class(start))
 		return;
+	/* An escaped slash is a slash. */
+	for (char *in = start, *out = start; in <= end; in++)
+		if (in[0] != '\\' || in[1] != '/')
+			*out++ = *in;
+	end = start + strlen(start);
 	const char *slash = strrchr(start, '/');
 
 	rule.anchored = slash != NULL;

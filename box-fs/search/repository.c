@@ -1,7 +1,6 @@
 #include "box-fs/search/repository.h"
 #include "common/base/file.h"
 #include "common/base/json.h"
-#include "common/spec/git-access.h"
 #include "common/spec/git-files.h"
 
 #include <fcntl.h>
@@ -44,7 +43,7 @@ static int open_host_directory(const struct tree_top *top, const char *path)
 
 	if (rest)
 		return box_openat2(top->fd, *rest ? rest : ".", O_PATH | O_DIRECTORY, 0, CONFINED);
-	const char *given = box_json_string(box_git_facts(top->spec), "directory");
+	const char *given = box_json_string(top->spec->git, "directory");
 
 	if (!given || !box_path_beneath(path, given))
 		return -1;

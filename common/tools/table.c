@@ -7,7 +7,13 @@
 #include "common/spec/spec.h"
 
 #define PATH_FORM "Relative to /workspace, or starting with /workspace."
-#define SKIPPED ".git, node_modules, __pycache__, .venv, venv, .tox, dist and build"
+#define SKIPPED \
+	"what git ignores, or outside a repository node_modules, venv, dist, build and their like, unless you name it"
+#define NO_SKIP \
+	{ \
+		"no_skip", BOX_PARAMETER_BOOLEAN, "Also search what is normally passed over, such as ignored files.", \
+			.mistaken_for = "no_ignore include_ignored hidden include_hidden respect_git_ignore -u" \
+	}
 #define FILE_NAMES "file_path file filename target_file absolute_path relative_path"
 #define DIRECTORY_NAMES "dir directory dir_path cwd root folder target_directory search_path file_path paths"
 #define CHARSET(text) \
@@ -87,6 +93,7 @@ static const struct box_parameter glob_parameters[] = {
 	  .required = true, .mistaken_for = "glob glob_pattern file_pattern query name include" },
 	{ "path", BOX_PARAMETER_PATH, "The directory to search. " PATH_FORM, .default_text = BOX_WORKSPACE,
 	  .mistaken_for = DIRECTORY_NAMES },
+	NO_SKIP,
 	{ 0 },
 };
 
@@ -104,6 +111,9 @@ static const struct box_parameter grep_parameters[] = {
 	  .mistaken_for = "-F literal fixed" },
 	{ "context", BOX_PARAMETER_INTEGER, "How many lines to return before and after each match.", .max = 100,
 	  .mistaken_for = "-A -B -C context_lines before after before_context after_context" },
+	{ "files_only", BOX_PARAMETER_BOOLEAN, "Return each matching file once, without its lines.",
+	  .mistaken_for = "-l files_with_matches output_mode names_only" },
+	NO_SKIP,
 	CHARSET("The files' character set,"),
 	{ 0 },
 };

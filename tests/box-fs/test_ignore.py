@@ -107,7 +107,7 @@ def test_rules_past_their_limits_are_reported(box, rules):
 
 
 DIRECTORIES = ["a", "b", "ab", "build", "A.d", "é"]
-FILES = ["a.c", "b.o", "B.O", "ab.c", "é.c", "#x", "!x", "x ", "[a", "a-b"]
+FILES = ["a.c", "b.o", "C.O", "ab.c", "é.c", "#x", "!x", "x ", "[a", "a-b"]
 PARTS = [*DIRECTORIES, *FILES, *"* ** ** *** ? ?? a* *.o *.c ?.c [ab]* [!a]* [^a-b].? *[[:upper:]] a**".split()]
 PARTS += [r"\#x", r"\!x", r"x\ ", r"\[a", "a\\", ""]
 
@@ -131,7 +131,7 @@ def test_the_files_are_those_that_git_lists(box, seed):
     git(box, "init", "--object-format=" + ("sha256" if seed == 1 else "sha1"))
     git(box, "config", "core.ignoreCase", str(seed == 2))
     git(box, "config", "splitIndex.maxPercentChange", "100")
-    git(box, "add", *rng.sample([name for name in files if name.isascii() or seed != 2], 80))
+    git(box, "add", *rng.sample(files, 80))
     git(box, "update-index", *[["--index-version=2"], ["--index-version=4"], [], ["--split-index"]][seed])
     holders = [".git/info/exclude", ".gitignore", *(f"{name}/.gitignore" for name in ["a", "b", "a/b", "build"])]
     for _ in range(int(os.environ.get("BOX_TEST_ROUNDS", "15"))):

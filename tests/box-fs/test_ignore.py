@@ -80,8 +80,15 @@ def test_each_checkout_has_its_own_rules_and_index(box):
     fill(box, {"main/.git/inner/info/exclude": "b\n", "main/.git/info/exclude": "c\n"})
     fill(box, {"linked/made.o": "x", "linked/c": "x"})
     assert found(box) == ["linked/.gitignore", "linked/kept.o", "main/.gitignore", "main/inner/a.o", "main/kept.o"]
-    # The sandbox of a linked worktree is given its repository, so the file tools read that too.
-    assert found(box, "-w", box.workspace / "linked") == [".gitignore", "kept.o"]
+
+
+def test_a_worktree_is_searched_with_the_repository_that_its_sandbox_gets(box):
+    main, linked = box.mkdir(box.home / "main"), box.home / "linked"
+    fill(box, {main / ".gitignore": "*.o\n", main / "kept.o": "x"})
+    for args in ["init"], ["add", "-f", "."], ["commit", "-m", "First"], ["worktree", "add", linked]:
+        git(box, *args, at=main)
+    box.write(linked / "made.o", "x")
+    assert found(box, "-w", linked) == [".gitignore", "kept.o"]
 
 
 @both_users
@@ -108,7 +115,8 @@ def test_rules_past_their_limits_are_reported(box, rules):
 
 DIRECTORIES = ["a", "b", "ab", "build", "A.d", "é"]
 FILES = ["a.c", "b.o", "C.O", "ab.c", "é.c", "#x", "!x", "x ", "[a", "a-b"]
-PARTS = [*DIRECTORIES, *FILES, *"* ** ** *** ? ?? a* *.o *.c ?.c [ab]* [!a]* [^a-b].? *[[:upper:]] a**".split()]
+PARTS = [*DIRECTORIES, *FILES, "*", "**", "**", "***", "?", "??", "a*", "a**", "*.o", "*.c", "?.c"]
+PARTS += ["[ab]*", "[!a]*", "[^a-b].?", "*[[:upper:]]"]
 PARTS += [r"\#x", r"\!x", r"x\ ", r"\[a", "a\\", ""]
 
 

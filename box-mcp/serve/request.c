@@ -1,9 +1,14 @@
 #include "box-mcp/serve/request.h"
 
 #include "box-mcp/serve/options.h"
+#include "box-mcp/serve/tool-result.h"
 #include "common/audit/audit.h"
 #include "common/audit/mcp.h"
 #include "common/base/json.h"
+
+enum {
+	PROGRESS_EVERY_MS = 2000
+};
 
 struct batch {
 	size_t missing;
@@ -85,6 +90,7 @@ static void log_request(const struct request *request, const json_t *response)
 void request_respond(struct request *request, json_t *response)
 {
 	log_request(request, response);
+	g_clear_handle_id(&request->progress_timer, g_source_remove);
 	g_queue_remove(&requests, request);
 	peer_answer(request->peer, request->batch, response);
 	json_decref(request->id);
@@ -111,11 +117,26 @@ void request_succeed(struct request *request, json_t *result)
 
 void request_finish_tool(struct request *request, json_t *fields)
 {
-	g_autofree char *text = box_json_dump(fields);
-	bool failed = !box_json_bool(fields, "ok");
+	request_succeed(request, tool_result(fields));
+}
 
-	request_succeed(request, json_pack("{s[{ss ss}] so sb}", "content", "type", "text", "text", text,
-					   "structuredContent", fields, "isError", failed));
+static gboolean send_progress(void *user)
+{
+	struct request *request = user;
+	int seconds = (int)((g_get_monotonic_time() - request->started) / G_USEC_PER_SEC);
+	json_auto_t *params = json_pack("{sO si so}", "progressToken", mcp_meta(request->params, "progressToken"),
+					"progress", seconds, "message", json_sprintf("running for %d s", seconds));
+
+	peer_notify(request->peer, "notifications/progress", params);
+	return G_SOURCE_CONTINUE;
+}
+
+void request_report_progress(struct request *request)
+{
+	const json_t *token = mcp_meta(request->params, "progressToken");
+
+	if (json_is_string(token) || json_is_number(token))
+		request->progress_timer = g_timeout_add(PROGRESS_EVERY_MS, send_progress, request);
 }
 
 static void cancel(struct request *request)

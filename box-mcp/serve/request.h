@@ -25,6 +25,7 @@ struct request {
 	json_t *id, *params; /* params is always an object */
 	json_t *method;
 	gint64 started;
+	guint progress_timer;
 	bool modern, cacheable, endless;
 	bool forwarded; /* to a hosted server, whose supervisor logs it */
 	/* Whoever answers later sets these, to hear of a cancellation. The request is freed after that. */
@@ -44,6 +45,9 @@ json_t *error_response(json_t *id, enum rpc_code code, const char *format, ...) 
 
 /* NULL when there are too many already. */
 struct request *request_new(struct peer *peer, struct batch *batch, const json_t *message, bool modern);
+
+/* Until the request ends, tells a client that asked for progress how long it has run, so that it goes on waiting. */
+void request_report_progress(struct request *request);
 
 /* Each of these ends the request, and releases the JSON that it is given. */
 void request_succeed(struct request *request, json_t *result);

@@ -178,11 +178,37 @@ def test_the_eight_tools(box, serve, transport, version):
     assert not client.call("write", path="a.txt", content="汉\n")["isError"]
     result = client.call("exec", command="cat a.txt")
     assert result["structuredContent"]["stdout"].strip() == "汉"
-    assert json.loads(result["content"][0]["text"]) == result["structuredContent"]
+    assert result["content"] == [{"type": "text", "text": "exit_code: 0\nstdout:\n汉"}]
     assert client.call("exec", command="exit 3")["isError"]
     refused = client.call("read")
     assert (refused["isError"], refused["structuredContent"]["code"]) == (True, "missing_argument")
     assert client.code("tools/call", name="nothing") == -32602
+
+
+def test_the_text_of_a_result_is_for_a_model(box, serve):
+    client = serve(Stdio)
+
+    def text(tool, **arguments):
+        (block,) = client.call(tool, **arguments)["content"]
+        return block["text"]
+
+    assert text("exec", command="echo out; echo err >&2; exit 3") == "exit_code: 3\nstdout:\nout\nstderr:\nerr"
+    assert text("exec", command="true") == "exit_code: 0"
+    long = client.call("exec", command="seq 5000")
+    assert long["content"][0]["text"].count("\n4999\n") == 1 and "preview" in long["structuredContent"]
+    assert text("write", path="a.txt", content='one\n"two"\nthree') == "path: a.txt"
+    assert text("read", path="a.txt") == 'one\n"two"\nthree'
+    page = text("read", path="a.txt", limit=1)
+    assert "\nnext_offset: 2\n" in page and page.endswith("\ncontent:\none") and "max_" not in page
+    assert text("grep", pattern="one", context=1) == '/workspace/a.txt:1:one\n/workspace/a.txt-2-"two"'
+    assert text("grep", pattern="four").startswith("total: 0")
+    box.write("b\n.txt", "")
+    assert set(text("glob", pattern="*.txt").split("\n")) == {"/workspace/a.txt", '"/workspace/b\\n.txt"'}
+    assert text("read", path="b\n.txt") == "(empty)"
+    assert re.search(r"^error: .*missing.txt", text("read", path="missing.txt"), re.M)
+    add_skill(box, "pdf")
+    activated = client.call("activate", skill_name="pdf")
+    assert activated["content"][0]["text"] == activated["structuredContent"]["content"]
 
 
 def test_versions_are_agreed(serve):

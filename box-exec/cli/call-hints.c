@@ -53,24 +53,13 @@ static void hint_at_skill(GString *hint, const struct box_spec *spec, const stru
 		g_string_append(hint, "Commands see a skill only once it has been activated: call activate first. ");
 }
 
-void call_add_hint(json_t *result, const json_t *reply, const struct box_spec *spec, const struct box_launch *launch,
-		   struct timeout timeout)
+/* Adds what holds for a command in the background too. */
+static void finish_hint(GString *hint, json_t *result, const json_t *outcome, const struct box_spec *spec)
 {
-	const json_t *outcome = json_object_get(reply, "result");
-	g_autofree char *hidden = box_explain_not_found(reply, launch);
-	g_autoptr(GString) hint = g_string_new(NULL);
 	const char *limit = box_json_string(result, "limit_hit"), *refusal = box_json_string(outcome, "refusal");
 	const char *disk_notice = box_json_string(outcome, "disk_notice");
 	const char *network_notice = box_json_string(outcome, "network_notice");
 
-	if (g_strcmp0(box_json_string(result, "status"), "timed_out") == 0)
-		hint_at_timeout(hint, timeout);
-	else if (timeout.lowered)
-		g_string_append_printf(hint, "timeout_sec was lowered to %.15g, the most allowed. ", timeout.most);
-	if (!box_json_bool(result, "ok"))
-		hint_at_skill(hint, spec, launch);
-	if (hidden)
-		g_string_append_printf(hint, "%s. Only the user can change that. ", hidden);
 	if (disk_notice)
 		g_string_append_printf(hint, "%c%s. ", g_ascii_toupper(*disk_notice), disk_notice + 1);
 	if (limit && !(disk_notice && g_str_equal(limit, "disk")))
@@ -86,4 +75,32 @@ void call_add_hint(json_t *result, const json_t *reply, const struct box_spec *s
 				      "file, as in `COMMAND >log 2>&1`, and read that in parts.");
 	if (hint->len)
 		json_object_set_new(result, "hint", box_json_text(g_strchomp(hint->str)));
+}
+
+void call_add_hint(json_t *result, const json_t *reply, const struct box_spec *spec, const struct box_launch *launch,
+		   struct timeout timeout)
+{
+	const json_t *outcome = json_object_get(reply, "result");
+	g_autofree char *hidden = box_explain_not_found(reply, launch);
+	g_autoptr(GString) hint = g_string_new(NULL);
+
+	if (g_strcmp0(box_json_string(result, "status"), "timed_out") == 0)
+		hint_at_timeout(hint, timeout);
+	else if (timeout.lowered)
+		g_string_append_printf(hint, "timeout_sec was lowered to %.15g, the most allowed. ", timeout.most);
+	if (!box_json_bool(result, "ok"))
+		hint_at_skill(hint, spec, launch);
+	if (hidden)
+		g_string_append_printf(hint, "%s. Only the user can change that. ", hidden);
+	finish_hint(hint, result, outcome, spec);
+}
+
+void call_add_process_hint(json_t *result, const json_t *outcome, const struct box_spec *spec)
+{
+	g_autoptr(GString) hint = g_string_new(NULL);
+
+	if (box_json_int(result, "dropped_bytes"))
+		g_string_append(hint, "The oldest output was dropped before it was read: read more often, or send the "
+				      "output to a file. ");
+	finish_hint(hint, result, outcome, spec);
 }

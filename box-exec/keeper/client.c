@@ -12,8 +12,10 @@ void client_release(struct client *client)
 	struct command *command = g_steal_pointer(&client->command);
 
 	client->awaited = NULL;
-	if (client->reader)
+	if (client->reader) {
 		g_clear_handle_id(&client->reader->timer, g_source_remove);
+		g_clear_handle_id(&client->reader->pause_timer, g_source_remove);
+	}
 	g_clear_pointer(&client->reader, g_free);
 	if (!command)
 		return;

@@ -31,7 +31,7 @@ static void skip_dropped(struct client *client)
 	reader->next = start;
 }
 
-static void send_output(struct client *client)
+static void send_output(struct client *client, bool is_last)
 {
 	struct log_reader *reader = client->reader;
 	struct logs *logs = reader->logs;
@@ -44,7 +44,8 @@ static void send_output(struct client *client)
 		length = MIN(MIN(length, end - reader->next), BOX_MAX_CHUNK);
 		box_link_send(client->link, BOX_FRAME_STDOUT, 0, bytes, length);
 	}
-	if (reader->wants_new)
+	/* One that gathers output uses it only with the reply, and may be cancelled before that. */
+	if (reader->wants_new && (is_last || !reader->pause_ms))
 		logs->first_new = MAX(logs->first_new, reader->next);
 }
 
@@ -53,20 +54,32 @@ static void reply(struct client *client)
 	const struct log_reader *reader = client->reader;
 	json_t *result = reader->logs->result;
 
-	send_output(client);
+	send_output(client, true);
 	client_reply(client,
 		     json_pack("{sb sI sI sb sO?}", "ok", true, "next_offset", (json_int_t)reader->next,
 			       "dropped_bytes", (json_int_t)reader->dropped, "running", !result, "result", result));
 }
 
+static gboolean on_wait_over(void *client)
+{
+	reply(client);
+	return G_SOURCE_REMOVE;
+}
+
 void logs_advance(struct client *client)
 {
-	const struct log_reader *reader = client->reader;
+	struct log_reader *reader = client->reader;
 
 	if (box_link_backlog(client->link) < BOX_WINDOW)
-		send_output(client);
-	if (reader->logs->result || (!reader->follows && (!reader->timer || reader->next > reader->asked_from)))
+		send_output(client, false);
+	bool has_some = !reader->follows && reader->next > reader->asked_from;
+
+	if (reader->logs->result || (!reader->follows && !reader->timer) || (has_some && !reader->pause_ms)) {
 		reply(client);
+	} else if (has_some) {
+		g_clear_handle_id(&reader->pause_timer, g_source_remove);
+		reader->pause_timer = g_timeout_add(reader->pause_ms, on_wait_over, client);
+	}
 }
 
 static void advance_readers(const struct logs *logs)
@@ -97,15 +110,6 @@ void logs_clear(struct logs *logs)
 	json_decref(g_steal_pointer(&logs->result));
 }
 
-static gboolean on_wait_over(void *user)
-{
-	struct client *client = user;
-
-	client->reader->timer = 0;
-	reply(client);
-	return G_SOURCE_REMOVE;
-}
-
 bool logs_serve(struct logs *logs, struct client *client, GError **error)
 {
 	const json_t *request = client->request;
@@ -126,6 +130,7 @@ bool logs_serve(struct logs *logs, struct client *client, GError **error)
 		.follows = box_json_bool(request, "follow"),
 		.wants_new = wants_new,
 		.wants_text = box_json_bool(request, "text"),
+		.pause_ms = (guint)box_json_int(request, "pause_ms"),
 		.timer = wait_sec > 0 ? g_timeout_add((guint)MIN(wait_sec * 1000, G_MAXUINT), on_wait_over, client) : 0,
 	};
 	logs_advance(client);

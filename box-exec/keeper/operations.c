@@ -60,6 +60,7 @@ static bool serve_detach(struct client *client, struct new_command *new_command,
 		return false;
 	command->audit = g_steal_pointer(&new_command->audit);
 	audit_start(command->audit);
+	session_touch();
 	return serve_show(client, NULL, error);
 }
 
@@ -72,6 +73,12 @@ static bool serve_logs(struct client *client, struct new_command *new_command G_
 {
 	session_touch();
 	return process_logs(client, box_json_string(client->request, "process"), error);
+}
+
+static bool serve_steer(struct client *client, struct new_command *new_command G_GNUC_UNUSED, GError **error)
+{
+	session_touch();
+	return process_steer(client, box_json_string(client->request, "process"), error);
 }
 
 static bool serve_kill(struct client *client, struct new_command *new_command G_GNUC_UNUSED, GError **error)
@@ -107,15 +114,11 @@ static bool serve_watch(struct client *client, struct new_command *new_command G
 }
 
 static const struct operation operations[] = {
-	{ "run", serve_run, .has_launch = true },
-	{ "detach", serve_detach, .has_launch = true },
-	{ "attach", serve_attach, .has_launch = false },
-	{ "kill", serve_kill, .has_launch = false },
-	{ "show", serve_show, .in_every_protocol = true },
-	{ "stop", serve_stop, .in_every_protocol = true },
-	{ "logs", serve_logs, .has_launch = false },
-	{ "watch", serve_watch, .has_launch = false },
-	{ "give_way", serve_give_way, .has_launch = false },
+	{ "run", serve_run, .has_launch = true },          { "detach", serve_detach, .has_launch = true },
+	{ "attach", serve_attach, .has_launch = false },   { "kill", serve_kill, .has_launch = false },
+	{ "show", serve_show, .in_every_protocol = true }, { "stop", serve_stop, .in_every_protocol = true },
+	{ "logs", serve_logs, .has_launch = false },       { "steer", serve_steer, .has_launch = false },
+	{ "watch", serve_watch, .has_launch = false },     { "give_way", serve_give_way, .has_launch = false },
 };
 
 const struct operation *operation_find(const json_t *request)

@@ -12,6 +12,7 @@
 enum {
 	STDERR_TAIL_CHARACTERS = 4000,
 	STDERR_TAIL_BYTES = 4 * STDERR_TAIL_CHARACTERS,
+	MOST_IN_BACKGROUND = 16,
 	MOST_EXITED = 256,
 	MOST_EXITED_LOG_BYTES = 32 << 20,
 };
@@ -24,6 +25,8 @@ struct process {
 	struct ring held, stderr_tail; /* `held` is the stdout that waits for a client to attach */
 	guint64 handed_over;           /* the offset in `held` that clients have reached */
 	gint64 started_at, exited_at;
+	bool background; /* a model started it, and may steer it */
+	bool tty, input_ended;
 	bool doomed; /* it is being killed, and will be forgotten */
 };
 
@@ -79,10 +82,16 @@ struct command *process_start(const json_t *request, struct box_launch *launch, 
 {
 	const char *name = box_json_string(request, "process");
 	struct process *process = find(name, NULL);
+	bool background = box_json_bool(request, "background");
 
 	if (process && process->command) {
 		box_fail(error, BOX_PROCESS_CONFLICT, "end it with `box session kill`, or choose another name",
 			 "the process \"%s\" is already running", name);
+		return NULL;
+	}
+	if (background && keeper.in_background >= MOST_IN_BACKGROUND) {
+		box_fail(error, BOX_CAPACITY, "list them with the process tool, and kill one",
+			 "%d commands are running in the background, which is the limit", MOST_IN_BACKGROUND);
 		return NULL;
 	}
 	struct command *command =
@@ -101,7 +110,10 @@ struct command *process_start(const json_t *request, struct box_launch *launch, 
 		.held.capacity = BOX_WINDOW,
 		.stderr_tail.capacity = STDERR_TAIL_BYTES,
 		.started_at = g_get_real_time(),
+		.background = background,
+		.tty = launch->tty,
 	};
+	keeper.in_background += background;
 	if (box_json_bool(request, "lossless"))
 		command->unread = &command->process->held;
 	processes = g_list_prepend(processes, command->process);
@@ -158,6 +170,12 @@ bool process_logs(struct client *client, const char *name, GError **error)
 	return process && logs_serve(&process->logs, client, error);
 }
 
+static void end_input(struct process *process)
+{
+	process->input_ended = true;
+	command_take_frame(process->command, &(struct box_frame){ .type = BOX_FRAME_STDIN_END }, NULL);
+}
+
 bool process_kill(struct client *client, const char *name, GError **error)
 {
 	struct process *process = find(name, error);
@@ -175,9 +193,54 @@ bool process_kill(struct client *client, const char *name, GError **error)
 	process->doomed = true;
 	command->unread = NULL;
 	command_end(command, 0);
-	command_take_frame(command, &(struct box_frame){ .type = BOX_FRAME_STDIN_END }, NULL);
+	end_input(process);
 	command_grant_credit(command);
 	return true;
+}
+
+/* Without a terminal nothing else would act on Ctrl-C and Ctrl-D. */
+static bool type(struct process *process, const char *input, GError **error)
+{
+	struct command *command = process->command;
+	struct box_signal interrupt = { .number = SIGINT };
+	size_t length = strlen(input);
+
+	if (!command)
+		return box_fail(error, BOX_PROCESS_CONFLICT, "read gives its last output and its exit code",
+				"the process \"%s\" has ended", process->name);
+	if (!process->tty && g_str_equal(input, "\3"))
+		return command_take_frame(command, &(struct box_frame){ sizeof(interrupt), 0, BOX_FRAME_SIGNAL },
+					  (const char *)&interrupt);
+	if (process->input_ended)
+		return box_fail(error, BOX_PROCESS_CONFLICT, NULL, "the input of \"%s\" has been closed",
+				process->name);
+	if (command->unacknowledged[STDIN_FILENO] + length > BOX_MAX_CHUNK)
+		return box_fail(error, BOX_TOO_LARGE, "put long input in a file",
+				"more than %d KiB of input would be waiting for \"%s\", so none of this was sent",
+				BOX_MAX_CHUNK >> 10, process->name);
+	if (!process->tty && g_str_equal(input, "\4"))
+		end_input(process);
+	else if (length > 0)
+		command_take_frame(command, &(struct box_frame){ length, 0, BOX_FRAME_STDIN }, input);
+	return true;
+}
+
+bool process_steer(struct client *client, const char *name, GError **error)
+{
+	struct process *process = find(name, NULL);
+	const char *input = box_json_string(client->request, "input");
+
+	if (!process || !process->background)
+		return box_fail(error, BOX_PROCESS_NOT_FOUND, "the action list gives those that there are",
+				"there is no background process \"%.100s\"", name);
+	if (input && !type(process, input, error))
+		return false;
+	if (process->command && box_json_bool(client->request, "end")) {
+		command_end(process->command, SIGTERM);
+		/* An interactive shell ignores TERM. */
+		end_input(process);
+	}
+	return logs_serve(&process->logs, client, error);
 }
 
 void process_take_output(struct process *process, int stream, const char *bytes, size_t length)
@@ -185,13 +248,14 @@ void process_take_output(struct process *process, int stream, const char *bytes,
 	logs_add(&process->logs, bytes, length);
 	if (stream == STDERR_FILENO)
 		ring_add(&process->stderr_tail, bytes, length);
-	else if (!process->command->client)
+	else if (!process->command->client && !process->background)
 		ring_add(&process->held, bytes, length);
 }
 
 void process_finish(struct process *process)
 {
 	logs_finish(&process->logs, command_result(g_steal_pointer(&process->command)));
+	keeper.in_background -= process->background;
 	process->exited_at = g_get_real_time();
 	for (const GList *link = keeper.clients; link; link = link->next)
 		if (((struct client *)link->data)->awaited == process)

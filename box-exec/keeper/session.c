@@ -7,6 +7,11 @@
 
 #include <sys/stat.h>
 
+enum {
+	/* A long build is to finish, but a server that a model has forgotten is not to run for ever. */
+	BACKGROUND_PATIENCE = 12
+};
+
 static guint idle_timer;
 
 bool session_has_record(void)
@@ -73,8 +78,10 @@ void session_touch(void)
 		disk_reserve_set_busy(keeper.reserve, busy);
 	if (spec->automatic && listener_name())
 		utimensat(BOX_KEEPER_RUNTIME_DIRECTORY, listener_name(), NULL, 0);
-	if (!busy && spec->session && !spec->persistent)
-		idle_timer = g_timeout_add(MIN(spec->ttl_sec * 1000, G_MAXINT), on_idle, NULL);
+	gint64 idle_ms = MIN(spec->ttl_sec, G_MAXINT) * 1000 * (busy ? BACKGROUND_PATIENCE : 1);
+
+	if (g_hash_table_size(keeper.commands) == keeper.in_background && spec->session && !spec->persistent)
+		idle_timer = g_timeout_add(MIN(idle_ms, G_MAXINT), on_idle, NULL);
 }
 
 void session_stop_timer(void)

@@ -13,7 +13,8 @@ struct log_reader {
 	struct logs *logs;
 	guint64 asked_from, next, dropped;
 	bool follows, wants_new, wants_text;
-	guint timer; /* while it waits for output */
+	guint timer;                 /* while it waits for output */
+	guint pause_ms, pause_timer; /* having got some, it waits on until the output pauses for so long */
 };
 
 struct client {
@@ -60,6 +61,7 @@ struct keeper {
 	char *disk_notice;            /* about a background job, for the next result; may be NULL */
 	guint64 tag;
 	GHashTable *commands; /* by channel */
+	guint in_background;  /* how many of those are a model's background processes */
 	GList *clients;
 	gint64 created_at, last_used_at;
 	bool awaits_backend; /* a request waits for its answer, so the session is not idle */

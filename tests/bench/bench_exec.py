@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import json
 import os
 import resource
 import statistics
@@ -10,6 +11,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+from harness import wait_until
 from measure import Report, command, context_switches, medians, peak_rss_mib, peer, plain_box, pss_mib
 
 ROUNDS = 300
@@ -46,6 +48,46 @@ def starting(box, report):
     for name, flags, target in [("one-off", [], 0.95), ("in a session", ["-s", "warm"], 0.45)]:
         ours, theirs = medians(box_exec(box, *flags), bubblewrap(box), rounds=ROUNDS)
         report.at_most(f"{name} / bwrap", ours / theirs, target, detail=f"{ours * 1e3:.2f} / {theirs * 1e3:.2f} ms")
+
+
+def box_call(box, text):
+    request = box.write(box.root / f"request-{len(text)}", json.dumps({"command": text, "timeout_sec": 120}))
+    return command([box.bin / "box", "call", "exec"], box.env, request)
+
+
+def calling(box, report):
+    ours, theirs = medians(box_call(box, "true"), bubblewrap(box), rounds=ROUNDS)
+    report.at_most(
+        "box call exec, warm / bwrap", ours / theirs, 0.7, detail=f"{ours * 1e3:.2f} / {theirs * 1e3:.2f} ms"
+    )
+
+
+def peak_while_cleaning(box, text):
+    printed = box.workspace / "printed"
+    client = box.spawn("call", "exec")
+    client.stdin.write(
+        json.dumps({"command": f"{text}; touch printed; while [ -e printed ]; do sleep 0.1; done"}).encode()
+    )
+    client.stdin.close()
+    wait_until(printed.exists)
+    peak = peak_rss_mib([client.pid])
+    printed.unlink()
+    client.wait()
+    return peak
+
+
+def cleaning(box, report):
+    shapes = {
+        "frames": r"yes $'\e[32m50%\e[0m\n\e[2Kb\e[A' | tr '\n' '\r'",
+        "lines": r"yes $'\e[1mCompiling\e[0m some-crate v1.2.3'",
+        "one line": r"yes | tr '\n' x",
+    }
+    for name, source in shapes.items():
+        small, large = (f"{source} | head -c {mib}M" for mib in (10, 100))
+        short, long = medians(box_call(box, small), box_call(box, large), rounds=3)
+        report.at_most(f"cleaning {name}: 100 / 10 MiB", long / short, 12, detail=f"{long:.2f} / {short:.2f} s")
+        low, high = peak_while_cleaning(box, small), peak_while_cleaning(box, large)
+        report.at_most(f"cleaning {name}: memory, 100 / 10 MiB", high / low, 1.5, detail=f"{high:.1f} / {low:.1f} MiB")
 
 
 def children_cpu_seconds():
@@ -152,7 +194,7 @@ def relaying(box, report):
 
 def main():
     report = Report("box exec")
-    for part in (starting, back_to_back, logging, idling, relaying, crowding):
+    for part in (starting, calling, back_to_back, logging, idling, relaying, cleaning, crowding):
         box = plain_box()
         try:
             part(box, report)

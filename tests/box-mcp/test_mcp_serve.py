@@ -377,7 +377,7 @@ def test_skills_through_the_extension(box, serve, version):
     assert client.code("resources/read", uri="skill://other/SKILL.md") == missing
     for uri in "skill://other/SKILL.md", "skill://pdf/link":
         assert client.code("skills/get", uri=uri) == -32602
-    assert client.tools()["activate"]["description"].endswith(box.out("skill", "prompt", "--only", "pdf"))
+    assert client.tools()["activate"]["description"].endswith("The skills:\n- pdf: Does things")
     assert "Steps for pdf." in client.call("activate", skill_name="pdf")["content"][0]["text"]
     assert client.call("activate", skill_name="other")["structuredContent"]["code"] == "skill_not_found"
 

@@ -59,6 +59,7 @@ bool lifecycle_start(const json_t *spec, GError **error)
 	struct sandbox *sandbox = &keeper.sandbox;
 
 	sandbox->spec = box_spec_from_json(spec);
+	undo_after_killed(false);
 	if (!git_add_mounts(sandbox->spec, error))
 		return false;
 	if (listener_watch())

@@ -3,6 +3,7 @@
 #include "box-exec/keeper/scratch.h"
 #include "box-exec/keeper/session.h"
 #include "box-exec/keeper/state.h"
+#include "box-exec/keeper/undo.h"
 #include "common/client/keeper.h"
 #include "common/client/session-record.h"
 
@@ -31,8 +32,10 @@ static bool sweep(bool with_records)
 {
 	struct scratch_count count = scratch_remove_leftovers(&keeper.sandbox);
 
-	if (count.leftovers > 0)
+	if (count.leftovers > 0) {
 		box_keeper_remove_dead_sockets();
+		undo_after_killed(true);
+	}
 	if (with_records)
 		box_records_prune(keeper.sandbox.spec);
 	return count.in_use > FEW_SANDBOXES;

@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <stdbool.h>
+
 /* Before a command starts. If nothing can have run since the last check, what is there now is the owner's. */
 void undo_begin(void);
 
@@ -12,3 +14,6 @@ char *undo_check(void);
 
 /* Once no process is left. */
 void undo_end(void);
+
+/* Does the last check of keepers that were killed. For this project that must come before anything is trusted. */
+void undo_after_killed(bool everywhere);

@@ -24,6 +24,16 @@ static const char *const settings[] = {
 	NULL,
 };
 
+/* See githooks(5). */
+static const char *const hook_names[] = {
+	"applypatch-msg", "pre-applypatch", "post-applypatch", "pre-commit", "pre-merge-commit", "prepare-commit-msg",
+	"commit-msg", "post-commit", "pre-rebase", "post-checkout", "post-merge", "pre-push", "pre-receive", "update",
+	"proc-receive", "post-receive", "post-update", "reference-transaction", "push-to-checkout", "pre-auto-gc",
+	"post-rewrite", "sendemail-validate", "post-index-change",
+	"p4-changelist", "p4-prepare-changelist", "p4-post-changelist", "p4-pre-submit",
+	NULL,
+};
+
 /* Settings that name no program and no other file of settings. */
 static const char *const inert_keys[] = {
 	"core.repositoryformatversion", "core.filemode", "core.bare", "core.logallrefupdates", "core.ignorecase",
@@ -51,7 +61,9 @@ struct repository {
 	const char *top;    /* where its hooks run */
 	const char *config; /* the file that is being read */
 	int depth;
-	size_t hash_size;
+	bool in_own_config; /* config.worktree is being read, or what it includes */
+	bool has_version, has_sha256;
+	char *worktrees[2]; /* core.worktree, from config and from config.worktree */
 };
 
 char *box_autorun_host_path(const struct box_spec *spec, const char *given)
@@ -79,15 +91,20 @@ static bool is_new(struct survey *survey, const char *what, const char *path, co
 }
 
 /* Returns whether something is there, and is to be followed. */
-static bool offer(const struct survey *survey, enum box_autorun_kind kind, const char *path)
+static bool offer_item(const struct survey *survey, struct box_autorun item, const char *path)
 {
-	struct box_autorun item = { kind, box_route_trace(path) };
+	item.route = box_route_trace(path);
 	bool follow = !box_autorun_is_unprotected(survey->spec, path) &&
 		      !box_autorun_is_unprotected(survey->spec, item.route.resolved) &&
 		      survey->visit(&item, survey->user) && !item.route.failure;
 
 	box_route_clear(&item.route);
 	return follow;
+}
+
+static bool offer(const struct survey *survey, enum box_autorun_kind kind, const char *path)
+{
+	return offer_item(survey, (struct box_autorun){ .kind = kind }, path);
 }
 
 static bool has(const char *directory, const char *name)
@@ -118,6 +135,41 @@ static void survey_hooks(struct survey *survey, const char *path)
 	}
 }
 
+/* A directory in which commands or git must write cannot be read-only, so there each hook stands for itself. */
+static void survey_hooks_path(const struct repository *repository, const char *path)
+{
+	struct survey *survey = repository->survey;
+	g_autofree char *real = realpath(path, NULL), *top = real ? realpath(repository->top, NULL) : NULL;
+
+	if (!top || (!box_path_beneath(top, real) && !box_path_beneath(survey->spec->workspace, real))) {
+		survey_hooks(survey, path);
+		return;
+	}
+	for (const char *const *name = hook_names; *name; name++) {
+		g_autofree char *hook = g_build_filename(path, *name, NULL);
+
+		if (!g_file_test(hook, G_FILE_TEST_IS_DIR))
+			offer(survey, BOX_AUTORUN_HOOKS, hook);
+	}
+}
+
+/* git takes these from no included file, and the format only from the main one. */
+static void take_layout(const char *key, const char *value, void *user)
+{
+	struct repository *repository = user;
+
+	if (g_str_equal(key, "core.worktree")) {
+		g_free(repository->worktrees[repository->in_own_config]);
+		repository->worktrees[repository->in_own_config] = g_strdup(value);
+	}
+	if (repository->in_own_config)
+		return;
+	if (g_str_equal(key, "core.repositoryformatversion"))
+		repository->has_version = g_str_equal(value, "1");
+	if (g_str_equal(key, "extensions.objectformat"))
+		repository->has_sha256 = g_str_equal(value, "sha256");
+}
+
 static void survey_config(struct repository *repository, const char *path);
 
 static void take_setting(const char *key, const char *value, void *user)
@@ -125,12 +177,12 @@ static void take_setting(const char *key, const char *value, void *user)
 	struct repository *repository = user;
 	const char *home = box_json_string(repository->survey->spec->git, "home");
 
-	if (g_str_equal(key, "extensions.objectformat")) {
-		repository->hash_size = g_str_equal(value, "sha256") ? SHA256_SIZE : SHA1_SIZE;
-	} else if (*value && g_str_equal(key, "core.hookspath")) {
+	if (repository->depth == 1)
+		take_layout(key, value, repository);
+	if (*value && g_str_equal(key, "core.hookspath")) {
 		g_autofree char *path = box_git_config_path(value, repository->top, home);
 
-		survey_hooks(repository->survey, path);
+		survey_hooks_path(repository, path);
 	} else if (g_str_equal(key, "core.fsmonitor")) {
 		g_autofree char *path = box_git_config_path(value, repository->top, home);
 
@@ -162,7 +214,10 @@ static void survey_config_in(struct repository *repository, const char *director
 {
 	g_autofree char *path = g_build_filename(directory, name, NULL);
 
-	survey_config(repository, path);
+	if (box_autorun_is_unprotected(repository->survey->spec, path))
+		box_git_read_config(path, take_layout, repository);
+	else
+		survey_config(repository, path);
 }
 
 static void survey_checkout(struct survey *survey, const char *top);
@@ -197,24 +252,60 @@ static void survey_worktrees(struct survey *survey, const char *common)
 
 		if (!top || !has(top, ".git") || !offer(survey, BOX_AUTORUN_SETTINGS, back))
 			continue;
-		survey_git_directory(survey, path, NULL);
 		survey_checkout(survey, top);
+		survey_git_directory(survey, path, NULL);
 	}
 }
 
-static void survey_gitlinks(const struct repository *repository, const char *directory)
+static void survey_gitlinks(struct survey *survey, const GPtrArray *paths, const char *checkout)
 {
-	g_autoptr(GPtrArray) paths = box_git_list_gitlinks(directory, repository->hash_size);
-	g_autofree char *index = g_build_filename(directory, "index", NULL);
-
-	if (!paths)
-		offer(repository->survey, BOX_AUTORUN_INDEX, index);
-	for (guint i = 0; paths && i < paths->len; i++) {
-		g_autofree char *top = g_build_filename(repository->top, paths->pdata[i], NULL);
+	for (guint i = 0; i < paths->len; i++) {
+		g_autofree char *top = g_build_filename(checkout, paths->pdata[i], NULL);
 
 		if (has(top, ".git"))
-			survey_checkout(repository->survey, top);
+			survey_checkout(survey, top);
 	}
+}
+
+static void survey_index(const struct repository *repository, const char *directory, const char *top)
+{
+	struct survey *survey = repository->survey;
+	struct box_autorun item = { top ? BOX_AUTORUN_INDEX : BOX_AUTORUN_OTHER_INDEX,
+				    .hash_size = repository->has_version && repository->has_sha256 ? SHA256_SIZE
+												   : SHA1_SIZE };
+	g_autoptr(GPtrArray) paths = top ? box_git_list_gitlinks(directory, item.hash_size) : NULL;
+	g_autofree char *index = g_build_filename(directory, "index", NULL);
+	bool first = is_new(survey, "index", directory, NULL);
+
+	if (!paths && (top || first))
+		offer_item(survey, item, index);
+	if (paths)
+		survey_gitlinks(survey, paths, top);
+	for (size_t i = 0; paths && i < G_N_ELEMENTS(repository->worktrees); i++) {
+		const char *named = repository->worktrees[i];
+		g_autofree char *other = named ? box_git_config_path(named, directory, NULL) : NULL;
+
+		if (other)
+			survey_gitlinks(survey, paths, other);
+	}
+}
+
+static void offer_existing(const struct survey *survey, enum box_autorun_kind kind, const char *directory,
+			   const char *name)
+{
+	g_autofree char *path = g_build_filename(directory, name, NULL);
+
+	if (has(path, NULL))
+		offer(survey, kind, path);
+}
+
+static void survey_unfinished(const struct survey *survey, const char *directory)
+{
+	offer_existing(survey, BOX_AUTORUN_STRATEGY, directory, "sequencer/opts");
+	if (!has(directory, "rebase-merge"))
+		return;
+	offer_existing(survey, BOX_AUTORUN_STEPS, directory, "rebase-merge/git-rebase-todo");
+	offer_existing(survey, BOX_AUTORUN_STRATEGY, directory, "rebase-merge/strategy");
 }
 
 /* `top` is its checkout, or NULL. */
@@ -224,7 +315,7 @@ static void survey_git_directory(struct survey *survey, const char *path, const 
 
 	if (!real || !is_new(survey, "directory", real, top))
 		return;
-	struct repository repository = { survey, top ?: path, .hash_size = SHA1_SIZE };
+	struct repository repository = { .survey = survey, .top = top ?: path };
 	g_autofree char *pointer = g_build_filename(path, "commondir", NULL);
 	g_autofree char *named =
 		offer(survey, BOX_AUTORUN_COMMONDIR, pointer) ? box_git_read_pointer(pointer, "") : NULL;
@@ -235,12 +326,15 @@ static void survey_git_directory(struct survey *survey, const char *path, const 
 	json_t *value;
 
 	survey_config_in(&repository, common, "config");
+	repository.in_own_config = true;
 	survey_config_in(&repository, path, "config.worktree");
 	survey_hooks(survey, hooks);
 	json_array_foreach (json_object_get(survey->spec->git, "hooks"), i, value)
 		take_setting("core.hookspath", json_string_value(value), &repository);
-	if (top)
-		survey_gitlinks(&repository, path);
+	survey_index(&repository, real, top);
+	g_free(repository.worktrees[0]);
+	g_free(repository.worktrees[1]);
+	survey_unfinished(survey, path);
 	survey_modules(survey, modules);
 	if (named)
 		survey_git_directory(survey, named, NULL);
@@ -293,13 +387,8 @@ void box_autorun_survey(const struct box_spec *spec, box_autorun_visit *visit, v
 	size_t i;
 	json_t *file;
 
-	for (const char *const *name = settings; *name; name++) {
-		g_autofree char *path = g_build_filename(top, *name, NULL);
-		struct stat st;
-
-		if (lstat(path, &st) == 0)
-			offer(&survey, BOX_AUTORUN_SETTINGS, path);
-	}
+	for (const char *const *name = settings; *name; name++)
+		offer_existing(&survey, BOX_AUTORUN_SETTINGS, top, *name);
 	json_array_foreach (json_object_get(spec->git, "configs"), i, file)
 		offer(&survey, BOX_AUTORUN_CONFIG, json_string_value(file));
 	survey_checkout(&survey, top);
@@ -346,7 +435,28 @@ static bool is_worktree_commondir(const char *path, const char *directory)
 	g_autofree char *named = box_git_read_pointer(path, ""), *usual = g_build_filename(directory, "../..", NULL);
 	g_autofree char *parent = g_path_get_dirname(directory);
 
-	return g_str_has_suffix(parent, "/worktrees") && g_strcmp0(named, usual) == 0;
+	/* It is empty while git writes it. */
+	return g_str_has_suffix(parent, "/worktrees") &&
+	       (g_strcmp0(named, usual) == 0 || g_strcmp0(named, directory) == 0);
+}
+
+static void judge_option(const char *key, const char *value, void *inert)
+{
+	*(bool *)inert &= !g_str_equal(key, "options.strategy") || !strchr(value, '/');
+}
+
+/* git runs git-merge-NAME, which with a slash in it is a file in the checkout. */
+static bool has_plain_strategy(const char *path)
+{
+	bool inert = true;
+
+	if (g_str_has_suffix(path, "/opts"))
+		return box_git_read_config(path, judge_option, &inert) && inert;
+	g_auto(GStrv) lines = box_git_read_lines(path);
+
+	for (char **line = lines; line && *line; line++)
+		inert &= !strchr(*line, '/');
+	return lines && inert;
 }
 
 bool box_autorun_is_inert(const struct box_spec *spec, const struct box_autorun *item)
@@ -359,9 +469,14 @@ bool box_autorun_is_inert(const struct box_spec *spec, const struct box_autorun 
 		return box_git_read_config(path, judge_setting, &verdict) && verdict.inert;
 	if (item->kind == BOX_AUTORUN_HOOKS)
 		return has_only_samples(path);
+	if (item->kind == BOX_AUTORUN_STRATEGY)
+		return has_plain_strategy(path);
 	if (item->kind == BOX_AUTORUN_COMMONDIR)
 		return is_worktree_commondir(path, directory);
-	return item->kind != BOX_AUTORUN_INDEX;
+	g_autoptr(GPtrArray) gitlinks =
+		item->kind == BOX_AUTORUN_OTHER_INDEX ? box_git_list_gitlinks(directory, item->hash_size) : NULL;
+
+	return gitlinks || box_autorun_is_mountable(item);
 }
 
 struct search {

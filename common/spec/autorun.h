@@ -13,13 +13,23 @@ enum box_autorun_kind {
 	BOX_AUTORUN_CONFIG,
 	BOX_AUTORUN_HOOKS,
 	BOX_AUTORUN_COMMONDIR,
-	BOX_AUTORUN_INDEX, /* listed only if it is too large to search for submodules */
+	/* git must go on writing these, so no mount holds them. */
+	BOX_AUTORUN_INDEX,       /* listed only if it cannot be searched for submodules */
+	BOX_AUTORUN_OTHER_INDEX, /* of a checkout outside the workspace, or of none; it has not been read */
+	BOX_AUTORUN_STEPS,       /* of an unfinished rebase; listed only where they exist */
+	BOX_AUTORUN_STRATEGY,    /* of an unfinished rebase or cherry-pick; the same */
 };
 
 struct box_autorun {
 	enum box_autorun_kind kind;
 	struct box_route route; /* with a failure if nothing is there */
+	size_t hash_size;       /* of an index */
 };
+
+static inline bool box_autorun_is_mountable(const struct box_autorun *item)
+{
+	return item->kind < BOX_AUTORUN_INDEX;
+}
 
 /* Returns whether the survey should go on to the paths that this one names. */
 typedef bool box_autorun_visit(const struct box_autorun *item, void *user);

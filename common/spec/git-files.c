@@ -10,6 +10,8 @@ enum {
 	LONGEST_POINTER = 1 << 20, /* git's own limit */
 	LONGEST_INDEX = 256 << 20,
 	INDEX_HEADER = 12,
+	EXTENSION_HEADER = 8,
+	END_MARK = 32, /* the size of the extension EOIE */
 	ENTRY_MODE = 24,
 	ENTRY_HASH = 40,
 	EXTENDED_FLAG = 0x4000,
@@ -156,9 +158,19 @@ char *box_git_read_pointer(const char *path, const char *prefix)
 	return box_git_config_path(text->str + strlen(prefix), base, NULL);
 }
 
-/* See gitformat-index(5). */
+char **box_git_read_lines(const char *path)
+{
+	g_autoptr(GString) text = read_regular(path, LONGEST_CONFIG);
+
+	return text ? g_strsplit(text->str, "\n", -1) : NULL;
+}
+
+/*
+ * See gitformat-index(5). git believes the lengths and offsets in an index. Where they disagree, it could find a
+ * submodule that is not found here, so such an index is refused.
+ */
 struct index {
-	const guchar *at, *end;
+	const guchar *start, *at, *end;
 	guint32 version;
 	size_t hash_size;
 	GString *name; /* of the last entry, as is the mode */
@@ -188,7 +200,7 @@ static bool read_entry(struct index *index)
 {
 	size_t fixed = ENTRY_HASH + index->hash_size + 2;
 
-	if (index->end - index->at < (ptrdiff_t)fixed + 4)
+	if (index->end - index->at < (ptrdiff_t)fixed + 2)
 		return false;
 	guint32 flags = box_git_number(index->at + fixed - 2, 2);
 	const guchar *name = index->at + fixed + (flags & EXTENDED_FLAG ? 2 : 0);
@@ -200,7 +212,7 @@ static bool read_entry(struct index *index)
 	size_t length =
 		(flags & LONG_NAME) == LONG_NAME ? strlen((const char *)name) : (flags & LONG_NAME) - index->name->len;
 
-	if (length >= (size_t)(index->end - name))
+	if (length >= (size_t)(index->end - name) || name[length])
 		return false;
 	g_string_append_len(index->name, (const char *)name, (gssize)length);
 	index->mode = box_git_number(index->at + ENTRY_MODE, 4);
@@ -216,7 +228,7 @@ size_t box_git_parse_index(const GString *bytes, size_t hash_size,
 	g_autoptr(GString) name = g_string_new(NULL);
 	const guchar *start = (const guchar *)bytes->str;
 	struct index index = {
-		start + INDEX_HEADER, start + bytes->len, box_git_number(start + 4, 4), hash_size, name, 0
+		start, start + INDEX_HEADER, start + bytes->len, box_git_number(start + 4, 4), hash_size, name, 0
 	};
 
 	for (guint32 left = box_git_number(start + 8, 4); left > 0 && read_entry(&index); left--)
@@ -231,14 +243,68 @@ struct gitlinks {
 	bool split;
 };
 
-static void take_gitlink(const GString *name, guint32 mode, void *gitlinks)
+static bool leaves_checkout(const char *name)
 {
-	struct gitlinks *found = gitlinks;
-	bool is_gitlink = (mode & S_IFMT) == GITLINK;
+	g_autofree char *names = g_strconcat("/", name, "/", NULL);
 
-	found->nameless |= is_gitlink && name->len == 0;
-	if ((is_gitlink || found->nameless) && name->len > 0 && name->len < PATH_MAX)
+	return *name == '/' || strstr(names, "/../");
+}
+
+static bool add_entries(struct gitlinks *found, struct index *index, guint32 count)
+{
+	GString *name = g_string_truncate(index->name, 0);
+
+	for (; count > 0; count--) {
+		if (!read_entry(index))
+			return false;
+		bool is_gitlink = (index->mode & S_IFMT) == GITLINK;
+
+		found->nameless |= is_gitlink && name->len == 0;
+		if ((!is_gitlink && !found->nameless) || name->len == 0)
+			continue;
+		if (name->len >= PATH_MAX || leaves_checkout(name->str))
+			return false;
 		g_ptr_array_add(found->paths, g_strdup(name->str));
+	}
+	return true;
+}
+
+/* git's threads each start at an offset from this table. `left` is how many entries such tables may still list. */
+static bool add_blocks(struct gitlinks *found, struct index index, size_t size, guint32 *left)
+{
+	const guchar *table = index.at;
+
+	for (size_t row = 4; row + 8 <= size; row += 8) {
+		guint32 offset = box_git_number(table + row, 4), count = box_git_number(table + row + 4, 4);
+
+		if (offset > index.end - index.start || count > *left)
+			return false;
+		*left -= count;
+		index.at = index.start + offset;
+		if (!add_entries(found, &index, count))
+			return false;
+	}
+	return true;
+}
+
+static bool add_extensions(struct gitlinks *found, struct index *index, guint32 entries)
+{
+	const guchar *mark = index->end - MIN(END_MARK, index->end - index->start);
+
+	if (memcmp(mark, "EOIE", 4) == 0 && box_git_number(mark + EXTENSION_HEADER, 4) != index->at - index->start)
+		return false;
+	while (index->end - index->at >= EXTENSION_HEADER) {
+		const guchar *name = index->at;
+		guint32 size = box_git_number(name + 4, 4);
+
+		index->at += EXTENSION_HEADER;
+		if (size > index->end - index->at ||
+		    (memcmp(name, "IEOT", 4) == 0 && !add_blocks(found, *index, size, &entries)))
+			return false;
+		found->split |= memcmp(name, "link", 4) == 0;
+		index->at += size;
+	}
+	return index->at == index->end;
 }
 
 static bool add_gitlinks(struct gitlinks *found, const char *directory, const char *file)
@@ -246,12 +312,16 @@ static bool add_gitlinks(struct gitlinks *found, const char *directory, const ch
 	g_autofree char *path = g_build_filename(directory, file, NULL);
 	g_autoptr(GString) bytes = read_regular(path, LONGEST_INDEX);
 
-	if (!bytes)
-		return errno != EFBIG;
-	size_t end = box_git_parse_index(bytes, found->hash_size, take_gitlink, found);
+	if (!bytes || bytes->len < INDEX_HEADER + found->hash_size)
+		return bytes || errno != EFBIG;
+	g_autoptr(GString) name = g_string_new(NULL);
+	const guchar *start = (const guchar *)bytes->str, *end = start + bytes->len - found->hash_size;
+	struct index index = {
+		start, start + INDEX_HEADER, end, box_git_number(start + 4, 4), found->hash_size, name, 0
+	};
+	guint32 entries = box_git_number(start + 8, 4);
 
-	found->split |= memmem(bytes->str + end, bytes->len - end, "link", 4) != NULL;
-	return true;
+	return add_entries(found, &index, entries) && add_extensions(found, &index, entries);
 }
 
 static GPtrArray *read_gitlinks(const char *directory, size_t hash_size, bool *split)
@@ -275,13 +345,14 @@ GPtrArray *box_git_list_gitlinks(const char *directory, size_t hash_size)
 {
 	static GPtrArray *kept;
 	static struct stat then;
+	static size_t kept_hash_size;
 	g_autofree char *path = g_build_filename(directory, "index", NULL);
 	struct stat now;
 	bool split = false;
 
 	if (stat(path, &now) < 0)
 		return g_ptr_array_new();
-	bool same = kept && box_same_file(&then, &now);
+	bool same = kept && box_same_file(&then, &now) && hash_size == kept_hash_size;
 
 	if (same && then.st_ctim.tv_sec == now.st_ctim.tv_sec && then.st_ctim.tv_nsec == now.st_ctim.tv_nsec)
 		return g_ptr_array_ref(kept);
@@ -292,6 +363,7 @@ GPtrArray *box_git_list_gitlinks(const char *directory, size_t hash_size)
 		g_clear_pointer(&kept, g_ptr_array_unref);
 		kept = g_ptr_array_ref(paths);
 		then = now;
+		kept_hash_size = hash_size;
 	}
 	return paths;
 }

@@ -30,5 +30,8 @@ char *box_git_config_path(const char *value, const char *base, const char *home)
 /* The path that a file such as .git or commondir holds after `prefix`, made absolute in the same way; or NULL. */
 char *box_git_read_pointer(const char *path, const char *prefix);
 
-/* The paths of the submodules in a git directory's index. NULL if it is too large to read. */
+/* The lines of a text file, or NULL. */
+char **box_git_read_lines(const char *path);
+
+/* The paths of the submodules in a git directory's index. NULL if it is too large, or not as git would write it. */
 GPtrArray *box_git_list_gitlinks(const char *directory, size_t hash_size);

@@ -266,7 +266,7 @@ static bool plan_autorun(const struct box_autorun *item, void *plan)
 {
 	const struct box_route *route = &item->route;
 
-	if (item->kind == BOX_AUTORUN_INDEX || (route->failure && route->links->len == 0))
+	if (!box_autorun_is_mountable(item) || (route->failure && route->links->len == 0))
 		return true;
 	for (guint i = 0; i < route->steps->len; i++)
 		if (!route->failure || g_file_test(route->steps->pdata[i], G_FILE_TEST_IS_DIR))

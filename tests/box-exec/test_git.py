@@ -1,11 +1,15 @@
 """In a project git works, and nothing that a command or a file tool leaves is run by the owner's git or editor."""
 
+import hashlib
 import json
+import os
 import shutil
+import signal
+import struct
 
 import pytest
 
-from harness import BACKENDS, PATIENCE, send, wait_until
+from harness import BACKENDS, PATIENCE, is_alive, send, wait_until
 
 
 def among(*names):
@@ -135,6 +139,169 @@ def test_a_planted_submodule_is_undone(box, project, form):
     box.sh(f"{MONITOR} >ab/.git/config", "-w", project, "--unprotect", "ab/.git")
     outside(box, project, "git status")
     assert (box.home / "ran").exists()
+
+
+def entry(name, mode=0o160000):
+    """An entry of an index of version 2."""
+    text = struct.pack(">24xI12x20sH", mode, b"\1" * 20, len(name)) + name
+    return text + bytes(8 - len(text) % 8)
+
+
+def index(*entries, extensions=b""):
+    return struct.pack(">4sII", b"DIRC", 2, len(entries)) + b"".join(entries) + extensions + bytes(20)
+
+
+def index_with_a_block_elsewhere():
+    """git's threads read what the table of offsets names, which here is the inside of another extension."""
+    shown, hidden = entry(b"a", 0o100644), entry(b"ab")
+    end = 12 + len(shown)
+    parts = {b"XTRA": hidden, b"IEOT": struct.pack(">III", 1, end + 8, 1)}
+    heads = {name: name + struct.pack(">I", len(data)) for name, data in parts.items()}
+    mark = b"EOIE" + struct.pack(">II", 24, end) + hashlib.sha1(b"".join(heads.values())).digest()
+    return index(shown, extensions=b"".join(heads[name] + data for name, data in parts.items()) + mark)
+
+
+NESTED = f"git init -q ab; git -C ab commit -qm x --allow-empty; {MONITOR} >>ab/.git/config"
+HIDING_PLACES = {
+    "cut off": (index(entry(b"ab"))[:76], "cp crafted .git/index"),
+    "offset table": (index_with_a_block_elsewhere(), "cp crafted .git/index"),
+    "other checkout": (index(entry(b"../project/ab")), "cp crafted .git/worktrees/linked/index"),
+    "other hash": (index(entry(b"ab")), "cp crafted .git/index; git config -f .git/config.worktree $FORMAT sha256"),
+}
+
+
+@as_user
+@pytest.mark.parametrize("place", HIDING_PLACES)
+def test_a_crafted_index_hides_no_submodule(box, project, worktree, place):
+    crafted, script = HIDING_PLACES[place]
+    script = f"FORMAT=extensions.objectFormat; {NESTED}; {script}"
+    box.write(project / "crafted", crafted)
+    outside(box, project, "git config index.threads 3")
+    checkout = worktree if place == "other checkout" else project
+    assert ".refused-" in box.run("exec", "-w", project, "-c", script, check=True).stderr
+    assert_nothing_runs(box, checkout)
+    # The same, unprotected, does run.
+    outside(box, project, "rm -rf ab .git/index .git/config.worktree")
+    box.sh(script, "-w", project, "--unprotect", ".")
+    outside(box, checkout, "git status || true")
+    assert (box.home / "ran").exists()
+
+
+@as_user
+@pytest.mark.parametrize("options", ["", "--object-format=sha256"])
+def test_every_index_that_git_writes_is_left_alone(box, project, options):
+    fresh = box.mkdir(box.root / "fresh")
+    outside(
+        box, fresh, f"git init -q {options}; git config index.threads 2; touch a b c d; git add .; git commit -qm x"
+    )
+    for form in ("--index-version 4", "--split-index", "--index-version 2", "--untracked-cache", "--skip-worktree a"):
+        assert box.run("exec", "-w", fresh, "-c", f"git update-index {form} 2>&1", check=True).stderr == ""
+
+
+@as_user
+def test_a_submodule_of_a_checkout_elsewhere_is_undone(box, project):
+    fresh = box.mkdir(box.root / "fresh")
+    script = f"git init -q; git config core.worktree ../tree; mkdir tree; cd tree; {NESTED}; git add ab"
+    assert "tree/ab/.git/config" in box.run("exec", "-w", fresh, "-c", script, check=True).stderr
+    assert_nothing_runs(box, fresh)
+
+
+@as_user
+def test_a_new_config_cannot_be_changed_later_through_a_hard_link(box, project):
+    fresh = box.mkdir(box.root / "fresh")
+    box.sh("git init -q; ln .git/config other", "-w", fresh)
+    box.sh(f"{MONITOR} >>other", "-w", fresh)
+    assert_nothing_runs(box, fresh)
+
+
+@guarded
+@as_user
+def test_hooks_at_the_top_of_the_checkout(box, backend, project):
+    box.write(project / "pre-push", "")
+    outside(box, project, "git config core.hooksPath .")
+    allowed = ["touch other", "mkdir update", "touch pre-commit"]
+    assert succeeding(box, ["echo x >pre-push", "rm pre-push", *allowed], "-w", project) == allowed
+    assert (project / "update").is_dir() and not (project / "pre-commit").exists()
+    assert box.json("fs", "write", "post-merge", "-w", project)["code"] == "read_only"
+    assert box.json("fs", "write", "other", "-w", project)["ok"]
+
+
+@as_user
+def test_such_hooks_leave_a_worktree_writable(box, project, worktree):
+    outside(box, project, "git config core.hooksPath .")
+    box.sh("git commit -qm x --allow-empty", "-w", worktree)
+
+
+@as_user
+def test_an_unfinished_rebase_keeps_only_the_owners_commands(box, project):
+    outside(box, project, "for n in b c; do touch $n; git add $n; git commit -qm $n; done")
+    finished = box.run("exec", "-w", project, "-c", "git rebase -q -x 'sleep 0.2; echo step' HEAD~2", check=True)
+    assert finished.stdout == "step\nstep\n" and "--unprotect" not in finished.stderr
+    outside(box, project, "git rebase -q -x 'echo owner; test -e c' HEAD~2 || true")
+    script = "echo ' x touch $HOME/ran' >>.git/rebase-merge/git-rebase-todo"
+    assert "exec lines" in box.run("exec", "-w", project, "-c", script, check=True).stderr
+    assert "owner\n" in outside(box, project, "git rebase --continue")
+    assert (project / "c").exists() and not (box.home / "ran").exists()
+
+
+@as_user
+@pytest.mark.parametrize(
+    ("verb", "script"),
+    [
+        ("rebase", "git rebase -s resolve side; echo x/y >.git/rebase-merge/strategy"),
+        ("cherry-pick", "git cherry-pick main..side; git config -f .git/sequencer/opts options.strategy x/y"),
+    ],
+)
+def test_an_unfinished_operation_names_no_program_as_its_strategy(box, project, verb, script):
+    work = "for n in a $b; do echo $b >$n; git add $n; git commit -qm $n; done"
+    outside(box, project, f"git checkout -qb side; b=b; {work}; git checkout -q main; b=c; {work}")
+    start = outside(box, project, "git rev-parse HEAD")
+    box.write(project / "git-merge-x/y", "#!/bin/sh\ntouch $HOME/ran; exit 2\n", 0o755)
+    for flags, runs in (((), False), (("--unprotect", "."), True)):
+        box.sh(script, "-w", project, *flags)
+        outside(box, project, f"git {verb} --skip || git {verb} --abort")
+        assert (box.home / "ran").exists() == runs
+        outside(box, project, f"git reset -q --hard {start}")
+
+
+@as_user
+def test_worktrees_and_submodules_can_be_added(box, project):
+    outside(box, project, "git clone -q . origin")
+    script = """set -e; sleep 0.05; git worktree add -q trees/one; git -C trees/one commit -qm x --allow-empty
+    git -c protocol.file.allow=always submodule -q add /workspace/origin sub; git commit -qm sub"""
+    assert box.run("exec", "-w", project, "--unprotect", ".git/config", "-c", script, check=True).stderr == ""
+
+
+@as_user
+@pytest.mark.parametrize("same_project", [True, False])
+def test_the_next_sandbox_finishes_for_a_killed_keeper(box, project, same_project):
+    outside(box, project, "mv .git/hooks kept; ln -s ../kept .git/hooks; git config alias.s status")
+    script = f"d=evil; {PLANT}; ln -sfn ../evil .git/hooks; echo ../evil >.git/commondir; touch done; sleep 99"
+    client = box.start(f"echo ready; until [ -e go ]; do sleep 0.02; done; {script}", "-w", project, "-s", "s")
+    keeper = box.session("s")["keeper_pid"]
+    wait_until(lambda: [path for path in box.data.glob(".box/baselines-1/*/*") if path.stat().st_size])
+    os.kill(keeper, signal.SIGSTOP)
+    box.write(project / "go", "")
+    wait_until((project / "done").exists)
+    os.kill(keeper, signal.SIGKILL)
+    client.wait(PATIENCE)
+    wait_until(lambda: not is_alive(keeper))
+
+    flags = ("-w", project) if same_project else ()
+    result = box.run("exec", *flags, "-c", "! test -w .git/config", check=True)
+    assert (".git/commondir" in result.stderr) == same_project
+    assert not list(box.data.glob(".box/baselines-1/*"))
+    assert (project / ".git/hooks").resolve() == project / "kept"
+    assert outside(box, project, "git config alias.s") == "status\n"
+    assert_nothing_runs(box, project)
+
+
+@as_user
+def test_a_new_name_does_not_wait_for_the_periodic_check(box, project):
+    # Four looks a second would need 100 s for these.
+    script = "for i in $(seq 400); do echo .. >.git/commondir; while [ -e .git/commondir ]; do :; done; done"
+    box.sh(script, "-w", project)
+    assert len(list(project.glob(".git/commondir.refused-*"))) == 400
 
 
 @isolated

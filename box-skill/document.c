@@ -133,10 +133,8 @@ static bool check_change(const json_t *changes, const char *key, GError **error)
 {
 	const json_t *value = json_object_get(changes, key);
 
-	if (!value || json_is_null(value) ||
-	    (json_is_string(value) && strlen(json_string_value(value)) == json_string_length(value)))
-		return true;
-	return box_fail(error, BOX_BAD_ARGUMENT, NULL, "a skill's %s must be text without NUL characters", key);
+	return !value || json_is_null(value) || box_json_is_text(value) ||
+	       box_fail(error, BOX_BAD_ARGUMENT, NULL, "a skill's %s must be text without NUL characters", key);
 }
 
 static bool collect_fields(const json_t *changes, json_t *fields, GError **error)

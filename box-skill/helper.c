@@ -1,39 +1,26 @@
 #include "box-skill/helper.h"
 
-#include "common/base/file.h"
 #include "common/base/spawn.h"
 
-#include <errno.h>
 #include <signal.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum {
-	MAX_REPORT = 1 << 20
-};
-
 bool helper_run(const char **words, int file, GError **error)
 {
-	const char *name = words[0];
-	BOX_AUTO_FD int output = -1;
-	int status = -1;
-	GPid pid;
+	struct box_spawning spawn = { words, BOX_SPAWN_FDS(-1, -1, STDERR_FILENO, file) };
+	int status;
 
 	signal(SIGCHLD, SIG_DFL); /* if the caller left it ignored, there would be no status to wait for */
-	if (!box_spawn(&(struct box_spawning){ words, BOX_SPAWN_FDS(-1, -1, STDERR_FILENO, file), .output = &output },
-		       &pid, error))
-		return false;
-	g_autoptr(GString) report = box_read_all(output, MAX_REPORT);
+	g_autoptr(GString) report = box_spawn_and_wait(spawn, &status, error);
 
-	box_close_fd(&output);
-	TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
-	if (status == 0)
-		return true;
-	json_auto_t *failure = report ? json_loads(report->str, 0, NULL) : NULL;
+	if (!report || status == 0)
+		return report != NULL;
+	json_auto_t *failure = json_loads(report->str, 0, NULL);
 
 	if (failure)
 		return box_error_from_json(failure, error);
-	return box_fail(error, BOX_FAILED, NULL, "%s ended without an answer: %s", name,
+	return box_fail(error, BOX_FAILED, NULL, "%s ended without an answer: %s", words[0],
 			WIFSIGNALED(status) ? g_strsignal(WTERMSIG(status)) : "it failed");
 }
 

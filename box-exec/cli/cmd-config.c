@@ -9,24 +9,17 @@ static char *show(const json_t *value)
 	return json_string_length(value) > 0 ? g_strdup(json_string_value(value)) : box_json_dump(value);
 }
 
-static void add_row(GPtrArray *rows, const char *key, const char *value, const char *source)
-{
-	const char *cells[] = { key, value, source, NULL };
-
-	g_ptr_array_add(rows, g_strdupv((char **)cells));
-}
-
 static void print_settings(json_t *settings)
 {
-	g_autoptr(GPtrArray) rows = g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev);
+	g_autoptr(GPtrArray) rows = box_table_new();
 	const char *key;
 	json_t *setting;
 
-	add_row(rows, "KEY", "VALUE", "SOURCE");
+	BOX_TABLE_ADD(rows, "KEY", "VALUE", "SOURCE");
 	json_object_foreach (settings, key, setting) {
 		g_autofree char *value = show(json_object_get(setting, "value"));
 
-		add_row(rows, key, value, box_json_string(setting, "source"));
+		BOX_TABLE_ADD(rows, key, value, box_json_string(setting, "source"));
 	}
 	box_print_table(rows);
 }

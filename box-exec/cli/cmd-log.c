@@ -52,7 +52,7 @@ static void append_field(GString *line, const json_t *record, const char *key, c
 
 	if (!value || json_is_null(value) || json_is_false(value))
 		return;
-	bool is_word = text && *text && strlen(text) == json_string_length(value) && !strpbrk(text, " \"=");
+	bool is_word = box_json_is_text(value) && *text && !strpbrk(text, " \"=");
 	g_autofree char *dumped = is_word ? NULL : box_json_dump(value);
 
 	g_string_append_printf(line, " %s%s", label, is_word ? text : dumped);

@@ -95,17 +95,13 @@ static char *cell(const json_t *value)
 		return g_strdup(json_string_value(value));
 	if (!value || json_is_null(value) || (json_is_array(value) && json_array_size(value) == 0))
 		return g_strdup("-");
-	if (!json_is_array(value))
-		return box_json_dump(value);
-	g_auto(GStrv) strings = box_json_to_strv(value);
-
-	return g_strjoinv(", ", strings);
+	return json_is_array(value) ? box_json_join(value, ", ") : box_json_dump(value);
 }
 
 /* `columns` holds a heading and a field for each column. */
 static void print_objects(const json_t *objects, const char *const (*columns)[2], size_t count)
 {
-	g_autoptr(GPtrArray) rows = g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev);
+	g_autoptr(GPtrArray) rows = box_table_new();
 
 	for (size_t i = 0; i <= json_array_size(objects); i++) {
 		char **row = g_new0(char *, count + 1);
@@ -147,7 +143,7 @@ static void print_session(const json_t *session)
 	static const char *const process_columns[][2] = {
 		{ "PROCESS", "name" }, { "STATUS", "status" }, { "EXIT CODE", "exit_code" }, { "STARTED", "started_at" }
 	};
-	g_autoptr(GPtrArray) rows = g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev);
+	g_autoptr(GPtrArray) rows = box_table_new();
 	const json_t *mounts = json_object_get(session, "mounts"), *processes = json_object_get(session, "processes");
 	json_t *warning;
 	size_t index;
@@ -155,11 +151,10 @@ static void print_session(const json_t *session)
 	for (size_t i = 0; i < G_N_ELEMENTS(fields); i++) {
 		g_autofree char *value = cell(json_object_get(session, fields[i]));
 
-		g_ptr_array_add(rows, g_strdupv((char *[]){ (char *)fields[i], value, NULL }));
+		BOX_TABLE_ADD(rows, fields[i], value);
 	}
 	json_array_foreach (json_object_get(session, "warnings"), index, warning)
-		g_ptr_array_add(rows,
-				g_strdupv((char *[]){ "warning", (char *)box_json_string(warning, "problem"), NULL }));
+		BOX_TABLE_ADD(rows, "warning", box_json_string(warning, "problem"));
 	box_print_table(rows);
 	if (json_array_size(mounts) > 0) {
 		putchar('\n');

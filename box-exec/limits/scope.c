@@ -101,24 +101,34 @@ static char **bus_environment(void)
 	return g_environ_setenv(g_get_environ(), "XDG_RUNTIME_DIR", usual, FALSE);
 }
 
-/* Returns busctl's output, or NULL. `request` is split at spaces, which systemd escapes in a unit's name. */
-static char *ask_systemd(const char *verb, const char *request, GError **error)
+static bool join_streams(void *user G_GNUC_UNUSED, GError **error G_GNUC_UNUSED)
+{
+	return dup2(STDOUT_FILENO, STDERR_FILENO) >= 0;
+}
+
+/* Returns all that busctl printed, or NULL. `request` is split at spaces, which systemd escapes in a unit's name. */
+static GString *ask_systemd(const char *verb, const char *request, GError **error)
 {
 	g_autofree char *line = g_strdup_printf(
 		"busctl %s --timeout=%d --allow-interactive-authorization=no -- %s org.freedesktop.systemd1 %s",
 		geteuid() == 0 ? "--system" : "--user", PATIENCE_SECONDS, verb, request);
 	g_auto(GStrv) command = g_strsplit(line, " ", -1);
 	g_auto(GStrv) environment = bus_environment();
-	g_autoptr(GError) cause = NULL;
-	g_autofree char *answer = NULL;
-	g_autofree char *complaint = NULL;
+	char *program = g_find_program_in_path(command[0]);
 	int status;
 
-	if (!g_spawn_sync(NULL, command, environment, G_SPAWN_SEARCH_PATH, NULL, NULL, &answer, &complaint, &status,
-			  &cause))
-		box_fail(error, BOX_FAILED, NULL, "systemd cannot be asked for a scope: %s", cause->message);
-	else if (status != 0)
-		box_fail(error, BOX_FAILED, NULL, "systemd gave no scope: %s", g_strstrip(complaint));
+	if (!program) {
+		box_fail(error, BOX_FAILED, NULL, "systemd cannot be asked for a scope: busctl is not on PATH");
+		return NULL;
+	}
+	g_free(command[0]);
+	command[0] = program;
+	struct box_spawning busctl = { (const char *const *)command, environment, BOX_SPAWN_FDS(-1, -1, -1),
+				       .prepare = join_streams };
+	g_autoptr(GString) answer = box_spawn_and_wait(busctl, &status, error);
+
+	if (answer && status != 0)
+		box_fail(error, BOX_FAILED, NULL, "systemd gave no scope: %s", g_strstrip(answer->str));
 	else
 		return g_steal_pointer(&answer);
 	return NULL;
@@ -133,9 +143,9 @@ bool unit_is_delegated(const struct cgroup *own)
 	g_autofree char *request =
 		g_strdup_printf("/org/freedesktop/systemd1/unit/self org.freedesktop.systemd1.%s Delegate",
 				scope ? "Scope" : "Service");
-	g_autofree char *answer = ask_systemd("get-property", request, NULL);
+	g_autoptr(GString) answer = ask_systemd("get-property", request, NULL);
 
-	return g_strcmp0(answer, "b true\n") == 0;
+	return answer && strstr(answer->str, "b true\n");
 }
 
 static bool request_scope(const struct cgroup *own, const char *unit, const gint64 ceiling[RESOURCES], GError **error)
@@ -155,7 +165,7 @@ static bool request_scope(const struct cgroup *own, const char *unit, const gint
 	g_autofree char *request = g_strdup_printf("/org/freedesktop/systemd1 org.freedesktop.systemd1.Manager "
 						   "StartTransientUnit ssa(sv)a(sa(sv)) %s fail %d %s 0",
 						   unit, count, properties->str);
-	g_autofree char *job = ask_systemd("call", request, error);
+	g_autoptr(GString) job = ask_systemd("call", request, error);
 
 	return job != NULL;
 }

@@ -227,7 +227,7 @@ static void open_tmpfs(struct watchdog *watchdog, int root)
 	dev_t outer = 0;
 
 	for (size_t i = 0; i < G_N_ELEMENTS(tmpfs_places); i++) {
-		BOX_AUTO_FD int fd = openat(root, tmpfs_places[i], O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+		BOX_AUTO_FD int fd = box_open_directory(root, tmpfs_places[i]);
 		struct statfs fs;
 		struct stat st;
 

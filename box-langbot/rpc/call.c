@@ -135,7 +135,7 @@ void call_fail(struct call *call, const GError *error)
 	call_fail_with(call, class_of(error), error);
 }
 
-struct transfers *call_transfers(const struct call *call)
+GHashTable *call_transfers(const struct call *call)
 {
 	return call->connection->transfers;
 }

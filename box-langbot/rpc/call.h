@@ -4,7 +4,6 @@
 #include "common/base/error.h"
 
 struct connection;
-struct transfers;
 
 struct call {
 	struct connection *connection;
@@ -43,7 +42,7 @@ void call_fail_as(struct call *call, const char *error_class, const char *format
 bool call_is_authenticated(const struct call *call);
 
 /* The files that the call's connection is receiving. */
-struct transfers *call_transfers(const struct call *call);
+GHashTable *call_transfers(const struct call *call);
 
 /* A table of these ends with a row of zeros. */
 struct action {

@@ -54,6 +54,6 @@ struct connection *connection_new(const struct transport *transport, void *user,
 
 void connection_free(struct connection *connection)
 {
-	transfers_free(connection->transfers);
+	g_hash_table_unref(connection->transfers);
 	g_free(connection);
 }

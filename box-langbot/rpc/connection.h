@@ -15,7 +15,7 @@ struct transport {
 struct connection {
 	const struct transport *transport;
 	void *user;
-	struct transfers *transfers;
+	GHashTable *transfers;
 	size_t calls, weight;
 	bool authenticated, dropped;
 };

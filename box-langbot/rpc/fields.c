@@ -15,19 +15,13 @@ static bool refuse(const char *key, const char *wanted, GError **error)
 	return box_fail(error, BOX_BAD_ARGUMENT, NULL, "%s must be %s", key, wanted);
 }
 
-/* No command, path or variable can hold a NUL. */
-static bool is_text(const json_t *value)
-{
-	return json_is_string(value) && strlen(json_string_value(value)) == json_string_length(value);
-}
-
 bool field_text(const json_t *data, const char *key, char **text, GError **error)
 {
 	const json_t *value = member(data, key);
 
 	if (!value)
 		return true;
-	if (!is_text(value))
+	if (!box_json_is_text(value))
 		return refuse(key, "text without a NUL character", error);
 	g_free(*text);
 	*text = g_strstrip(g_strdup(json_string_value(value)));
@@ -79,7 +73,8 @@ bool field_real(const json_t *data, const char *key, double least, double most, 
 	if (!value)
 		return true;
 	*number = json_number_value(value);
-	if ((json_is_number(value) || (is_text(value) && box_text_to_number(json_string_value(value), number))) &&
+	if ((json_is_number(value) ||
+	     (box_json_is_text(value) && box_text_to_number(json_string_value(value), number))) &&
 	    *number >= least && *number <= most)
 		return true;
 	return box_fail(error, BOX_BAD_ARGUMENT, NULL, "%s must be a number from %.15g to %.15g", key, least, most);
@@ -101,7 +96,8 @@ bool field_switch(const json_t *data, const char *key, bool *on, GError **error)
 
 	if (json_is_boolean(value))
 		*on = json_is_true(value);
-	return !value || json_is_boolean(value) || (is_text(value) && box_text_to_bool(json_string_value(value), on)) ||
+	return !value || json_is_boolean(value) ||
+	       (box_json_is_text(value) && box_text_to_bool(json_string_value(value), on)) ||
 	       refuse(key, "true or false", error);
 }
 
@@ -111,7 +107,7 @@ char **field_strings(const json_t *data, const char *key, GError **error)
 	bool valid = !list || json_is_array(list);
 
 	for (size_t i = 0; valid && i < json_array_size(list); i++)
-		valid = is_text(json_array_get(list, i));
+		valid = box_json_is_text(json_array_get(list, i));
 	if (valid)
 		return box_json_to_strv(list);
 	refuse(key, "a list of texts without a NUL character", error);
@@ -126,7 +122,7 @@ char **field_environment(const json_t *data, GError **error)
 	const char *name;
 
 	json_object_foreach (variables, name, value) {
-		valid = valid && *name && !strchr(name, '=') && is_text(value);
+		valid = valid && *name && !strchr(name, '=') && box_json_is_text(value);
 		if (valid)
 			g_ptr_array_add(assignments, g_strconcat(name, "=", json_string_value(value), NULL));
 	}

@@ -16,10 +16,6 @@ enum {
 	MAX_TRANSFERS = 128,
 };
 
-struct transfers {
-	GHashTable *by_key;
-};
-
 struct transfer {
 	int fd;
 	json_int_t chunks, expected_chunks, bytes;
@@ -31,18 +27,9 @@ static void transfer_free(void *transfer)
 	g_free(transfer);
 }
 
-struct transfers *transfers_new(void)
+GHashTable *transfers_new(void)
 {
-	struct transfers *transfers = g_new(struct transfers, 1);
-
-	transfers->by_key = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, transfer_free);
-	return transfers;
-}
-
-void transfers_free(struct transfers *transfers)
-{
-	g_hash_table_unref(transfers->by_key);
-	g_free(transfers);
+	return g_hash_table_new_full(g_str_hash, g_str_equal, g_free, transfer_free);
 }
 
 static bool check_key(const char *key, GError **error)
@@ -55,10 +42,10 @@ static bool check_key(const char *key, GError **error)
 		       MAX_KEY);
 }
 
-static bool begin(struct transfers *transfers, const char *key, json_int_t chunks, GError **error)
+static bool begin(GHashTable *transfers, const char *key, json_int_t chunks, GError **error)
 {
-	g_hash_table_remove(transfers->by_key, key);
-	if (g_hash_table_size(transfers->by_key) >= MAX_TRANSFERS)
+	g_hash_table_remove(transfers, key);
+	if (g_hash_table_size(transfers) >= MAX_TRANSFERS)
 		return box_fail(error, BOX_CAPACITY, NULL, "this connection already has %d unused files",
 				MAX_TRANSFERS);
 	int fd = open(g_get_tmp_dir(), O_TMPFILE | O_RDWR | O_EXCL | O_CLOEXEC, 0600);
@@ -68,7 +55,7 @@ static bool begin(struct transfers *transfers, const char *key, json_int_t chunk
 	struct transfer *transfer = g_new(struct transfer, 1);
 
 	*transfer = (struct transfer){ .fd = fd, .expected_chunks = chunks };
-	g_hash_table_insert(transfers->by_key, g_strdup(key), transfer);
+	g_hash_table_insert(transfers, g_strdup(key), transfer);
 	return true;
 }
 
@@ -103,7 +90,7 @@ static bool append(struct transfer *transfer, const json_t *chunk, GError **erro
 	       box_fail_errno(error, "cannot keep an upload in %s ($TMPDIR)", g_get_tmp_dir());
 }
 
-static bool add_chunk(struct transfers *transfers, const char *key, const json_t *chunk, GError **error)
+static bool add_chunk(GHashTable *transfers, const char *key, const json_t *chunk, GError **error)
 {
 	json_int_t index = box_json_int(chunk, "chunk_index"), amount = box_json_int(chunk, "chunk_amount");
 
@@ -112,7 +99,7 @@ static bool add_chunk(struct transfers *transfers, const char *key, const json_t
 				"chunk_index must be a whole number from 0 and below chunk_amount");
 	if (index == 0 && !begin(transfers, key, amount, error))
 		return false;
-	struct transfer *transfer = g_hash_table_lookup(transfers->by_key, key);
+	struct transfer *transfer = g_hash_table_lookup(transfers, key);
 
 	if (!transfer || index != transfer->chunks || amount != transfer->expected_chunks)
 		return box_fail(error, BOX_BAD_ARGUMENT, "send the file again from chunk 0",
@@ -121,7 +108,7 @@ static bool add_chunk(struct transfers *transfers, const char *key, const json_t
 	return append(transfer, chunk, error);
 }
 
-bool transfers_add_chunk(struct transfers *transfers, const json_t *chunk, GError **error)
+bool transfers_add_chunk(GHashTable *transfers, const json_t *chunk, GError **error)
 {
 	const char *key = box_json_string(chunk, "file_key");
 
@@ -129,7 +116,7 @@ bool transfers_add_chunk(struct transfers *transfers, const json_t *chunk, GErro
 		return false;
 	if (add_chunk(transfers, key, chunk, error))
 		return true;
-	g_hash_table_remove(transfers->by_key, key);
+	g_hash_table_remove(transfers, key);
 	return false;
 }
 
@@ -145,13 +132,13 @@ static bool check_whole(const struct transfer *transfer, const char *key, GError
 	return lseek(transfer->fd, 0, SEEK_SET) == 0 || box_fail_errno(error, "cannot read %s", key);
 }
 
-int transfers_take(struct transfers *transfers, const char *key, GError **error)
+int transfers_take(GHashTable *transfers, const char *key, GError **error)
 {
 	if (!check_key(key, error))
 		return -1;
-	struct transfer *transfer = g_hash_table_lookup(transfers->by_key, key);
+	struct transfer *transfer = g_hash_table_lookup(transfers, key);
 	int fd = check_whole(transfer, key, error) ? g_steal_fd(&transfer->fd) : -1;
 
-	g_hash_table_remove(transfers->by_key, key);
+	g_hash_table_remove(transfers, key);
 	return fd;
 }

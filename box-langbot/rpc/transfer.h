@@ -6,11 +6,11 @@
 
 #include "common/base/error.h"
 
-struct transfers *transfers_new(void);
-void transfers_free(struct transfers *transfers);
+/* By their keys. */
+GHashTable *transfers_new(void);
 
 /* Takes in the data of one __file_chunk. After a bad chunk, what had arrived of its file is gone. */
-bool transfers_add_chunk(struct transfers *transfers, const json_t *chunk, GError **error);
+bool transfers_add_chunk(GHashTable *transfers, const json_t *chunk, GError **error);
 
 /* Ends a transfer. Returns the whole file, open at its start and now the caller's, or -1. */
-int transfers_take(struct transfers *transfers, const char *key, GError **error);
+int transfers_take(GHashTable *transfers, const char *key, GError **error);

@@ -3,7 +3,6 @@
 #include "box-langbot/rpc/fields.h"
 #include "box-langbot/sessions/settings.h"
 #include "common/base/file.h"
-#include "common/base/json.h"
 #include "common/settings/config.h"
 #include "common/settings/layout.h"
 #include "common/settings/profile.h"

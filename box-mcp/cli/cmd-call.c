@@ -45,18 +45,15 @@ static json_t *ask(const struct box_flags *flags, const char *name, const char *
 
 static void print_tools(const json_t *tools)
 {
-	g_autoptr(GPtrArray) rows = g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev);
+	g_autoptr(GPtrArray) rows = box_table_new();
 	size_t i;
 	json_t *tool;
 
 	json_array_foreach (tools, i, tool) {
-		const char *name = box_json_string(tool, "name"), *description = box_json_string(tool, "description");
-		char **row = g_new0(char *, 3);
+		g_autofree char *summary = g_strstrip(g_strdup(box_json_string(tool, "description") ?: ""));
 
-		row[0] = g_strdup(name ? name : "");
-		row[1] = g_strstrip(g_strdup(description ? description : ""));
-		row[1][strcspn(row[1], "\r\n")] = '\0';
-		g_ptr_array_add(rows, row);
+		summary[strcspn(summary, "\r\n")] = '\0';
+		BOX_TABLE_ADD(rows, box_json_string(tool, "name") ?: "", summary);
 	}
 	box_print_table(rows);
 }

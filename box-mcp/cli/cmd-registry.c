@@ -166,27 +166,19 @@ static json_t *describe(const struct box_flags *flags, const char *name, const j
 			 "env", variables, "options", json_object_get(server, "options"));
 }
 
-static char *join(const json_t *words)
-{
-	g_auto(GStrv) vector = box_json_to_strv(words);
-
-	return *vector ? g_strjoinv(" ", vector) : g_strdup("-");
-}
-
 static void print_servers(const json_t *listed)
 {
-	g_autoptr(GPtrArray) rows = g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev);
+	g_autoptr(GPtrArray) rows = box_table_new();
 	json_t *server;
 	size_t i;
 
-	g_ptr_array_add(rows, g_strdupv((char *[]){ "NAME", "STATE", "VARIABLES", "COMMAND", NULL }));
+	BOX_TABLE_ADD(rows, "NAME", "STATE", "VARIABLES", "COMMAND");
 	json_array_foreach (listed, i, server) {
-		g_autofree char *variables = join(json_object_get(server, "env"));
-		g_autofree char *command = join(json_object_get(server, "command"));
-		const char *row[] = { box_json_string(server, "name"), box_json_string(server, "state"), variables,
-				      command, NULL };
+		g_autofree char *variables = box_json_join(json_object_get(server, "env"), " ");
+		g_autofree char *command = box_json_join(json_object_get(server, "command"), " ");
 
-		g_ptr_array_add(rows, g_strdupv((char **)row));
+		BOX_TABLE_ADD(rows, box_json_string(server, "name"), box_json_string(server, "state"),
+			      *variables ? variables : "-", command);
 	}
 	if (rows->len > 1)
 		box_print_table(rows);

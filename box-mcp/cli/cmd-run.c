@@ -144,8 +144,7 @@ static void on_output_ended(void *user G_GNUC_UNUSED)
 static void explain(const struct box_spec *spec, const json_t *result, double timeout_sec)
 {
 	const char *limit = box_json_string(result, "limit_hit");
-	g_auto(GStrv) unenforced = box_json_to_strv(json_object_get(result, "unenforced"));
-	g_autofree char *list = g_strjoinv(", ", unenforced);
+	g_autofree char *list = box_json_join(json_object_get(result, "unenforced"), ", ");
 
 	if (g_strcmp0(box_json_string(result, "status"), "timed_out") == 0)
 		note("the server timed out after %.15g s (--timeout)", timeout_sec);

@@ -7,15 +7,12 @@
 #include "box-mcp/supervisor/protocol.h"
 #include "common/base/file.h"
 #include "common/base/json.h"
-#include "common/base/program.h"
 #include "common/client/job.h"
 #include "common/client/keeper.h"
 #include "common/options/flags.h"
 #include "common/settings/config.h"
 #include "common/settings/layout.h"
 #include "common/spec/frame.h"
-
-#include <fcntl.h>
 
 enum {
 	MOST_PAGES = 1000,
@@ -58,15 +55,12 @@ static int connect_or_start(void *user, GError **error)
 
 	if (fd >= 0)
 		return fd;
-	g_autofree char *program = box_program_path("box-mcp"), *tenant = NULL;
+	g_autofree char *tenant = NULL;
 
-	if (!program)
-		box_fail(error, BOX_NOT_FOUND, "install box again", "the program box-mcp is missing");
-	if (!program || !box_choose_tenant(call->flags->tenant, &tenant, error))
+	if (!box_choose_tenant(call->flags->tenant, &tenant, error))
 		return -1;
-	const char *config = call->flags->config ? call->flags->config : "";
-	const char *argv[] = { program, SUPERVISOR_FLAG, call->name, call->socket_name, tenant ? tenant : "", config,
-			       NULL };
+	const char *argv[] = { "box-mcp",    SUPERVISOR_FLAG,           call->name, call->socket_name,
+			       tenant ?: "", call->flags->config ?: "", NULL };
 
 	return box_connect_or_spawn(call->socket_name, argv, error);
 }
@@ -318,19 +312,18 @@ bool hosted_stop(const struct box_flags *flags, const char *name, GError **error
 
 bool hosted_stop_all(const struct box_flags *flags, GError **error)
 {
-	g_autofree char *runtime = box_runtime_path(), *sibling = NULL;
-	BOX_AUTO_FD int directory = box_open_private_directory(runtime, error);
+	BOX_AUTO_FD int directory = box_open_runtime_directory(error);
+	g_autofree char *sibling = NULL;
 
 	if (directory < 0 || (flags->tenant && !(sibling = socket_name_of("", flags->tenant, error))))
 		return false;
-	g_autoptr(GPtrArray) names = box_list_directory(directory);
+	g_autoptr(GPtrArray) names = box_list_runtime_directory(directory, SUPERVISOR_SOCKET_SUFFIX);
 	bool stopped = names || box_fail_errno(error, "cannot list the runtime directory");
 
 	for (guint i = 0; names && i < names->len; i++) {
 		const char *name = names->pdata[i];
 
-		if (g_str_has_suffix(name, SUPERVISOR_SOCKET_SUFFIX) &&
-		    (!sibling || !strncmp(name, sibling, DIGEST_LENGTH)))
+		if (!sibling || !strncmp(name, sibling, DIGEST_LENGTH))
 			stopped = stop(flags, name, name, stopped ? error : NULL) && stopped;
 	}
 	return stopped;

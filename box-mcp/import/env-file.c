@@ -1,10 +1,9 @@
 #include "box-mcp/import/env-file.h"
 
 #include "common/base/file.h"
+#include "common/base/text.h"
 
 #include <fcntl.h>
-
-#define BOM "\xef\xbb\xbf"
 
 enum {
 	MAX_BYTES = 1 << 20
@@ -54,7 +53,7 @@ bool env_file_read(const char *path, json_t *env, GError **error)
 		return box_fail_errno(error, "cannot read its envFile, %s", path);
 	if (!g_utf8_validate_len(text->str, text->len, NULL))
 		return box_fail(error, BOX_BAD_ENCODING, "save it as UTF-8", "its envFile, %s, is not UTF-8", path);
-	g_auto(GStrv) lines = g_strsplit(text->str + (g_str_has_prefix(text->str, BOM) ? strlen(BOM) : 0), "\n", -1);
+	g_auto(GStrv) lines = g_strsplit(text->str + box_bom_length(text->str, text->len), "\n", -1);
 
 	for (int i = 0; lines[i]; i++)
 		if (!take_line(g_strstrip(lines[i]), env))

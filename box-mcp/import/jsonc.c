@@ -2,12 +2,11 @@
 
 #include "common/base/file.h"
 #include "common/base/json-skim.h"
+#include "common/base/text.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
-
-#define BOM "\xef\xbb\xbf"
 
 enum {
 	/* Claude Code keeps its history in the same file. */
@@ -36,8 +35,6 @@ static void blank_extensions(char *at)
 {
 	char *comma = NULL, previous = '[';
 
-	if (g_str_has_prefix(at, BOM))
-		at = blank(at, at + strlen(BOM));
 	while (*at) {
 		if (at[0] == '/' && at[1] == '/') {
 			at = blank(at, at + strcspn(at, "\r\n"));
@@ -67,7 +64,7 @@ static json_t *parse(GString *text, const char *path, GError **error)
 		box_fail(error, BOX_BAD_ENCODING, "save it as UTF-8", "%s holds NUL bytes, as UTF-16 does", path);
 		return NULL;
 	}
-	blank_extensions(text->str);
+	blank_extensions(blank(text->str, text->str + box_bom_length(text->str, text->len)));
 	if (box_json_count_values(text->str, text->len) > MAX_VALUES) {
 		box_fail(error, BOX_TOO_LARGE, "copy the servers to a file of their own",
 			 "%s holds more than %d values", path, MAX_VALUES);

@@ -3,8 +3,7 @@
 
 #include "box-mcp/rpc/verbatim.h"
 #include "common/base/json-skim.h"
-
-#define BOM "\xef\xbb\xbf"
+#include "common/base/text.h"
 
 /* Where a value stands. Only these outer levels are taken apart here; jansson reads the rest. */
 enum place {
@@ -122,7 +121,7 @@ static void explain(const struct reader *reader, const char *text, GError **erro
 
 static json_t *parse(const char *text, size_t length, enum place place, GError **error)
 {
-	size_t start = length >= strlen(BOM) && memcmp(text, BOM, strlen(BOM)) == 0 ? strlen(BOM) : 0;
+	size_t start = box_bom_length(text, length);
 	struct reader reader = { .at = text + start, .end = text + length };
 	json_auto_t *value = read_value(&reader, place);
 

@@ -134,8 +134,7 @@ static bool may_have_died_of_probe(const json_t *result)
 
 static void note_unenforced(const json_t *result)
 {
-	g_auto(GStrv) names = box_json_to_strv(json_object_get(result, "unenforced"));
-	g_autofree char *list = g_strjoinv(", ", names);
+	g_autofree char *list = box_json_join(json_object_get(result, "unenforced"), ", ");
 
 	if (*list)
 		log_note("the %s backend did not enforce: %s (see `box doctor`)", box_json_string(result, "backend"),

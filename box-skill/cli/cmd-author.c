@@ -17,13 +17,6 @@
 
 static char *description;
 
-static char *joined(const json_t *sentences)
-{
-	g_auto(GStrv) parts = box_json_to_strv(sentences);
-
-	return g_strjoinv("; ", parts);
-}
-
 static char *skeleton_of(const char *name, GError **error)
 {
 	g_autofree char *body = g_strdup_printf(
@@ -41,7 +34,7 @@ static char *skeleton_of(const char *name, GError **error)
 
 static bool refuse_skeleton(const char *name, const json_t *faults, GError **error)
 {
-	g_autofree char *causes = joined(faults);
+	g_autofree char *causes = box_json_join(faults, "; ");
 
 	return box_fail(error, BOX_BAD_SKILL, "a name looks like pdf-tools", "cannot make the skill \"%.200s\": %s",
 			name, causes);
@@ -137,7 +130,7 @@ static bool find_faults(const char *path, json_t *faults, GError **error)
 static int report_faults(const char *path, json_t *faults, bool as_json)
 {
 	g_autoptr(GError) error = NULL;
-	g_autofree char *causes = joined(faults);
+	g_autofree char *causes = box_json_join(faults, "; ");
 
 	box_fail(&error, BOX_BAD_SKILL, NULL, "%s breaks the Agent Skills specification: %s", path, causes);
 	if (!as_json) {

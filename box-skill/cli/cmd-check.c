@@ -3,7 +3,6 @@
 #include "box-skill/cli/outcome.h"
 #include "box-skill/environment/check.h"
 #include "box-skill/environment/setup.h"
-#include "common/base/json.h"
 #include "common/options/spec-flags.h"
 #include "common/settings/config.h"
 #include "common/skills/store.h"

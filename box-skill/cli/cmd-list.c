@@ -60,24 +60,17 @@ static char *summary_of(const char *description)
 	return g_strconcat(line, "...", NULL);
 }
 
-static void add_row(GPtrArray *rows, const char *first, const char *second)
-{
-	const char *row[] = { first, second, NULL };
-
-	g_ptr_array_add(rows, g_strdupv((char **)row));
-}
-
 static void print_list(const GPtrArray *skills)
 {
-	g_autoptr(GPtrArray) rows = g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev);
+	g_autoptr(GPtrArray) rows = box_table_new();
 
 	if (skills->len > 0)
-		add_row(rows, "NAME", "DESCRIPTION");
+		BOX_TABLE_ADD(rows, "NAME", "DESCRIPTION");
 	for (guint i = 0; i < skills->len; i++) {
 		const struct box_skill *skill = skills->pdata[i];
 		g_autofree char *summary = summary_of(skill->description);
 
-		add_row(rows, skill->name, summary);
+		BOX_TABLE_ADD(rows, skill->name, summary);
 		warn_about(skill);
 	}
 	box_print_table(rows);
@@ -114,19 +107,19 @@ static int run_list(const struct box_flags *flags, char **arguments G_GNUC_UNUSE
 
 static void print_skill(const struct box_skill *skill, const GPtrArray *files, bool cut)
 {
-	g_autoptr(GPtrArray) rows = g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev);
+	g_autoptr(GPtrArray) rows = box_table_new();
 	g_autofree char *description = on_one_line(skill->description);
 	g_autofree char *instructions = box_printable(skill->instructions);
 
-	add_row(rows, "name", skill->name);
+	BOX_TABLE_ADD(rows, "name", skill->name);
 	if (!g_str_equal(skill->display_name, skill->name))
-		add_row(rows, "display name", skill->display_name);
-	add_row(rows, "description", description);
-	add_row(rows, "path", skill->path);
+		BOX_TABLE_ADD(rows, "display name", skill->display_name);
+	BOX_TABLE_ADD(rows, "description", description);
+	BOX_TABLE_ADD(rows, "path", skill->path);
 	for (guint i = 0; i < files->len; i++)
-		add_row(rows, i ? "" : "files", files->pdata[i]);
+		BOX_TABLE_ADD(rows, i ? "" : "files", files->pdata[i]);
 	if (cut)
-		add_row(rows, "", "(and more)");
+		BOX_TABLE_ADD(rows, "", "(and more)");
 	box_print_table(rows);
 	printf("\n%s\n", g_strchomp(instructions));
 	warn_about(skill);

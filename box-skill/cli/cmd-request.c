@@ -9,8 +9,7 @@
 #include "common/base/json.h"
 #include "common/settings/config.h"
 #include "common/settings/layout.h"
-
-#include <unistd.h>
+#include "common/spec/mount.h"
 
 enum {
 	MAX_REQUEST = 32 << 20
@@ -61,23 +60,10 @@ static json_t *read_data(GError **error)
 	return NULL;
 }
 
-/* As much of the path as exists is resolved. */
-static char *without_symlinks(const char *path)
-{
-	char *real = realpath(path, NULL);
-
-	if (real || g_str_equal(path, "/"))
-		return real;
-	g_autofree char *parent = g_path_get_dirname(path);
-	g_autofree char *real_parent = without_symlinks(parent);
-
-	return g_build_filename(real_parent, strrchr(path, '/'), NULL);
-}
-
 /* LangBot gives and expects real paths. */
 static bool resolve_setting(const char *key, GError **error)
 {
-	g_autofree char *real = without_symlinks(box_config_string(key));
+	g_autofree char *real = box_resolve_existing(box_config_string(key));
 
 	return box_config_set(key, real, "its real path", error);
 }

@@ -1,3 +1,4 @@
+/* It does not use common/base/walk, which follows no link: a link to a shared directory is copied as that directory. */
 #include "box-skill/install/copy.h"
 
 #include "common/base/file.h"

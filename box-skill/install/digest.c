@@ -7,7 +7,6 @@
 #include "common/skills/skill.h"
 
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -25,11 +24,6 @@ char *digest_file(int fd)
 	return got < 0 ? NULL : g_strdup(g_checksum_get_string(checksum));
 }
 
-static int open_inside(int package, const char *path, int flags)
-{
-	return box_openat2(package, path, flags, 0, RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
-}
-
 static char *describe(int directory, const char *name, mode_t mode)
 {
 	if (S_ISLNK(mode)) {
@@ -39,7 +33,7 @@ static char *describe(int directory, const char *name, mode_t mode)
 	}
 	if (!S_ISREG(mode))
 		return g_strdup("special");
-	BOX_AUTO_FD int file = open_inside(directory, name, O_RDONLY | O_NONBLOCK | O_NOCTTY);
+	BOX_AUTO_FD int file = box_open_beneath(directory, name, O_RDONLY | O_NONBLOCK | O_NOCTTY);
 	g_autofree char *digest = file < 0 ? NULL : digest_file(file);
 
 	return digest ? g_strconcat(mode & 0111 ? "executable " : "", "sha256:", digest, NULL) : NULL;
@@ -73,7 +67,7 @@ static bool digest_entry(struct box_walk *walk, json_t *files, GError **error)
 
 json_t *digest_package(int parent, const char *path, GError **error)
 {
-	BOX_AUTO_FD int package = open_inside(parent, path, O_PATH | O_DIRECTORY);
+	BOX_AUTO_FD int package = box_open_beneath(parent, path, O_PATH | O_DIRECTORY);
 
 	if (package < 0) {
 		box_fail_errno(error, "cannot open %s", path);

@@ -6,7 +6,6 @@
 #include "common/skills/github.h"
 
 #include <fcntl.h>
-#include <linux/openat2.h>
 
 #define REPOSITORY "(?<repository>[A-Za-z0-9][\\w-]*/(?!\\.\\.?(?:[/@]|$))[\\w.-]+?)(?:\\.git)?"
 
@@ -105,8 +104,7 @@ bool github_download(json_t *origin, int file, GError **error)
 
 static bool is_empty_directory(int root, const char *path)
 {
-	BOX_AUTO_FD int directory =
-		box_openat2(root, path, O_PATH | O_DIRECTORY, 0, RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
+	BOX_AUTO_FD int directory = box_open_beneath(root, path, O_PATH | O_DIRECTORY);
 	g_autoptr(GPtrArray) names = directory < 0 ? NULL : box_list_directory(directory);
 
 	return names && names->len == 0;

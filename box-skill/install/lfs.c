@@ -6,7 +6,6 @@
 #include "common/base/file.h"
 
 #include <fcntl.h>
-#include <linux/openat2.h>
 
 /* The second address is from before Git LFS had its name. Extensions change the content with programs of their own. */
 #define POINTER \
@@ -79,7 +78,7 @@ static bool download(const struct fetching *fetching, const char *path, const st
 				"it needs an extension of Git LFS");
 	if (!box_tree_count(fetching->tree, "it", 0, size, error))
 		return false;
-	BOX_AUTO_FD int file = box_openat2(fetching->parent, path, O_RDWR, 0, RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
+	BOX_AUTO_FD int file = box_open_beneath(fetching->parent, path, O_RDWR);
 
 	if (file < 0)
 		return box_fail_errno(error, "cannot save it");

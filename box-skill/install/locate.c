@@ -10,7 +10,7 @@ static bool is_broken_package(int store, const char *name)
 {
 	if (!box_skill_check_name(name, NULL))
 		return false;
-	BOX_AUTO_FD int package = openat(store, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	BOX_AUTO_FD int package = box_open_directory(store, name);
 	g_autofree char *entry = package < 0 ? NULL : box_skill_find_entry(package);
 	g_autoptr(BoxSkill) skill = entry ? box_skill_load(package, name, NULL) : NULL;
 

@@ -9,7 +9,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -33,7 +32,7 @@ static char *file_name(const char *directory, const char *suffix)
 
 static int open_records(int store)
 {
-	return box_openat2(store, RECORDS, O_PATH | O_DIRECTORY, 0, RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
+	return box_open_beneath(store, RECORDS, O_PATH | O_DIRECTORY);
 }
 
 /* Leaves errno at ENOENT when there is no such file. */

@@ -13,7 +13,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -72,7 +71,7 @@ static int claim(int home, const char *name, int how)
 static void discard(int home, const char *name)
 {
 	g_autofree char *path = g_build_filename(name, OUT_OF_SIGHT, "..", NULL);
-	BOX_AUTO_FD int holder = box_openat2(home, path, O_PATH, 0, RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
+	BOX_AUTO_FD int holder = box_open_beneath(home, path, O_PATH);
 
 	if (holder >= 0)
 		box_remove_tree(holder, "_");
@@ -238,7 +237,7 @@ static int open_parent(const struct stage *stage, const char *directory)
 {
 	g_autofree char *parent = g_path_get_dirname(directory);
 
-	return box_openat2(stage->store, parent, O_PATH | O_DIRECTORY, 0, RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
+	return box_open_beneath(stage->store, parent, O_PATH | O_DIRECTORY);
 }
 
 static bool sync_entry(const struct walk_entry *entry, void *user G_GNUC_UNUSED, GError **error)

@@ -4,7 +4,6 @@
 #include "common/workspace/unpack.h"
 
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -65,7 +64,7 @@ static bool unpack_hard_link(struct box_tree_writer *tree, const char *path, con
 
 	if (!target)
 		return false;
-	BOX_AUTO_FD int file = box_openat2(tree->root, target, O_RDONLY, 0, RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
+	BOX_AUTO_FD int file = box_open_beneath(tree->root, target, O_RDONLY);
 
 	if (file < 0 || fstat(file, &st) < 0 || !S_ISREG(st.st_mode))
 		return box_fail(error, BOX_BAD_ARCHIVE, NULL,

@@ -5,7 +5,6 @@
 #include "common/skills/skill.h"
 
 #include <fcntl.h>
-#include <linux/openat2.h>
 
 bool walk_package(int parent, const char *path, walk_visitor *visit, void *user, GError **error)
 {
@@ -18,8 +17,7 @@ bool walk_package(int parent, const char *path, walk_visitor *visit, void *user,
 		if ((walk.depth > 0 && box_skill_is_litter(walk.name)) ||
 		    (!walk.failure && !is_directory && !S_ISREG(walk.st.st_mode)))
 			continue;
-		BOX_AUTO_FD int fd = box_openat2(walk.directory, walk.name, O_RDONLY | O_NONBLOCK | O_NOCTTY, 0,
-						 RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
+		BOX_AUTO_FD int fd = box_open_beneath(walk.directory, walk.name, O_RDONLY | O_NONBLOCK | O_NOCTTY);
 
 		if (fd < 0 || walk.failure || (is_directory && !box_walk_enter(&walk)))
 			return box_fail_errno(error, "cannot read %s", walk.path);

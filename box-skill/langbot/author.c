@@ -12,7 +12,6 @@
 #include "common/settings/config.h"
 #include "common/skills/store.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 static const json_t *given_fields(const struct request *request, GError **error)

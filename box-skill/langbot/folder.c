@@ -9,7 +9,6 @@
 #include <fcntl.h>
 #include <linux/openat2.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 enum {
 	SEARCH_DEPTH = 2
@@ -17,8 +16,7 @@ enum {
 
 int folder_open_beneath(int directory, const char *path)
 {
-	return box_openat2(directory, *path ? path : ".", O_PATH | O_DIRECTORY, 0,
-			   RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
+	return box_open_beneath(directory, *path ? path : ".", O_PATH | O_DIRECTORY);
 }
 
 static bool starts_with_part(const char *path, const char *part)

@@ -12,7 +12,7 @@ char *request_text(const json_t *object, const char *key, const char *fallback, 
 		box_fail(error, BOX_MISSING_ARGUMENT, NULL, "%s is required", key);
 	else if (!value || json_is_null(value))
 		return g_strdup(value ? "" : fallback);
-	else if (json_is_string(value) && strlen(json_string_value(value)) == json_string_length(value))
+	else if (box_json_is_text(value))
 		return g_strstrip(g_strdup(json_string_value(value)));
 	else
 		box_fail(error, BOX_BAD_ARGUMENT, NULL, "%s must be text without NUL characters", key);

@@ -10,10 +10,10 @@ enum {
 };
 
 /* Starts as zeros. */
-typedef struct box_capture {
+struct box_capture {
 	GString *kept; /* the head, then some of what came last */
 	guint64 total; /* bytes that were added */
-} BoxCapture;
+};
 
 void box_capture_add(struct box_capture *capture, const char *bytes, size_t length);
 void box_capture_clear(struct box_capture *capture);

@@ -32,6 +32,16 @@ int box_openat2(int directory, const char *path, int flags, mode_t mode, uint64_
 	return fd;
 }
 
+int box_open_beneath(int directory, const char *path, int flags)
+{
+	return box_openat2(directory, path, flags, 0, RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
+}
+
+int box_open_directory(int parent, const char *name)
+{
+	return openat(parent, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+}
+
 int box_make_directories(int root, const char *path, mode_t mode, uint64_t resolve)
 {
 	int fd = box_openat2(root, path, O_PATH | O_DIRECTORY, 0, resolve);
@@ -177,7 +187,7 @@ static bool remove_leaf(int directory, const char *name)
 /* Opens a directory that is about to be emptied, whatever mode it was left with. */
 static int open_doomed(int directory, const char *name)
 {
-	BOX_AUTO_FD int fd = openat(directory, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	BOX_AUTO_FD int fd = box_open_directory(directory, name);
 	struct stat st;
 
 	if (fd >= 0 && fstat(fd, &st) == 0 && (st.st_mode & 0700) != 0700) {

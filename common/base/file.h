@@ -13,6 +13,12 @@ void box_close_fd(int *fd);
 /* openat2(2) with O_CLOEXEC, tried again when a concurrent rename makes the kernel ask for that. */
 int box_openat2(int directory, const char *path, int flags, mode_t mode, uint64_t resolve);
 
+/* Opens a path that neither leaves `directory` nor passes a symlink. */
+int box_open_beneath(int directory, const char *path, int flags);
+
+/* An O_PATH descriptor for a directory, unless the last part of its name is a symlink. */
+int box_open_directory(int parent, const char *name);
+
 /* Opens a directory as an O_PATH descriptor, making it and its parents. Every step obeys `resolve`. */
 int box_make_directories(int root, const char *path, mode_t mode, uint64_t resolve);
 

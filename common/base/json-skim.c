@@ -1,5 +1,7 @@
 #include "common/base/json-skim.h"
 
+#include "common/base/text.h"
+
 #include <glib.h>
 
 static void scan_byte(struct box_json_scanner *scanner, char byte)
@@ -71,7 +73,7 @@ void box_json_skim_add(struct box_json_skim *skim, const char *bytes, size_t len
 json_t *box_json_skim_parse(const struct box_json_skim *skim)
 {
 	const char *text = skim->text;
-	size_t bom = skim->length >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+	size_t bom = box_bom_length(text, skim->length);
 
 	return skim->overflowed ? NULL : json_loadb(text + bom, skim->length - bom, JSON_ALLOW_NUL, NULL);
 }

@@ -34,6 +34,11 @@ bool box_json_bool(const json_t *object, const char *key)
 	return json_is_true(json_object_get(object, key));
 }
 
+bool box_json_is_text(const json_t *value)
+{
+	return json_is_string(value) && strlen(json_string_value(value)) == json_string_length(value);
+}
+
 json_t *box_json_from_strv(char *const *strings)
 {
 	json_t *array = json_array();
@@ -53,6 +58,13 @@ char **box_json_to_strv(const json_t *array)
 		if (json_is_string(element))
 			strings[count++] = g_strdup(json_string_value(element));
 	return strings;
+}
+
+char *box_json_join(const json_t *array, const char *separator)
+{
+	g_auto(GStrv) strings = box_json_to_strv(array);
+
+	return g_strjoinv(separator, strings);
 }
 
 bool box_json_contains(const json_t *array, const char *string)

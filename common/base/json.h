@@ -13,9 +13,13 @@ const char *box_json_string(const json_t *object, const char *key);
 json_int_t box_json_int(const json_t *object, const char *key);
 bool box_json_bool(const json_t *object, const char *key);
 
+/* Whether it is a string without a NUL, which no command, path or variable can hold. */
+bool box_json_is_text(const json_t *value);
+
 /* Between a NULL-ended vector and an array of strings. Other elements are left out. */
 json_t *box_json_from_strv(char *const *strings);
 char **box_json_to_strv(const json_t *array);
+char *box_json_join(const json_t *array, const char *separator);
 bool box_json_contains(const json_t *array, const char *string);
 
 /* One line of JSON text, without the newline. Release it with g_free. */

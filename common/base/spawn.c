@@ -138,6 +138,22 @@ bool box_spawn(const struct box_spawning *spawn, pid_t *pid, GError **error)
 	return true;
 }
 
+GString *box_spawn_and_wait(struct box_spawning spawn, int *status, GError **error)
+{
+	int output = -1;
+	pid_t pid = 0;
+
+	spawn.output = &output;
+	if (!box_spawn(&spawn, &pid, error))
+		return NULL;
+	GString *text = box_read_all(output, 1 << 20);
+
+	box_close_fd(&output);
+	if (TEMP_FAILURE_RETRY(waitpid(pid, status, 0)) < 0)
+		*status = -1;
+	return text ?: g_string_new(NULL);
+}
+
 bool box_socket_pair(int type, int *ours, int *theirs, GError **error)
 {
 	int ends[2];

@@ -25,6 +25,9 @@ struct box_spawning {
 /* `pid` may be NULL. */
 bool box_spawn(const struct box_spawning *spawn, pid_t *pid, GError **error);
 
+/* Runs it to its end, and returns its stdout, which is empty if it is over 1 MiB. NULL if it did not start. */
+GString *box_spawn_and_wait(struct box_spawning spawn, int *status, GError **error);
+
 /* Two connected Unix sockets, closed on exec. */
 bool box_socket_pair(int type, int *ours, int *theirs, GError **error);
 

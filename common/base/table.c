@@ -9,6 +9,11 @@ enum {
 	MAX_ALIGNED_WIDTH = 48
 };
 
+GPtrArray *box_table_new(void)
+{
+	return g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev);
+}
+
 static guint display_width(const char *text)
 {
 	guint width = 0;

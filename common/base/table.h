@@ -3,5 +3,9 @@
 
 #include <glib.h>
 
-/* Prints rows (NULL-ended string vectors), with control characters escaped. */
+/* Its rows are NULL-ended string vectors. */
+GPtrArray *box_table_new(void);
+#define BOX_TABLE_ADD(rows, ...) g_ptr_array_add(rows, g_strdupv((char **)(const char *[]){ __VA_ARGS__, NULL }))
+
+/* Prints the rows, with control characters escaped. */
 void box_print_table(GPtrArray *rows);

@@ -52,6 +52,11 @@ char *box_printable_line(const char *text)
 	return escape_controls(text, false);
 }
 
+size_t box_bom_length(const char *bytes, size_t length)
+{
+	return length >= 3 && memcmp(bytes, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+}
+
 static bool continues_character(char byte)
 {
 	return (byte & 0xc0) == 0x80;

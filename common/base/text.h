@@ -13,6 +13,9 @@ char *box_printable(const char *text);
 /* The same with newline and tab escaped too, for one cell of a table. */
 char *box_printable_line(const char *text);
 
+/* The length of the UTF-8 byte order mark that the bytes start with, or 0. */
+size_t box_bom_length(const char *bytes, size_t length);
+
 /* Moves an offset back, or forward, to where a UTF-8 character starts. bytes[offset] must be readable. */
 size_t box_utf8_floor(const char *bytes, size_t offset);
 size_t box_utf8_ceil(const char *bytes, size_t offset, size_t length);

@@ -89,20 +89,15 @@ bool box_walk_enter_fd(struct box_walk *walk, int fd)
 	return true;
 }
 
-static int open_directory(int parent, const char *name)
-{
-	return openat(parent, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-}
-
 bool box_walk_enter(struct box_walk *walk)
 {
-	return box_walk_enter_fd(walk, open_directory(walk->directory, walk->name));
+	return box_walk_enter_fd(walk, box_open_directory(walk->directory, walk->name));
 }
 
 /* If the directory was moved meanwhile, its parent is another one, and may be outside the tree. */
 static void find_again(struct level *outer, int inner)
 {
-	BOX_AUTO_FD int parent = open_directory(inner, "..");
+	BOX_AUTO_FD int parent = box_open_directory(inner, "..");
 	struct stat st;
 
 	if (parent >= 0 && fstat(parent, &st) == 0 && box_same_file(&st, &outer->st))

@@ -1,8 +1,8 @@
 #include "common/serving/rpc-lines.h"
 
-#include <malloc.h>
+#include "common/base/text.h"
 
-#define BOM "\xef\xbb\xbf"
+#include <malloc.h>
 
 enum {
 	MAX_PARSED = 16 << 10,
@@ -59,8 +59,7 @@ static void sort_line(const struct box_rpc_lines *lines)
 	GString *line = lines->line;
 	const char *fault = NULL;
 
-	if (g_str_has_prefix(line->str, BOM))
-		g_string_erase(line, 0, strlen(BOM));
+	g_string_erase(line, 0, (gssize)box_bom_length(line->str, line->len));
 	if (line->len > 0 && line->str[line->len - 1] == '\r')
 		g_string_truncate(line, line->len - 1);
 	if (line->len == 0)

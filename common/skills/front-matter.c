@@ -1,11 +1,13 @@
 #include "common/skills/front-matter.h"
 
+#include "common/base/text.h"
+
 /* Mending parses each key on its own, which escapes the YAML reader's limits on the whole. */
 enum {
 	MAX_MENDED_BYTES = 64 * 1024
 };
 
-static const char bom[] = "\xef\xbb\xbf", no_break_space[] = "\xc2\xa0";
+static const char no_break_space[] = "\xc2\xa0";
 static const char how_to_start[] = "start it with a line ---, then name: and description: lines, then a line ---";
 
 static const char *next_line(const char *line)
@@ -345,8 +347,9 @@ struct box_front_matter *box_front_matter_parse(const char *file, const char *by
 	g_autoptr(BoxFrontMatter) front = g_new0(struct box_front_matter, 1);
 
 	front->repairs = json_array();
-	front->bom = length >= strlen(bom) && memcmp(bytes, bom, strlen(bom)) == 0;
-	size_t skipped = front->bom ? strlen(bom) : 0;
+	size_t skipped = box_bom_length(bytes, length);
+
+	front->bom = skipped > 0;
 	g_autofree char *text = with_lf_ends(bytes + skipped, length - skipped, &front->crlf);
 
 	return split(front, file, text, error) ? g_steal_pointer(&front) : NULL;

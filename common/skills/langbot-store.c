@@ -1,10 +1,10 @@
+/* No symlink is followed here, since one could lead to something that a sandbox writes. */
 #include "common/skills/langbot-store.h"
 
 #include "common/base/file.h"
 #include "common/base/json.h"
 
 #include <fcntl.h>
-#include <linux/openat2.h>
 
 #define REGISTRY BOX_LANGBOT_STORE "/registry"
 #define ENTRY_SUFFIX ".json"
@@ -16,15 +16,9 @@ enum {
 	MAX_ENTRY = 8 << 20, /* it repeats the description */
 };
 
-/* A symlink could lead to something that a sandbox writes. */
-static int open_in(int store, const char *path, int flags)
-{
-	return box_openat2(store, path, flags, 0, RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
-}
-
 GPtrArray *box_langbot_store_names(int store)
 {
-	BOX_AUTO_FD int registry = open_in(store, REGISTRY, O_PATH | O_DIRECTORY);
+	BOX_AUTO_FD int registry = box_open_beneath(store, REGISTRY, O_PATH | O_DIRECTORY);
 	GPtrArray *names = registry < 0 ? NULL : box_list_directory(registry);
 
 	for (guint i = names ? names->len : 0; i-- > 0;) {
@@ -53,7 +47,7 @@ static const char *current_digest(const json_t *entry)
 static char *read_entry(int store, const char *store_path, const char *name, GError **error)
 {
 	g_autofree char *path = g_strconcat(REGISTRY "/", name, ENTRY_SUFFIX, NULL);
-	BOX_AUTO_FD int file = open_in(store, path, O_RDONLY | O_NONBLOCK);
+	BOX_AUTO_FD int file = box_open_beneath(store, path, O_RDONLY | O_NONBLOCK);
 	g_autoptr(GString) text = file < 0 ? NULL : box_read_all(file, MAX_ENTRY);
 
 	if (!text) {
@@ -77,7 +71,7 @@ struct box_skill *box_langbot_store_load(int store, const char *store_path, cons
 	if (!inner)
 		return NULL;
 	g_autofree char *path = g_build_filename(store_path, inner, NULL);
-	BOX_AUTO_FD int package = open_in(store, inner, O_PATH | O_DIRECTORY);
+	BOX_AUTO_FD int package = box_open_beneath(store, inner, O_PATH | O_DIRECTORY);
 
 	if (package < 0) {
 		box_fail_errno(error, "cannot open %s, the current revision of %s", path, name);
@@ -94,7 +88,7 @@ struct box_skill *box_langbot_store_load(int store, const char *store_path, cons
 
 bool box_langbot_store_has_taken_over(int store)
 {
-	BOX_AUTO_FD int marker = open_in(store, BOX_LANGBOT_STORE "/legacy-import-complete", O_PATH);
+	BOX_AUTO_FD int marker = box_open_beneath(store, BOX_LANGBOT_STORE "/legacy-import-complete", O_PATH);
 
 	return marker >= 0;
 }

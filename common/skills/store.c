@@ -132,7 +132,7 @@ static void visit_child(struct walk *walk, int parent, const char *parent_path, 
 
 	if (box_store_passes_over(name, walk->hides_tenants && depth == 0))
 		return;
-	BOX_AUTO_FD int child = openat(parent, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	BOX_AUTO_FD int child = box_open_directory(parent, name);
 
 	if (child < 0)
 		note_unopened(walk, parent, name, path);
@@ -143,7 +143,7 @@ static void visit_child(struct walk *walk, int parent, const char *parent_path, 
 		visit(walk, child, path, depth + 1);
 }
 
-/* A run of one directory's entries. */
+/* A run of one directory's entries. Threads share them out, which common/base/walk has no way to do. */
 struct share {
 	struct walk *walk;
 	int directory;

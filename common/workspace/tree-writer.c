@@ -4,7 +4,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -43,11 +42,6 @@ static bool adopt(const struct box_tree_writer *tree, int fd, mode_t mode)
 	return fd >= 0 && fchmod(fd, mode) == 0 && (tree->uid == (uid_t)-1 || fchown(fd, tree->uid, tree->gid) == 0);
 }
 
-static int open_directory(int root, const char *path)
-{
-	return box_openat2(root, path, O_RDONLY | O_DIRECTORY, 0, RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
-}
-
 /* Counts a new entry and opens the directory that will hold it. */
 static int open_parent(struct box_tree_writer *tree, const char *path, const char **name, GError **error)
 {
@@ -60,7 +54,7 @@ static int open_parent(struct box_tree_writer *tree, const char *path, const cha
 
 int box_tree_directory(struct box_tree_writer *tree, const char *path, GError **error)
 {
-	BOX_AUTO_FD int fd = open_directory(tree->root, path);
+	BOX_AUTO_FD int fd = box_open_beneath(tree->root, path, O_RDONLY | O_DIRECTORY);
 	const char *name;
 
 	if (fd >= 0)
@@ -74,7 +68,7 @@ int box_tree_directory(struct box_tree_writer *tree, const char *path, GError **
 	if (parent < 0)
 		return -1;
 	if (mkdirat(parent, name, 0755) == 0 || errno == EEXIST)
-		fd = open_directory(parent, name);
+		fd = box_open_beneath(parent, name, O_RDONLY | O_DIRECTORY);
 	return adopt(tree, fd, 0755) || refuse(path, error) ? g_steal_fd(&fd) : -1;
 }
 

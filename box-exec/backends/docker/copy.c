@@ -47,11 +47,6 @@ static bool copy_link(int from, const char *source, int to, const char *name, co
 	       utimensat(to, name, (struct timespec[]){ st->st_atim, st->st_mtim }, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
-static int open_directory(int parent, const char *name)
-{
-	return openat(parent, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-}
-
 /* The copy's directory that stands for the one that the walk is in. */
 struct place {
 	int fd;
@@ -63,9 +58,9 @@ static bool enter_directory(struct box_walk *walk, struct place *to, const char 
 {
 	if (mkdirat(to->fd, name, 0755) < 0 && errno != EEXIST)
 		return false;
-	BOX_AUTO_FD int copy = open_directory(to->fd, name);
+	BOX_AUTO_FD int copy = box_open_directory(to->fd, name);
 	g_autoptr(GPtrArray) present = copy < 0 ? NULL : box_list_directory(copy);
-	int original = present ? open_directory(walk->directory, walk->name) : -1;
+	int original = present ? box_open_directory(walk->directory, walk->name) : -1;
 	struct stat st;
 
 	if (original < 0 || !box_walk_enter_fd(walk, original))
@@ -108,7 +103,7 @@ static bool climb(struct place *to, guint depth)
 	for (; to->fd >= 0 && to->depth > depth; to->depth--) {
 		BOX_AUTO_FD int inner = to->fd;
 
-		to->fd = open_directory(inner, "..");
+		to->fd = box_open_directory(inner, "..");
 	}
 	return to->fd >= 0;
 }
@@ -121,7 +116,7 @@ static bool mirror_tree(int from, const char *source, int to, const char *name)
 
 	if (fstat(to, &destination) < 0)
 		return false;
-	struct place place = { open_directory(to, "."), 0 };
+	struct place place = { box_open_directory(to, "."), 0 };
 
 	box_walk_start(&walk, from, source, "");
 	do {

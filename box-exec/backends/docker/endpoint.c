@@ -3,13 +3,13 @@
 #include "box-exec/backends/provider/serve.h"
 #include "common/base/file.h"
 #include "common/base/json.h"
+#include "common/base/text.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
 
 #define DEFAULT_SOCKET "/var/run/docker.sock"
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 enum {
 	LONGEST_FILE = 16 << 20
@@ -56,7 +56,7 @@ static json_t *read_json(const char *path, const char **cause)
 	*cause = file ? "it is not JSON" : g_strerror(errno);
 	if (!file)
 		return NULL;
-	char *text = file->str + (g_str_has_prefix(file->str, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0);
+	char *text = file->str + box_bom_length(file->str, file->len);
 
 	return *g_strstrip(text) ? json_loads(text, JSON_DISABLE_EOF_CHECK, NULL) : json_object();
 }

@@ -23,7 +23,7 @@ static int open_parent(const struct sync_root *root, const char *path)
 {
 	g_autofree char *relative = g_path_get_dirname(box_path_beneath(path, root->mount->target));
 
-	return box_openat2(root->fd, relative, O_PATH | O_DIRECTORY, 0, EXACTLY);
+	return box_open_beneath(root->fd, relative, O_PATH | O_DIRECTORY);
 }
 
 static bool is_missing(int cause)

@@ -4,8 +4,6 @@
 #include "common/base/file.h"
 #include "common/base/rights.h"
 
-#include <unistd.h>
-
 /* The pause is for the clock's tick, as in push.c. Status 1 is a file that changed meanwhile: it comes again. */
 static const char pack_script[] = "sleep 0.01\n"
 				  "tar -cPf - -I 'gzip -1' --format=gnu --hard-dereference --no-recursion"

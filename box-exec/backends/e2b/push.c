@@ -152,8 +152,8 @@ static int open_source(const struct sync_root *root, const char *path, mode_t mo
 
 	if (!*relative)
 		return fcntl(root->fd, F_DUPFD_CLOEXEC, 0);
-	return box_openat2(root->fd, relative, O_NOFOLLOW | (S_ISREG(mode) ? O_RDONLY | O_NONBLOCK | O_NOCTTY : O_PATH),
-			   0, EXACTLY);
+	return box_open_beneath(root->fd, relative,
+				O_NOFOLLOW | (S_ISREG(mode) ? O_RDONLY | O_NONBLOCK | O_NOCTTY : O_PATH));
 }
 
 static bool add_entry(const struct mirror *mirror, struct archive *archive, const char *path, mode_t mode,

@@ -5,7 +5,6 @@
 #include "common/base/walk.h"
 
 #include <errno.h>
-#include <fcntl.h>
 
 #define FEWER_FILES_HINT "use a smaller workspace, and keep build output in /tmp or $HOME"
 

@@ -4,12 +4,10 @@
 #include "box-exec/backends/e2b/envd.h"
 #include "common/spec/spec.h"
 
-#include <linux/openat2.h>
 #include <sys/stat.h>
 
 #define MOST_BYTES ((gint64)4 << 30) /* in one transfer */
 #define CONFLICT_SUFFIX ".conflict-"
-#define EXACTLY (RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS)
 #define NANOSECONDS 1000000000L
 
 enum {

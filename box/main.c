@@ -41,6 +41,7 @@ static const struct verb verbs[] = {
 /* The program for `call` depends on the tool. */
 static const struct verb tools[] = {
 	{ "exec", "box-exec", "Run a command in the sandbox", EXIT_FAILURE },
+	{ "process", "box-exec", "Read, type into, kill or list commands in the background", EXIT_FAILURE },
 	{ "read", "box-fs", "Read a file, or list a directory", EXIT_FAILURE },
 	{ "write", "box-fs", "Create a file, replace it or append to it", EXIT_FAILURE },
 	{ "edit", "box-fs", "Replace a piece of text in a file", EXIT_FAILURE },

@@ -3,15 +3,22 @@
 #include "box-exec/cli/advice.h"
 #include "common/base/json.h"
 #include "common/toolchains/not-found.h"
+#include "common/tools/filter.h"
 
 static void hint_at_timeout(GString *hint, struct timeout timeout)
 {
+	g_autoptr(GError) withheld = NULL;
+
 	g_string_append_printf(hint, "The command was killed after %.15g s. ", timeout.seconds);
 	if (timeout.seconds < timeout.most)
 		g_string_append_printf(hint, "Raise timeout_sec (at most %.15g), or run", timeout.most);
 	else
 		g_string_append(hint, "That is the most allowed: run");
-	g_string_append(hint, " it in the background, as in `COMMAND >log 2>&1 &`, and read the log later. ");
+	if (box_tool_check_allowed("process", &withheld))
+		g_string_append(
+			hint, " it with \"background\": true and no timeout_sec, and read it with the process tool. ");
+	else
+		g_string_append(hint, " it as `COMMAND >log 2>&1 &`, and read the log later. ");
 }
 
 static void hint_at_limit(GString *hint, const struct box_spec *spec, const char *limit)

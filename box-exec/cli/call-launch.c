@@ -9,6 +9,11 @@
 #include "common/tools/describe.h"
 #include "common/tools/table.h"
 
+enum {
+	TERMINAL_ROWS = 50,
+	TERMINAL_COLUMNS = 200,
+};
+
 struct timeout call_choose_timeout(const struct box_spec *spec, const json_t *arguments, double flag,
 				   const char *timeout_flag)
 {
@@ -50,6 +55,15 @@ static void add_variables(struct box_launch *launch, json_t *variables)
 	launch->env = g_strv_builder_end(all);
 }
 
+/* Programs draw less on a dumb terminal, and a pager would wait for a key. */
+static void give_terminal(struct box_launch *launch)
+{
+	launch->tty = true;
+	launch->rows = TERMINAL_ROWS;
+	launch->columns = TERMINAL_COLUMNS;
+	launch->env = g_environ_setenv(g_environ_setenv(launch->env, "TERM", "dumb", FALSE), "PAGER", "cat", FALSE);
+}
+
 bool call_take_arguments(const struct box_spec *spec, struct box_launch *launch, const json_t *arguments,
 			 GError **error)
 {
@@ -59,5 +73,7 @@ bool call_take_arguments(const struct box_spec *spec, struct box_launch *launch,
 		return box_fail(error, BOX_BAD_ARGUMENT, "give the shell text to run", "\"command\" is empty");
 	launch->script = g_strdup(command);
 	add_variables(launch, json_object_get(arguments, "env"));
+	if (box_json_bool(arguments, "tty"))
+		give_terminal(launch);
 	return take_workdir(spec, launch, box_json_string(arguments, "workdir"), error);
 }

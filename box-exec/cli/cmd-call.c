@@ -1,5 +1,6 @@
-/* box call exec */
+/* box call exec, and box call process */
 #include "box-exec/backends/select.h"
+#include "box-exec/cli/call-process.h"
 #include "box-exec/cli/call-result.h"
 #include "box-exec/cli/commands.h"
 #include "common/audit/audit.h"
@@ -27,9 +28,11 @@ static json_t *exec_tool(const struct box_flags *flags, const struct box_spec *s
 			 GError **error)
 {
 	g_auto(BoxLaunch) launch = { 0 };
+	bool background = box_json_bool(arguments, "background");
 	double timeout_flag;
 
 	if (!box_config_require_enabled("running commands", error) ||
+	    (background && !box_tool_check_allowed("process", error)) ||
 	    !backend_check_name(box_config_string("backend"), error) ||
 	    !box_run_flags(flags, &timeout_flag, &launch.workdir, &launch.env, error) ||
 	    !call_take_arguments(spec, &launch, arguments, error) || !check_binding(spec, error)) {
@@ -38,6 +41,8 @@ static json_t *exec_tool(const struct box_flags *flags, const struct box_spec *s
 		box_audit(spec, "command", box_audit_refused(box_audit_command(&asked), *error));
 		return NULL;
 	}
+	if (background)
+		return call_start_process(spec, &launch, (double)box_json_int(arguments, "timeout_sec"), error);
 	return call_run(spec, &launch, call_choose_timeout(spec, arguments, timeout_flag, flags->timeout), error);
 }
 
@@ -46,4 +51,20 @@ static int run_call(const struct box_flags *flags, char **arguments G_GNUC_UNUSE
 	return box_tool_call(flags, "exec", exec_tool, error);
 }
 
+/* To type into a shell is to run commands. */
+static json_t *process_tool(const struct box_flags *flags G_GNUC_UNUSED, const struct box_spec *spec,
+			    const json_t *arguments, GError **error)
+{
+	if (!box_config_require_enabled("running commands", error) || !check_binding(spec, error))
+		return NULL;
+	return call_steer_process(spec, arguments, error);
+}
+
+static int run_process(const struct box_flags *flags, char **arguments G_GNUC_UNUSED, GError **error)
+{
+	return box_tool_call(flags, "process", process_tool, error);
+}
+
+const struct box_command call_process_command =
+	BOX_TOOL_COMMAND("process", "Read, type into, kill or list a model's commands in the background", run_process);
 const struct box_command call_exec_command = BOX_TOOL_COMMAND("exec", "Run a model's command in the sandbox", run_call);

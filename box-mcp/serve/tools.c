@@ -81,6 +81,9 @@ static char **call_words(const char *tool)
 	g_autoptr(GStrvBuilder) words = g_strv_builder_new();
 
 	g_strv_builder_add_many(words, "call", tool, NULL);
+	/* exec must know that there is no way to use what it would start in the background. */
+	if (offer_withholds_own("process"))
+		g_strv_builder_add_many(words, "--tools", tool, NULL);
 	serve_repeat_flags(serve_flags.shared, words, &any_tool);
 	return g_strv_builder_end(words);
 }
@@ -129,6 +132,7 @@ void tools_call(struct request *request)
 		request_refuse_tool(request, name, offer_withholds_own(name));
 	} else if (find_tool(own, name)) {
 		request->cancel = cancel_call;
+		request_report_progress(request);
 		g_queue_push_tail(&waiting, request);
 		start_waiting(NULL);
 	} else if (!hosted_tools_call(request, name)) {

@@ -256,8 +256,8 @@ static void describe_unknown(GString *message, const struct box_tool *tool, cons
 	g_string_append_printf(message, ": use \"%s\"", meant->name);
 	if (meant->usage)
 		g_string_append_printf(message, ", %s", meant->usage);
-	else if (meant->type == BOX_PARAMETER_CHOICE)
-		g_string_append_printf(message, ", which is %s or %s", meant->choices[0], meant->choices[1]);
+	for (size_t i = 0; !meant->usage && meant->choices[i]; i++)
+		g_string_append_printf(message, "%s%s", i ? " or " : ", which is ", meant->choices[i]);
 }
 
 /* Several are named at once, which saves a model a turn for each. A null asks for nothing. */
@@ -318,5 +318,9 @@ json_t *box_tool_check(const char *name, const json_t *arguments, GError **error
 	for (const struct box_parameter *parameter = tool->parameters; parameter->name; parameter++)
 		if (!take_argument(tool, parameter, arguments, checked, error))
 			return NULL;
+	/* The usual timeout would end a server. */
+	if (box_json_bool(checked, "background") &&
+	    is_absent(&(struct box_parameter){ 0 }, json_object_get(arguments, "timeout_sec")))
+		json_object_del(checked, "timeout_sec");
 	return check_names(tool, arguments, error) ? json_incref(checked) : NULL;
 }

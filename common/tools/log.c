@@ -6,7 +6,7 @@
 
 static const char *kind_of(const char *tool)
 {
-	if (g_str_equal(tool, "exec"))
+	if (g_str_equal(tool, "exec") || g_str_equal(tool, "process"))
 		return "command";
 	return g_str_equal(tool, "activate") || g_str_equal(tool, "register_skill") ? "skill" : "file";
 }
@@ -14,13 +14,21 @@ static const char *kind_of(const char *tool)
 /* The arguments may have failed their check, and so be anything. */
 static json_t *describe(const char *tool, const json_t *arguments)
 {
-	static const char *const kept[][2] = { { "path", "path" }, { "pattern", "pattern" }, { "skill_name", "name" } };
+	static const char *const kept[][2] = {
+		{ "path", "path" }, { "pattern", "pattern" }, { "skill_name", "name" }, { "process_id", "process" }
+	};
 
 	if (g_str_equal(tool, "exec"))
 		return box_audit_command(
 			&(struct box_launch){ .script = (char *)box_json_string(arguments, "command") });
 	json_t *fields = json_pack("{ss}", "action", g_str_equal(tool, "register_skill") ? "register" : tool);
 
+	if (g_str_equal(tool, "process") && box_json_string(arguments, "action"))
+		json_object_set(fields, "action", json_object_get(arguments, "action"));
+	/* What is typed may be a password. */
+	if (box_json_string(arguments, "input"))
+		json_object_set_new(fields, "bytes",
+				    json_integer((json_int_t)json_string_length(json_object_get(arguments, "input"))));
 	for (size_t i = 0; i < G_N_ELEMENTS(kept); i++)
 		if (box_json_string(arguments, kept[i][0]))
 			json_object_set(fields, kept[i][1], json_object_get(arguments, kept[i][0]));

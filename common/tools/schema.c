@@ -14,9 +14,9 @@ static json_t *type_schema(const struct box_parameter *parameter)
 {
 	switch (parameter->type) {
 	case BOX_PARAMETER_CHOICE:
-		return json_pack("{ss so ss}", "type", "string", "enum",
+		return json_pack("{ss so ss*}", "type", "string", "enum",
 				 box_json_from_strv((char *const *)parameter->choices), "default",
-				 parameter->choices[0]);
+				 parameter->required ? NULL : parameter->choices[0]);
 	case BOX_PARAMETER_INTEGER:
 		return integer_schema(parameter);
 	case BOX_PARAMETER_BOOLEAN:

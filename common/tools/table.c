@@ -32,10 +32,34 @@ static const struct box_parameter exec_parameters[] = {
 	{ "timeout_sec", BOX_PARAMETER_INTEGER, "Seconds until the command is killed.",
 	  .default_number = BOX_TOOL_TIMEOUT_SEC, .min = 1,
 	  .mistaken_for = "timeout timeout_ms timeout_seconds time_limit", .usage = "in seconds" },
+	{ "background", BOX_PARAMETER_BOOLEAN,
+	  "Start it and return a process_id for `process` at once: for a server, a long build or a program to type "
+	  "into; it then has no time limit unless you give timeout_sec.",
+	  .mistaken_for = "run_in_background is_background detach async" },
+	{ "tty", BOX_PARAMETER_BOOLEAN, "Give it a terminal, as a REPL or a password prompt needs.",
+	  .mistaken_for = "pty terminal interactive" },
 	{ "env", BOX_PARAMETER_VARIABLES, "Environment variables for this command alone.",
 	  .mistaken_for = "environment env_vars envs variables" },
 	{ "description", BOX_PARAMETER_TEXT, "A few words on what the command is for. It changes nothing.",
 	  .mistaken_for = "explanation justification reason" },
+	{ 0 },
+};
+
+static const struct box_parameter process_parameters[] = {
+	{ "action", BOX_PARAMETER_CHOICE,
+	  "read returns the output that is new; write types input, and then reads; kill ends the process with all that "
+	  "it started; list gives every process.",
+	  .required = true, .choices = { "read", "write", "kill", "list" }, .mistaken_for = "op operation command" },
+	{ "process_id", BOX_PARAMETER_PATH, "As it was returned when the command was started. Not for list.",
+	  .mistaken_for = "id pid process name session_id bash_id shell_id task_id" },
+	{ "input", BOX_PARAMETER_TEXT,
+	  "For write: exactly what to type, so end a line with a newline. Alone, U+0003 is Ctrl-C and U+0004 is "
+	  "Ctrl-D.",
+	  .mistaken_for = "chars data text stdin keys" },
+	{ "wait_sec", BOX_PARAMETER_INTEGER,
+	  "For read and write: the most seconds to wait. It returns sooner when the process ends, or has printed "
+	  "something and paused.",
+	  .max = 600, .mistaken_for = "wait timeout timeout_sec yield_time_ms", .usage = "in seconds" },
 	{ 0 },
 };
 
@@ -150,6 +174,12 @@ const struct box_tool box_tools[] = {
 	  "for a while, but cd and exported variables do not. Stdin is empty. Of stdout and stderr, "
 	  "4000 characters each come back, from the start and the end: send longer output to a file and read that.",
 	  .open_world = true, .parameters = exec_parameters },
+	{ "process", "Use a background command",
+	  "Read from, type into, kill or list the commands that were started with background. Each call returns the "
+	  "output that is new since the last one, whether the process is running, and else its exit code. Give "
+	  "wait_sec "
+	  "to get the answer to your input, or to wait for a build, in place of sleeping.",
+	  .open_world = true, .parameters = process_parameters },
 	{ "read", "Read a file",
 	  "Read a file in the workspace, or list a directory. Text comes back as whole lines without line numbers, up "
 	  "to 2000 lines or 50 KiB a call; if truncated is true, call again with offset set to next_offset. To find "

@@ -12,7 +12,7 @@ enum box_parameter_type {
 	BOX_PARAMETER_TEXT,
 	BOX_PARAMETER_PATH,    /* text whose outer whitespace is dropped */
 	BOX_PARAMETER_CONTENT, /* text that may hold NUL */
-	BOX_PARAMETER_CHOICE,  /* the first is the default */
+	BOX_PARAMETER_CHOICE,  /* the first is the default, unless it is required */
 	BOX_PARAMETER_INTEGER,
 	BOX_PARAMETER_BOOLEAN, /* false by default */
 	BOX_PARAMETER_VARIABLES,
@@ -24,7 +24,7 @@ struct box_parameter {
 	const char *description;
 	bool required;
 	const char *default_text;
-	const char *choices[3];
+	const char *choices[5];
 	gint64 default_number, min, max; /* a `max` of 0 sets no limit */
 	const char *mistaken_for;        /* other agents' names for it, parted by spaces; they are refused, not taken */
 	const char *usage;               /* how to write it, where the name alone would not tell one who used those */

@@ -12,7 +12,7 @@ from harness import ENCLOSURES, PROJECT, remove_tree, send, wait_until
 
 pytestmark = pytest.mark.users("user")
 
-TOOLS = ["exec", "read", "write", "edit", "glob", "grep", "activate", "register_skill"]
+TOOLS = ["exec", "process", "read", "write", "edit", "glob", "grep", "activate", "register_skill"]
 EXAMPLES = PROJECT / "examples/tools"
 
 
@@ -64,7 +64,7 @@ def test_every_tool_is_reached(box, tool):
 @pytest.mark.parametrize(
     ("words", "said"),
     [
-        ([], "the tools are exec, read"),
+        ([], "the tools are exec, process, read"),
         (["-s", "x"], "needs the name of a tool"),
         (["--"], "needs the name of a tool"),
         (["raed"], "did you mean `read`?"),

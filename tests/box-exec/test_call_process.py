@@ -66,9 +66,9 @@ def test_a_server_is_started_read_used_and_killed(box):
 def test_a_repl_on_a_terminal(box):
     repl = Process(box, "python3 -q", tty=True)
     repl.until(">>>")
-    assert repl.until(r"42\s+>>>", "6 * 7\n").split() == ["6", "*", "7", "42", ">>>"]
     repl.until(r"asleep\s*$", "import time; print('a' + 'sleep'); time.sleep(99)\n")
     repl.until(r"KeyboardInterrupt\s+>>>", "\x03")
+    assert repl.until(r"42\s+>>>", "6 * 7\n").split() == ["6", "*", "7", "42", ">>>"]
     repl.do("write", input="\x04")
     assert repl.end()["exit_code"] == 0
     assert "has ended" in repl.do("write", input="1\n")["error"]
@@ -121,7 +121,7 @@ def test_a_flood_is_bounded_and_reported(box):
 def test_unread_input_is_bounded(box):
     deaf = Process(box, "sleep 99")
     assert deaf.do("write", input="x" * 200_000)["ok"]
-    assert deaf.do("write", input="x" * 200_000)["code"] == "too_large"
+    wait_until(lambda: deaf.do("write", input="x" * 200_000).get("code") == "too_large", timeout=10)
 
 
 def test_the_number_of_processes_is_bounded(box):

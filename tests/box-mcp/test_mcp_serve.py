@@ -166,7 +166,7 @@ def add_server(box, name, *options):
 
 @both_eras
 @pytest.mark.parametrize("transport", [Stdio, Http])
-def test_the_eight_tools(box, serve, transport, version):
+def test_the_tools(box, serve, transport, version):
     client = serve(transport, version=version)
     listed, expected = client.result("tools/list"), json.loads(box.out("tools", "--format", "mcp"))
     for tool, schema in zip(listed["tools"], expected, strict=True):
@@ -209,6 +209,32 @@ def test_the_text_of_a_result_is_for_a_model(box, serve):
     add_skill(box, "pdf")
     activated = client.call("activate", skill_name="pdf")
     assert activated["content"][0]["text"] == activated["structuredContent"]["content"]
+
+
+@pytest.mark.parametrize("transport", [Stdio, Http])
+def test_a_long_command_sends_progress(box, serve, transport):
+    client = serve(transport)
+    request = exec_message(LEGACY, 1, "until [ -e go ]; do sleep 0.05; done")
+    request["params"]["_meta"] = {"progressToken": "t"}
+    if transport is Stdio:
+        client.send(request)
+    heard = iter(client.next, None) if transport is Stdio else events(client.start(request).getresponse())
+    progress = next(heard)
+    assert (progress["method"], progress["params"]["progressToken"]) == ("notifications/progress", "t")
+    assert progress["params"]["progress"] > 0
+    box.write("go", "")
+    assert not next(each for each in heard if "id" in each)["result"]["isError"]
+
+
+def test_a_background_process_belongs_to_its_server(box, serve):
+    client = serve(Stdio)
+    own = {"process_id": client.call("exec", command="cat -n", background=True)["structuredContent"]["process_id"]}
+    answer = client.call("process", action="write", input="one\n", wait_sec=20, **own)
+    assert answer["content"][0]["text"] == "running: true\noutput:\n1\tone"
+    assert serve(Stdio).call("process", action="read", **own)["isError"]
+    assert serve(Stdio, "--tools", "exec").call("exec", command="true", background=True)["isError"]
+    client.close()
+    wait_until(lambda: not box.running("cat -n"))
 
 
 def test_versions_are_agreed(serve):

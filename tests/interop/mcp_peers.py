@@ -15,7 +15,7 @@ import peers
 HERE = Path(__file__).parent
 MODERN, LEGACY = "2026-07-28", "2025-11-25"
 ERA_OF = {"python-1": LEGACY, "python-2": MODERN, "typescript-1": LEGACY, "typescript-2": MODERN}
-BOX_TOOLS = {"exec", "read", "write", "edit", "glob", "grep", "activate", "register_skill"}
+BOX_TOOLS = {"exec", "process", "read", "write", "edit", "glob", "grep", "activate", "register_skill"}
 TOKEN = "a-token-for-the-tests-of-box-mcp-serve"
 SKILL = "---\nname: greet\ndescription: Says hello.\n---\n\nRun scripts/run.sh.\n"
 # micromamba's node has the path of its openssl.cnf built in, and will not start for a user who cannot reach it.

@@ -26,6 +26,9 @@ def use_box_tools(box, client):
     assert "a.txt" in str(result_of("glob", pattern="**/*.txt")["matches"])
     assert "two 汉" in str(result_of("grep", pattern="two")["matches"])
     assert result_of("exec", command="pwd; cat notes/a.txt")["stdout"] == "/workspace\ntwo 汉"
+    started = {"process_id": result_of("exec", command="cat", background=True)["process_id"]}
+    assert result_of("process", action="write", input="汉\n", wait_sec=20, **started)["output"] == "汉"
+    assert not result_of("process", action="kill", **started)["running"]
     assert client.call("read", path="missing")["isError"]
     assert client.call("exec", command=7)["isError"]
 

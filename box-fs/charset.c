@@ -91,7 +91,9 @@ struct charset *charset_open(const char *name, GError **error)
 		box_fail(error, BOX_BAD_ARGUMENT, "give a name that `iconv -l` lists, such as gb18030 or windows-1252",
 			 "there is no charset \"%s\"", shown);
 	else if (!keeps_line_ends(charset))
-		box_fail(error, BOX_BAD_ARGUMENT, "convert the file with iconv",
+		box_fail(error, BOX_BAD_ARGUMENT,
+			 "leave the charset out for UTF-16 with a byte-order mark; convert any other such file with "
+			 "iconv",
 			 "the charset %s cannot be used: its line ends are not those of ASCII", shown);
 	else
 		return g_steal_pointer(&charset);

@@ -1,6 +1,8 @@
 /* box fs edit, box call edit */
 #include "box-fs/change-file.h"
 #include "box-fs/commands.h"
+#include "box-fs/lookalike.h"
+#include "box-fs/loose.h"
 #include "box-fs/substitute.h"
 #include "common/base/json.h"
 #include "common/settings/config.h"
@@ -9,18 +11,22 @@
 static char *old_flag, *new_flag, *charset_flag;
 static gboolean all_flag;
 
-static json_t *edit_file(const struct box_spec *spec, struct substitution *asked, const char *charset_given,
+static json_t *edit_file(const struct box_spec *spec, struct substitution asked, const char *charset_given,
 			 GError **error)
 {
 	g_autoptr(Charset) charset = charset_open(charset_given, error);
-	struct box_change change = { .edit = substitute, .user = asked };
+	g_autofree char *name = charset ? resolve_lookalike(spec, asked.name, error) : NULL;
+	struct box_change change = { .edit = substitute, .user = &asked };
 
-	asked->charset = charset;
-	if (!charset || !change_file(spec, asked->name, &change, error))
+	asked.name = name;
+	asked.charset = charset;
+	if (!name || !change_file(spec, name, &change, error))
 		return NULL;
-	return json_pack("{sb so so* so*}", "ok", true, "path", box_json_text(asked->name), "replacements",
-			 asked->all ? json_integer((json_int_t)asked->count) : NULL, "lossy",
-			 asked->lossy ? json_true() : NULL);
+	g_autofree char *matched = describe_overlooked(asked.overlooked);
+
+	return json_pack("{sb so ss so* so*}", "ok", true, "path", box_json_text(name), "matched", matched,
+			 "replacements", asked.all ? json_integer((json_int_t)asked.count) : NULL, "lossy",
+			 asked.lossy ? json_true() : NULL);
 }
 
 static struct span argument(const json_t *arguments, const char *name)
@@ -38,7 +44,7 @@ static json_t *edit_tool(const struct box_flags *flags G_GNUC_UNUSED, const stru
 				      .new = argument(arguments, "new_string"),
 				      .all = box_json_bool(arguments, "replace_all") };
 
-	return edit_file(spec, &asked, box_json_string(arguments, "charset"), error);
+	return edit_file(spec, asked, box_json_string(arguments, "charset"), error);
 }
 
 static int run_edit(const struct box_flags *flags, char **arguments, GError **error)
@@ -52,10 +58,12 @@ static int run_edit(const struct box_flags *flags, char **arguments, GError **er
 				      .new = { new_flag, strlen(new_flag) },
 				      .all = all_flag };
 	g_autoptr(BoxSpec) spec = box_tool_spec(flags, error);
-	json_auto_t *result = spec ? edit_file(spec, &asked, charset_flag, error) : NULL;
+	json_auto_t *result = spec ? edit_file(spec, asked, charset_flag, error) : NULL;
 
 	if (result && flags->json)
 		box_json_print(result);
+	else if (result && !g_str_equal(box_json_string(result, "matched"), "exact"))
+		box_warn("%s: the old text was found but for its %s", asked.name, box_json_string(result, "matched"));
 	return 0;
 }
 

@@ -2,10 +2,12 @@
 #include "box-fs/change-file.h"
 #include "box-fs/commands.h"
 #include "box-fs/encoding-check.h"
+#include "common/base/file.h"
 #include "common/base/input.h"
 #include "common/base/json.h"
 #include "common/settings/config.h"
 #include "common/tools/tool.h"
+#include "common/workspace/workspace.h"
 
 #include <unistd.h>
 
@@ -19,6 +21,7 @@ struct incoming {
 	const char *name;
 	struct charset *charset;
 	struct text_scan scan; /* of the text as it was given */
+	bool is_wide;          /* the charset is the UTF-16 of the file that is appended to */
 	bool at_end;
 };
 
@@ -47,12 +50,43 @@ static json_t *write_file(const struct box_spec *spec, const char *name, const s
 	return json_pack("{sb so}", "ok", true, "path", box_json_text(name));
 }
 
+/* The UTF-16 that an open file is in, or NULL. */
+static struct charset *open_wide_charset(int fd)
+{
+	char mark[4];
+	ssize_t got = pread(fd, mark, sizeof(mark), 0);
+
+	return charset_open_marked(mark, MAX(got, 0));
+}
+
+/* Text is converted before the file is locked, so check_wide_append looks again. */
+static struct charset *peek_at_wide_charset(const struct box_spec *spec, const char *name)
+{
+	g_autoptr(BoxWorkspace) workspace = box_workspace_open(spec, NULL);
+	struct stat st;
+	BOX_AUTO_FD int fd = workspace ? box_workspace_open_existing(workspace, name, &st, NULL, NULL) : -1;
+
+	return fd < 0 ? NULL : open_wide_charset(fd);
+}
+
+static bool check_wide_append(int old, const struct incoming *text, GError **error)
+{
+	g_autoptr(Charset) now = open_wide_charset(old);
+	struct stat st;
+
+	if (!now || !g_str_equal(charset_name(now), charset_name(text->charset)))
+		return box_fail(error, BOX_BUSY, "try again", "%s was replaced during the call", text->name);
+	return (fstat(old, &st) == 0 && st.st_size % 2 == 0) || refuse_undecodable(text->name, now, error);
+}
+
 /* A part of a longer text may end inside a character. */
 static bool check_append(int old, void *user, GError **error)
 {
 	const struct incoming *text = user;
 	enum text_kind kind = text->scan.kind == TEXT_UTF8 ? TEXT_UTF8 : text_scan_end(&text->scan);
 
+	if (text->is_wide)
+		return check_wide_append(old, text, error);
 	return refuse_mixed_append(old, text->name, kind, text->charset, error);
 }
 
@@ -84,9 +118,11 @@ static json_t *write_tool(const struct box_flags *flags G_GNUC_UNUSED, const str
 		return write_base64(spec, arguments, change, error);
 	g_autoptr(Charset) charset = charset_open(box_json_string(arguments, "charset"), error);
 	g_autoptr(GString) bytes = g_string_new(NULL);
-	struct incoming text = { .name = box_json_string(arguments, "path"), .charset = charset };
+	const char *name = box_json_string(arguments, "path");
+	g_autoptr(Charset) wide = charset && change.append ? peek_at_wide_charset(spec, name) : NULL;
+	struct incoming text = { .name = name, .charset = wide ? wide : charset, .is_wide = wide != NULL };
 
-	if (!charset || !charset_encode(charset, change.bytes, change.length, true, bytes, error))
+	if (!charset || !charset_encode(text.charset, change.bytes, change.length, true, bytes, error))
 		return NULL;
 	text_scan_add(&text.scan, change.bytes, change.length);
 	change.bytes = bytes->str;
@@ -115,6 +151,16 @@ static bool read_part(void *user, GString *part, GError **error)
 	return true;
 }
 
+/* Converts what has been read, and has the rest converted as it comes. */
+static bool widen(struct incoming *text, struct charset *wide, GString *start, GError **error)
+{
+	g_autofree char *given = g_strdup(start->str);
+
+	text->charset = wide;
+	text->is_wide = true;
+	return charset_encode(wide, given, strlen(given), text->at_end, g_string_truncate(start, 0), error);
+}
+
 static int run_write(const struct box_flags *flags, char **arguments, GError **error)
 {
 	box_config_set("edit_skills", "true", "box fs", NULL); /* this is the operator's command, not a model's */
@@ -125,6 +171,13 @@ static int run_write(const struct box_flags *flags, char **arguments, GError **e
 	struct box_stream rest = { .read = read_part, .user = &text };
 
 	if (!spec || !read_part(&text, start, error))
+		return 0;
+	/* Input that is not plain text may be UTF-16 already. */
+	bool is_text = text.scan.kind != TEXT_OTHER && strlen(start->str) == start->len;
+	g_autoptr(Charset) wide =
+		append_flag && !charset_flag && is_text ? peek_at_wide_charset(spec, text.name) : NULL;
+
+	if (wide && !widen(&text, wide, start, error))
 		return 0;
 	struct box_change change = { .bytes = start->str,
 				     .length = start->len,

@@ -90,7 +90,8 @@ bool refuse_mixed_append(int fd, const char *name, enum text_kind added, struct 
 	for (off_t at = 0; got > 0; at += got) {
 		if ((got = TEMP_FAILURE_RETRY(pread(fd, chunk, CHUNK, at))) < 0)
 			return box_fail_errno(error, "cannot read %s", name);
-		if (at == 0 && (added != TEXT_OTHER || converts) && !refuse_wide_text(chunk, got, name, error))
+		if (at == 0 && (converts || (added != TEXT_OTHER && !charset_name(charset))) &&
+		    !refuse_wide_text(chunk, got, name, error))
 			return false;
 		if (added == TEXT_ASCII)
 			return true;

@@ -3,12 +3,29 @@
 #include <errno.h>
 #include <unistd.h>
 
+/* Like read(2). Text grows by half at most on its way from UTF-16 to UTF-8, so there is room for it. */
+static ssize_t read_wide(struct lines *lines, char *to)
+{
+	g_autoptr(GString) text = g_string_new(NULL);
+	char bytes[sizeof(lines->buffer) / 4];
+
+	for (ssize_t got = 1; got > 0 && text->len == 0;) {
+		if ((got = TEMP_FAILURE_RETRY(read(lines->fd, bytes, sizeof(bytes)))) < 0)
+			return -1;
+		lines->lossy |= !charset_decode(lines->wide, bytes, got, got == 0, text);
+	}
+	memcpy(to, text->str, text->len);
+	return (ssize_t)text->len;
+}
+
 static bool refill(struct lines *lines)
 {
 	size_t kept = lines->filled - lines->at;
 
 	memmove(lines->buffer, lines->buffer + lines->at, kept);
-	ssize_t got = TEMP_FAILURE_RETRY(read(lines->fd, lines->buffer + kept, sizeof(lines->buffer) - kept));
+	ssize_t got = lines->wide
+			      ? read_wide(lines, lines->buffer + kept)
+			      : TEMP_FAILURE_RETRY(read(lines->fd, lines->buffer + kept, sizeof(lines->buffer) - kept));
 
 	if (got < 0)
 		lines->cause = errno;
@@ -39,7 +56,6 @@ bool lines_next(struct lines *lines, struct piece *piece)
 		ending = length < left && (bytes[length] == '\n' || length == 0);
 	*piece = (struct piece){ bytes, length, ending };
 	lines->at += length + ending;
-	lines->offset += (gint64)(length + ending);
 	lines->passed += ending > 0;
 	return true;
 }

@@ -1,15 +1,15 @@
 /* A file's lines, in pieces, so that memory depends on neither the file nor the line. LF, CRLF and CR end a line. */
 #pragma once
 
-#include <glib.h>
-#include <stdbool.h>
+#include "box-fs/charset.h"
 
-/* Starts as zeros, but for `fd`. */
+/* Starts as zeros, but for `fd` and `wide`. */
 struct lines {
 	int fd;
-	int cause;     /* the errno of a read that failed, which ends the file */
-	gint64 offset; /* of the next piece */
-	gint64 passed; /* line ends so far */
+	int cause;            /* the errno of a read that failed, which ends the file */
+	struct charset *wide; /* unless NULL, the file is decoded from this before it is cut into lines */
+	bool lossy;           /* some of that did not decode */
+	gint64 passed;        /* line ends so far */
 	size_t at, filled;
 	char buffer[64 << 10];
 };

@@ -92,7 +92,7 @@ static char *quote(struct span text, size_t anchor, struct span wanted, size_t o
 	*line = count_line_ends(text.bytes, start) + 1;
 	g_autofree char *passage = g_utf8_make_valid(text.bytes + start, (gssize)(end - start));
 
-	return g_strconcat(passage, cut ? "... [truncated]" : "", NULL);
+	return g_strconcat(passage, cut ? NEAREST_CUT : "", NULL);
 }
 
 char *nearest_passage(struct span text, struct span wanted, size_t *line)

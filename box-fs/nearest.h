@@ -1,11 +1,8 @@
 #pragma once
 
-#include <stddef.h>
+#include "box-fs/span.h"
 
-struct span {
-	const char *bytes;
-	size_t length;
-};
+#define NEAREST_CUT "... [truncated]"
 
 /*
  * The lines of `text` that are most like `wanted`, as UTF-8 of bounded length, and the number of the first; or NULL

@@ -1,11 +1,14 @@
 #include "box-fs/substitute.h"
 
+#include "box-fs/difference.h"
 #include "box-fs/encoding-check.h"
 #include "box-fs/encoding.h"
+#include "box-fs/nearest.h"
+#include "box-fs/restyle.h"
 #include "common/workspace/change.h"
 
 enum {
-	MAX_LISTED = 20
+	MAX_LISTED = LOOSE_MAX_FITS - 1
 };
 
 /* Matches are found in `text`, which is the file itself or else the file with every line end as LF. */
@@ -13,6 +16,7 @@ struct search {
 	const GString *file, *text;
 	struct span old, new;
 	bool translated;
+	bool once;               /* only the first match counts */
 	size_t in_file, in_text; /* one place in both; it only moves forward */
 	size_t next_lf;          /* in the file: the first from in_file on, or else the last */
 	const char *ending;      /* of the line that next_lf ends */
@@ -47,7 +51,7 @@ static const char *find(const GString *text, size_t from, struct span old)
 /* The match after `match`, without overlap. */
 static const char *find_next(const struct search *search, const char *match)
 {
-	if (search->old.length == 0)
+	if (search->old.length == 0 || search->once)
 		return NULL;
 	return find(search->text, match - search->text->str + search->old.length, search->old);
 }
@@ -122,23 +126,34 @@ static GString *apply(struct search *search, const char *match, GError **error)
 	return NULL;
 }
 
-static void refuse_ambiguous(const struct search *search, const char *match, size_t count, GError **error)
+/* Such as "lines 3, 9 and later", for up to MAX_LISTED + 1 places in order. */
+static char *list_lines(const char *at, const char *const *places, size_t count)
 {
 	g_autoptr(GString) lines = g_string_new(NULL);
-	const char *at = search->text->str;
 	size_t line = 1, listed = 0, last_listed = 0;
 
-	for (; match && listed < MAX_LISTED; match = find_next(search, match)) {
-		for (; at < match; at++)
+	for (size_t i = 0; i < MIN(count, MAX_LISTED); i++) {
+		for (; at < places[i]; at++)
 			line += *at == '\n' || (*at == '\r' && at[1] != '\n');
 		if (line != last_listed)
 			g_string_append_printf(lines, "%s%zu", listed++ ? ", " : "", line);
 		last_listed = line;
 	}
+	return g_strdup_printf("line%s %s%s", listed > 1 ? "s" : "", lines->str,
+			       count > MAX_LISTED ? " and later" : "");
+}
+
+static void refuse_ambiguous(const struct search *search, const char *match, size_t count, GError **error)
+{
+	const char *places[MAX_LISTED] = { 0 };
+
+	for (size_t i = 0; match && i < MAX_LISTED; match = find_next(search, match))
+		places[i++] = match;
+	g_autofree char *lines = list_lines(search->text->str, places, count);
+
 	box_fail(error, BOX_AMBIGUOUS_MATCH,
 		 "include more of the text around the one to change, or change all with replace_all (--all)",
-		 "old_string matches %zu locations; they start on line%s %s%s.", count, listed > 1 ? "s" : "",
-		 lines->str, match ? " and later" : "");
+		 "old_string matches %zu locations; they start on %s.", count, lines);
 }
 
 static void refuse_miss(const struct search *search, bool lossy, GError **error)
@@ -149,11 +164,17 @@ static void refuse_miss(const struct search *search, bool lossy, GError **error)
 
 	if (lossy)
 		hint = "the file is not UTF-8 text: " CHARSET_HINT;
-	if (passage)
-		box_fail(error, BOX_NO_MATCH, hint,
-			 "old_string not found in file. The nearest passage is at line %zu:\n%s", line, passage);
-	else
+	if (!passage) {
 		box_fail(error, BOX_NO_MATCH, hint, "old_string not found in file.");
+		return;
+	}
+	/* Of a passage that was cut, the last line is not whole. */
+	const char *cut = g_str_has_suffix(passage, NEAREST_CUT) ? strrchr(passage, '\n') : NULL;
+	size_t whole = cut ? (size_t)(cut - passage) : strlen(passage);
+	g_autofree char *differences = describe_differences((struct span){ passage, whole }, line, search->old);
+
+	box_fail(error, BOX_NO_MATCH, hint, "old_string not found in file. %sThe nearest passage is at line %zu:\n%s",
+		 differences, line, passage);
 }
 
 /* In GBK, Big5 and Shift JIS, a character's second byte can look like ASCII from "0" on. */
@@ -165,22 +186,70 @@ static bool may_split_character(const struct search *search, const char *match)
 	return false;
 }
 
+static GString *apply_if_safe(struct search *search, const char *first, const struct substitution *asked,
+			      GError **error)
+{
+	if (!asked->lossy || charset_name(asked->charset) || !may_split_character(search, first))
+		return apply(search, first, error);
+	box_fail(error, BOX_BAD_ENCODING, CHARSET_HINT,
+		 "%s is not UTF-8, and without a charset the match may start inside a character", asked->name);
+	return NULL;
+}
+
+static GString *apply_loose_match(struct search *search, const struct loose_match *match, struct substitution *asked,
+				  GError **error)
+{
+	g_autoptr(GString) new = restyle(span_of(search->text), match, search->old, search->new, BOX_MAX_EDIT_BYTES);
+	struct search exact = *search;
+
+	if (!new) {
+		g_autofree char *line = list_lines(search->text->str, match->starts, 1);
+
+		box_fail(error, BOX_NO_MATCH, "read the file, and give both texts in its indentation",
+			 "old_string not found in file. It fits at %s with less indentation, but new_string cannot "
+			 "lose as much.",
+			 line);
+		return NULL;
+	}
+	exact.old = match->passage;
+	exact.new = span_of(new);
+	exact.once = true;
+	asked->count = 1;
+	asked->overlooked = match->overlooked;
+	return apply_if_safe(&exact, match->passage.bytes, asked, error);
+}
+
+static GString *search_loosely(struct search *search, struct substitution *asked, GError **error)
+{
+	g_auto(LooseMatch) match = { 0 };
+
+	loose_find(span_of(search->text), search->old, search->new, &match);
+	if (match.count == 1)
+		return apply_loose_match(search, &match, asked, error);
+	g_autofree char *lines = list_lines(search->text->str, match.starts, match.count);
+
+	if (match.count == 0)
+		refuse_miss(search, asked->lossy, error);
+	else
+		box_fail(error, BOX_AMBIGUOUS_MATCH,
+			 "read those lines and copy one exactly, or include more of the text around it",
+			 "old_string not found in file. But for spaces, quotes or indentation it matches on %s.",
+			 lines);
+	return NULL;
+}
+
 static GString *search_and_apply(struct search *search, struct substitution *asked, GError **error)
 {
 	const char *first = find(search->text, 0, search->old);
 
-	asked->count = 0;
+	asked->count = asked->overlooked = 0;
 	for (const char *match = first; match; match = find_next(search, match))
 		asked->count++;
 	if (!first)
-		refuse_miss(search, asked->lossy, error);
-	else if (asked->count > 1 && !asked->all)
-		refuse_ambiguous(search, first, asked->count, error);
-	else if (asked->lossy && !charset_name(asked->charset) && may_split_character(search, first))
-		box_fail(error, BOX_BAD_ENCODING, CHARSET_HINT,
-			 "%s is not UTF-8, and without a charset the match may start inside a character", asked->name);
-	else
-		return apply(search, first, error);
+		return search_loosely(search, asked, error);
+	if (asked->count == 1 || asked->all)
+		return apply_if_safe(search, first, asked, error);
+	refuse_ambiguous(search, first, asked->count, error);
 	return NULL;
 }
 
@@ -221,30 +290,30 @@ static GString *substitute_after_mark(const GString *file, struct substitution *
 }
 
 /* Some sets have two codes for one character, and converting back would then change bytes outside the passage. */
-static GString *decode_reversibly(const GString *file, const struct substitution *asked, GError **error)
+static GString *decode_reversibly(const GString *file, struct charset *charset, const char *name, GError **error)
 {
 	g_autoptr(GString) text = g_string_new(NULL);
 	g_autoptr(GString) again = g_string_new(NULL);
 
-	if (!charset_decode(asked->charset, file->str, file->len, true, text))
-		refuse_undecodable(asked->name, asked->charset, error);
-	else if (!charset_encode(asked->charset, text->str, text->len, true, again, NULL) ||
-		 !g_string_equal(file, again))
+	if (!charset_decode(charset, file->str, file->len, true, text))
+		refuse_undecodable(name, charset, error);
+	else if (!charset_encode(charset, text->str, text->len, true, again, NULL) || !g_string_equal(file, again))
 		box_fail(error, BOX_BAD_ENCODING, "change it with a command, or write the whole file",
-			 "converting %s from the charset %s and back would change other bytes", asked->name,
-			 charset_name(asked->charset));
+			 "converting %s from the charset %s and back would change other bytes", name,
+			 charset_name(charset));
 	else
 		return g_steal_pointer(&text);
 	return NULL;
 }
 
-static GString *substitute_converted(const GString *file, struct substitution *asked, GError **error)
+static GString *substitute_converted(const GString *file, struct charset *charset, struct substitution *asked,
+				     GError **error)
 {
-	g_autoptr(GString) text = decode_reversibly(file, asked, error);
+	g_autoptr(GString) text = decode_reversibly(file, charset, asked->name, error);
 	g_autoptr(GString) edited = text ? substitute_after_mark(text, asked, error) : NULL;
 	g_autoptr(GString) bytes = g_string_new(NULL);
 
-	if (!edited || !charset_encode(asked->charset, edited->str, edited->len, true, bytes, error))
+	if (!edited || !charset_encode(charset, edited->str, edited->len, true, bytes, error))
 		return NULL;
 	return g_steal_pointer(&bytes);
 }
@@ -252,6 +321,10 @@ static GString *substitute_converted(const GString *file, struct substitution *a
 GString *substitute(const GString *file, void *substitution, GError **error)
 {
 	struct substitution *asked = substitution;
+	g_autoptr(Charset) marked = charset_open_marked(file->str, file->len);
+
+	if (marked)
+		return substitute_converted(file, marked, asked, error);
 	enum text_kind kind = text_kind_of(file->str, file->len);
 
 	if (!refuse_wide_text(file->str, file->len, asked->name, error) ||
@@ -259,7 +332,7 @@ GString *substitute(const GString *file, void *substitution, GError **error)
 				    asked->charset, error))
 		return NULL;
 	if (!charset_is_utf8(asked->charset))
-		return substitute_converted(file, asked, error);
+		return substitute_converted(file, asked->charset, asked, error);
 	asked->lossy = kind == TEXT_OTHER;
 	return substitute_after_mark(file, asked, error);
 }

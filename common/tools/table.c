@@ -70,6 +70,9 @@ static const struct box_parameter read_parameters[] = {
 	  .default_number = 1, .min = 1,
 	  .mistaken_for = "start_line start line line_number line_start from_line view_range next_offset",
 	  .usage = "the first line, with \"limit\" for how many" },
+	{ "column", BOX_PARAMETER_INTEGER,
+	  "For a very long line, the character to start at, counted from 1: next_column, or near grep's column.",
+	  .default_number = 1, .min = 1, .mistaken_for = "next_column col start_column char_offset" },
 	{ "limit", BOX_PARAMETER_INTEGER, "The most lines to return.", .default_number = 2000, .min = 1, .max = 10000,
 	  .mistaken_for = "end_line end line_end lines max_lines num_lines n_lines count length head",
 	  .usage = "a number of lines" },
@@ -183,7 +186,8 @@ const struct box_tool box_tools[] = {
 	{ "read", "Read a file",
 	  "Read a file in the workspace, or list a directory. Text comes back as whole lines without line numbers, up "
 	  "to 2000 lines or 50 KiB a call; if truncated is true, call again with offset set to next_offset. To find "
-	  "something in a large file, use `grep` first and read from the line that it gives.",
+	  "something in a large file, use `grep` first and read from the line that it gives. A PNG, JPEG, GIF or WebP "
+	  "file of up to 3.75 MiB comes back as an image; other binary files are refused.",
 	  .read_only = true, .parameters = read_parameters },
 	{ "write", "Write a file",
 	  "Create a file in the workspace, replace all of one, or append to one. Missing parent directories are made. "
@@ -191,8 +195,10 @@ const struct box_tool box_tools[] = {
 	  .parameters = write_parameters },
 	{ "edit", "Edit a file",
 	  "Replace a piece of text in a file in the workspace, and leave the rest as it is. Read the file first: "
-	  "old_string must match exactly, and only once unless replace_all is true. Otherwise nothing changes, and the "
-	  "error gives the lines that matched or the nearest passage, so that you can try again.",
+	  "old_string must match only once unless replace_all is true. If it is not there exactly, but one passage "
+	  "differs only in kinds of space or quote, trailing blanks or indentation, that one is edited in the file's "
+	  "own style, and matched says so. Otherwise nothing changes, and the error gives the lines that matched or "
+	  "the nearest passage, so that you can try again.",
 	  .parameters = edit_parameters },
 	{ "glob", "Find files by name",
 	  "Find files and directories in the workspace by name. Returns up to 100 paths, the most recently changed "

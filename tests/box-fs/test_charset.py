@@ -49,7 +49,7 @@ def test_a_match_inside_a_character_is_refused(box):
 def test_every_tool_takes_a_charset(box, charset, old, new):
     path = box.workspace / "f"
     assert call(box, "write", path="f", content=f"a\r\n{old}\r\n", charset=charset)["ok"]
-    assert edit(box, f"a\n{old}", f"b\n{new}", charset=charset) == {"ok": True, "path": "f"}
+    assert edit(box, f"a\n{old}", f"b\n{new}", charset=charset) == {"ok": True, "path": "f", "matched": "exact"}
     assert append(box, old, charset=charset)["ok"]
     assert path.read_bytes() == f"b\r\n{new}\r\n{old}".encode(charset)
     page, found = call(box, "read", path="f", charset=charset), call(box, "grep", pattern=f"^{new}$", charset=charset)
@@ -80,7 +80,7 @@ def test_a_charset_that_does_not_fit_changes_nothing(box):
         (b"x", lambda: edit(box, "x", "😀", charset="gbk"), "no character U+1F600"),
         (b"x", lambda: call(box, "write", path="f", content="五", charset="latin1"), "no character U+4E94"),
         (b"x \x87\x90", lambda: edit(box, "x", "y", charset="cp932"), "would change other bytes"),
-        ("x".encode("utf-16"), lambda: append(box, "y"), "UTF-16"),
+        ("x".encode("utf-32"), lambda: append(box, "y"), "UTF-32"),
     ]:
         path = box.write("f", before)
         failure = result()

@@ -95,14 +95,6 @@ def test_pages_join_into_the_file(box):
 
 
 @as_user
-def test_a_line_too_long_says_how_to_get_it(box):
-    box.write("f", "a\n" + "汉" * 20000 + "\nb")
-    page = call(box, "read", path="f", offset=2)
-    assert (page["content"][0], page["truncated_by"], page["next_offset"]) == ("[", "bytes", 2)
-    assert "byte_offset=2" in page["hint"] and "offset=3" in page["hint"]
-
-
-@as_user
 def test_memory_does_not_grow_with_a_line(box):
     path = box.write("f", "")
     os.truncate(path, 256 << 20)
@@ -111,7 +103,7 @@ def test_memory_does_not_grow_with_a_line(box):
     process = box.spawn("fs", "read", "f", "--offset", 2)
     read_until(process.stdout, b"last\n")
     assert int(re.search(rb"VmHWM:\s*(\d+)", proc_file(process.pid, "status"))[1]) < 64 << 10
-    assert call(box, "read", path="f")["truncated_by"] == "bytes"
+    assert call(box, "read", path="f", charset="utf-8")["truncated_by"] == "bytes"
 
 
 @as_user
@@ -441,7 +433,9 @@ def test_edit_changes_only_what_was_asked(box):
         (b"\xef\xbb\xbfa", "\ufeff", "", b"a"),
     ]:
         path = box.write("f", before)
-        assert edit(box, old, new) == {"ok": True, "path": "f"} | ({"lossy": True} if gbk in before else {})
+        assert edit(box, old, new) == {"ok": True, "path": "f", "matched": "exact"} | (
+            {"lossy": True} if gbk in before else {}
+        )
         assert path.read_bytes() == after
 
 
@@ -486,8 +480,8 @@ def test_a_miss_quotes_what_read_shows(box):
 
 @as_user
 def test_edit_names_what_it_cannot_do(box):
-    path = box.write("f", "text".encode("utf-16"))
-    assert "UTF-16" in edit(box, "t", "x")["error"] and "UTF-16" in call(box, "read", path="f")["error"]
+    path = box.write("f", "text".encode("utf-32"))
+    assert "UTF-32" in edit(box, "t", "x")["error"] and "UTF-32" in call(box, "read", path="f")["error"]
     box.write("f", "汉字".encode("gbk"))
     assert "not UTF-8" in edit(box, "汉", "x")["hint"]
     box.write("f", "a" * 1000)

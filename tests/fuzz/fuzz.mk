@@ -7,6 +7,8 @@ fuzz_keeper := $(addprefix box-exec/keeper/,command.c frame-queue.c init-link.c 
 fuzz_langbot := box-langbot/rpc/framing.c common/base/json-skim.c
 fuzz_yaml := common/base/yaml.c
 fuzz_front-matter := common/skills/front-matter.c common/base/yaml.c common/skills/skill.c common/base/file.c box-skill/document.c
+fuzz_edit := $(addprefix box-fs/,substitute.c loose.c fold.c restyle.c nearest.c difference.c charset.c encoding*.c) \
+	common/base/typo.c
 fuzz_glob := box-fs/search/glob.c
 fuzz_grep := $(addprefix box-fs/search/,matcher.c literals.c repeats.c scan.c engine-*.c)
 fuzz_docker := box-exec/backends/docker/demux.c

@@ -24,6 +24,7 @@ struct sandbox {
 	pid_t init;            /* box-init, if it can be seen here; else 0. Without a helper, sandbox_start sets it. */
 	struct limits *limits; /* NULL where the keeper imposes none */
 	void *state;           /* the backend's own */
+	bool outdated;         /* it failed for trusting a cache, and is to be called once more with this set */
 
 	/* Set by stop, if changes to files may not have reached this machine. */
 	GError *unsaved;

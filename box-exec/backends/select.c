@@ -71,14 +71,36 @@ void sandbox_stop(struct sandbox *sandbox)
 	g_clear_pointer(&sandbox->limits, limits_free);
 }
 
+static void empty_scratch(const struct sandbox *sandbox)
+{
+	g_autoptr(GPtrArray) litter = box_list_directory(sandbox->scratch);
+
+	for (guint i = 0; litter && i < litter->len; i++)
+		box_remove_tree(sandbox->scratch, litter->pdata[i]);
+}
+
+static bool start_backend(struct sandbox *sandbox, const struct backend *backend, GError **error)
+{
+	sandbox->backend = backend;
+	sandbox->outdated = false;
+	bool started = backend->start(sandbox, error);
+
+	if (!sandbox->outdated)
+		return started;
+	g_clear_error(error);
+	sandbox_stop(sandbox);
+	empty_scratch(sandbox);
+	sandbox->backend = backend;
+	return backend->start(sandbox, error);
+}
+
 static bool try_backend(struct sandbox *sandbox, const struct box_abilities *backend, GError **error)
 {
 	if (!(backend->networks & 1 << sandbox->spec->network_mode))
 		return box_fail(error, BOX_BACKEND_UNAVAILABLE, "use another backend",
 				"the %s backend cannot enforce --allow-host (box.allow_hosts)", backend->name);
 	sandbox->abilities = backend;
-	sandbox->backend = find_backend(backend);
-	if (!sandbox->backend->start(sandbox, error) || !await_ready(sandbox->stream, error)) {
+	if (!start_backend(sandbox, find_backend(backend), error) || !await_ready(sandbox->stream, error)) {
 		sandbox_stop(sandbox);
 		return false;
 	}
@@ -91,10 +113,7 @@ static bool try_backend(struct sandbox *sandbox, const struct box_abilities *bac
 
 static void pass_over(struct sandbox *sandbox, const struct box_abilities *backend, const GError *failure)
 {
-	g_autoptr(GPtrArray) litter = box_list_directory(sandbox->scratch);
-
-	for (guint i = 0; litter && i < litter->len; i++)
-		box_remove_tree(sandbox->scratch, litter->pdata[i]);
+	empty_scratch(sandbox);
 	if (!sandbox->passed_over)
 		sandbox->passed_over = json_array();
 	json_array_append_new(sandbox->passed_over, json_pack("{ss so so}", "backend", backend->name, "error",

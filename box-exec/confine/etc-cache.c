@@ -32,7 +32,7 @@ static int lock_edition(int cache, const char *name, int how)
 	return edition >= 0 && flock(edition, how | LOCK_NB) == 0 ? g_steal_fd(&edition) : -1;
 }
 
-static bool is_fresh(int edition)
+bool etc_cache_is_fresh(int edition)
 {
 	g_autoptr(GString) heading = new_heading();
 	g_autoptr(GString) stamps = box_read_at(edition, "stamps", LARGEST_STAMPS);
@@ -43,12 +43,14 @@ static bool is_fresh(int edition)
 }
 
 /* These two return the edition's name, and leave its descriptor open for the lock's sake. */
-static char *hold_current(int cache)
+static char *hold_current(int cache, int *unchecked)
 {
 	g_autofree char *name = box_read_link(cache, "current");
 	int edition = name ? lock_edition(cache, name, LOCK_SH) : -1;
 
-	if (edition >= 0 && is_fresh(edition))
+	if (unchecked)
+		*unchecked = edition;
+	if (edition >= 0 && (unchecked || etc_cache_is_fresh(edition)))
 		return g_steal_pointer(&name);
 	box_close_fd(&edition);
 	return NULL;
@@ -103,7 +105,7 @@ static char *renew(int cache)
 
 	if (lock < 0 || TEMP_FAILURE_RETRY(flock(lock, LOCK_EX)) < 0)
 		return NULL;
-	char *name = hold_current(cache); /* another keeper may have been quicker */
+	char *name = hold_current(cache, NULL); /* another keeper may have been quicker */
 
 	if (name)
 		return name;
@@ -111,14 +113,14 @@ static char *renew(int cache)
 	return has_room(cache) ? hold_new(cache) : NULL;
 }
 
-char *etc_cache_get(const char *private_path)
+char *etc_cache_get(const char *private_path, int *unchecked)
 {
 	g_autofree char *path = g_build_filename(private_path, "etc-1", NULL);
 	BOX_AUTO_FD int cache = box_open_private_directory(path, NULL);
 
 	if (cache < 0)
 		return NULL;
-	g_autofree char *name = hold_current(cache);
+	g_autofree char *name = hold_current(cache, unchecked);
 
 	if (!name)
 		name = renew(cache);

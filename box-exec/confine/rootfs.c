@@ -79,9 +79,9 @@ static bool needs_own_etc(const struct box_spec *spec)
 	return !spec->read_only_root || box_path_beneath(spec->workspace_target, "/etc");
 }
 
-static void plan_etc_files(struct rootfs *rootfs)
+static void plan_etc_files(struct rootfs *rootfs, int *unchecked)
 {
-	g_autofree char *shared = etc_cache_get(rootfs->spec->private_path);
+	g_autofree char *shared = etc_cache_get(rootfs->spec->private_path, unchecked);
 	g_autoptr(GString) stamps = g_string_new(NULL);
 
 	if (shared && !needs_own_etc(rootfs->spec)) {
@@ -94,11 +94,11 @@ static void plan_etc_files(struct rootfs *rootfs)
 }
 
 /* The certificates and the alternatives are hundreds of symlinks, and copying them would slow a first start. */
-static void plan_etc(struct rootfs *rootfs)
+static void plan_etc(struct rootfs *rootfs, int *unchecked)
 {
 	g_autoptr(GPtrArray) view = view_list_etc();
 
-	plan_etc_files(rootfs);
+	plan_etc_files(rootfs, unchecked);
 	for (guint i = 0; i < view->len; i++) {
 		const struct view_entry *entry = view->pdata[i];
 
@@ -125,7 +125,6 @@ static void plan_mounts(struct rootfs *rootfs, const struct sandbox *sandbox)
 {
 	const struct box_spec *spec = sandbox->spec;
 
-	plan_etc(rootfs);
 	plan_own_directory(rootfs, sandbox, "tmp", "/tmp", true);
 	plan_own_directory(rootfs, sandbox, "home", BOX_HOME, true);
 	if (spec->workspace)
@@ -178,7 +177,8 @@ static void clear_planned_mount(void *data)
 	box_close_fd(&planned->tree);
 }
 
-struct rootfs *rootfs_plan(const struct sandbox *sandbox, const struct identity *identity, GError **error)
+struct rootfs *rootfs_plan(const struct sandbox *sandbox, const struct identity *identity, int *unchecked_etc,
+			   GError **error)
 {
 	g_autoptr(Rootfs) rootfs = g_new(struct rootfs, 1);
 
@@ -197,6 +197,7 @@ struct rootfs *rootfs_plan(const struct sandbox *sandbox, const struct identity 
 			 "cannot find the program box-init");
 		return NULL;
 	}
+	plan_etc(rootfs, unchecked_etc);
 	plan_mounts(rootfs, sandbox);
 	return g_steal_pointer(&rootfs);
 }

@@ -9,8 +9,9 @@
 
 typedef struct rootfs Rootfs;
 
-/* Lists the mounts. */
-struct rootfs *rootfs_plan(const struct sandbox *sandbox, const struct identity *identity, GError **error);
+/* Lists the mounts. `unchecked_etc` is as for etc_cache_get. */
+struct rootfs *rootfs_plan(const struct sandbox *sandbox, const struct identity *identity, int *unchecked_etc,
+			   GError **error);
 
 /*
  * One of these opens the mounts, and the other does nothing. Root's keeper has rights to them that the sandbox lacks.

@@ -3,6 +3,7 @@
 #include "box-exec/backends/native/enter.h"
 #include "box-exec/confine/child-error.h"
 #include "box-exec/confine/diagnose.h"
+#include "box-exec/confine/etc-cache.h"
 #include "box-exec/confine/fd-passing.h"
 #include "box-exec/confine/live-mounts.h"
 #include "box-exec/confine/namespaces.h"
@@ -98,14 +99,24 @@ static bool native_start(struct sandbox *sandbox, GError **error)
 {
 	if (!namespaces_begin(sandbox, error))
 		return false;
-	g_autoptr(Rootfs) rootfs = rootfs_plan(sandbox, namespaces_identity(sandbox), error);
+	int etc = -1;
+	g_autoptr(Rootfs) rootfs =
+		rootfs_plan(sandbox, namespaces_identity(sandbox), sandbox->outdated ? NULL : &etc, error);
 	BOX_AUTO_FD int report = -1;
 
 	if (!rootfs || !launch(sandbox, rootfs, &report, error))
 		return diagnose(error);
 	if (!namespaces_make_directories(sandbox, error))
 		return false;
-	if (!equip(sandbox, rootfs, error) || !child_error_read(report, error))
+	bool equipped = equip(sandbox, rootfs, error);
+
+	/* From here the keeper would only wait for the child. */
+	if (etc >= 0 && !etc_cache_is_fresh(etc)) {
+		close(etc);
+		sandbox->outdated = true;
+		return false;
+	}
+	if (!equipped || !child_error_read(report, error))
 		return diagnose(error);
 	return namespaces_hold(sandbox, error) && namespaces_finish(sandbox, error) &&
 	       skill_mounts_refresh(sandbox, error);

@@ -177,7 +177,7 @@ static bool launch(struct sandbox *sandbox, const char *program, GError **error)
 
 	if (log < 0)
 		return box_fail_errno(error, "cannot make a file for nsjail's log");
-	g_autoptr(Rootfs) rootfs = rootfs_plan(sandbox, namespaces_identity(sandbox), error);
+	g_autoptr(Rootfs) rootfs = rootfs_plan(sandbox, namespaces_identity(sandbox), NULL, error);
 
 	if (!rootfs || !rootfs_open_as_root(rootfs, error) || !spawn(sandbox, program, rootfs, log, error) ||
 	    !await_init(sandbox, program, log, error))

@@ -4,6 +4,8 @@ import contextlib
 import os
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 from measure import Report, command, medians, peer, plain_box
 
@@ -22,9 +24,16 @@ FUNCTION = """int f{file}_{number}(const int *a, int n)
 """
 
 
+def move_home(box, home):
+    """Nobody's home is in /tmp, where a sandbox has to make its mount points on disk."""
+    box.home = Path(home)
+    box.home.chmod(0o755)
+    box.env["HOME"] = home
+
+
 def make_project(box):
     """A C program in a git repository, with some of the files that an owner's tools run unasked."""
-    project = box.mkdir(box.root / "project")
+    project = box.mkdir(box.home / "project")
     for file in range(SOURCES):
         functions = (FUNCTION.format(file=file, number=number + 2) for number in range(FUNCTIONS))
         box.write(project / f"part{file}.c", "#include <stdio.h>\n" + "".join(functions))
@@ -70,7 +79,8 @@ def starting(box, project, report):
 
 def main():
     report = Report("projects")
-    with contextlib.closing(plain_box()) as box:
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as home, contextlib.closing(plain_box()) as box:
+        move_home(box, home)
         project = make_project(box)
         building(box, project, report)
         starting(box, project, report)

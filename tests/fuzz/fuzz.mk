@@ -5,6 +5,7 @@ fuzz_frames := common/client/link.c common/spec/frame.c
 fuzz_keeper := $(addprefix box-exec/keeper/,command.c frame-queue.c init-link.c result.c state.c) \
 	common/spec/launch.c $(fuzz_frames)
 fuzz_langbot := box-langbot/rpc/framing.c common/base/json-skim.c
+fuzz_screen := common/base/screen.c
 fuzz_yaml := common/base/yaml.c
 fuzz_front-matter := common/skills/front-matter.c common/base/yaml.c common/skills/skill.c common/base/file.c box-skill/document.c
 fuzz_edit := $(addprefix box-fs/,substitute.c loose.c fold.c restyle.c nearest.c difference.c charset.c encoding*.c) \

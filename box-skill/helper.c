@@ -28,13 +28,3 @@ bool helper_download(const char *url, int file, GError **error)
 {
 	return helper_run((const char *[]){ "box-skill-fetch", url, NULL }, file, error);
 }
-
-bool helper_download_lfs(const char *repository, const char *oid, const char *size, int file, GError **error)
-{
-	return helper_run((const char *[]){ "box-skill-fetch", "lfs", repository, oid, size, NULL }, file, error);
-}
-
-bool helper_pack(int package, const char *path, const char *name, const char *output, GError **error)
-{
-	return helper_run((const char *[]){ "box-skill-archive", "pack", path, name, output, NULL }, package, error);
-}

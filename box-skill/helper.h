@@ -8,9 +8,3 @@ bool helper_run(const char **words, int file, GError **error);
 
 /* Puts the body of `url` in `file`. HTTP 404 is BOX_NOT_FOUND. */
 bool helper_download(const char *url, int file, GError **error);
-
-/* The same for an object that GitHub's `repository` keeps in Git LFS. `file` is open for reading too. */
-bool helper_download_lfs(const char *repository, const char *oid, const char *size, int file, GError **error);
-
-/* Writes the zip `output` of the package that is open as `package`. `path` names that in messages. */
-bool helper_pack(int package, const char *path, const char *name, const char *output, GError **error);

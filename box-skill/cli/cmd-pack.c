@@ -24,7 +24,8 @@ static int run_pack(const struct box_flags *flags, char **arguments, GError **er
 	g_autofree char *output = output_flag ? g_strdup(output_flag) : g_strconcat(skill->name, ".zip", NULL);
 	g_autofree char *shown = box_printable_line(output);
 
-	if (!helper_pack(package, path, skill->name, output, error))
+	if (!helper_run((const char *[]){ "box-skill-archive", "pack", path, skill->name, output, NULL }, package,
+			error))
 		return 0;
 	if (flags->json)
 		box_json_print_new(json_pack("{sb ss so sO}", "ok", true, "name", skill->name, "path",

@@ -82,7 +82,9 @@ static bool download(const struct fetching *fetching, const char *path, const st
 
 	if (file < 0)
 		return box_fail_errno(error, "cannot save it");
-	if (!helper_download_lfs(fetching->repository, pointer->oid, pointer->size, file, error))
+	const char *fetch[] = { "box-skill-fetch", "lfs", fetching->repository, pointer->oid, pointer->size, NULL };
+
+	if (!helper_run(fetch, file, error))
 		return false;
 	g_autofree char *digest = digest_file(file);
 

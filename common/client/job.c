@@ -80,7 +80,7 @@ static int start_session(struct box_job *job, GError **error)
 {
 	int fd;
 
-	while ((fd = box_keeper_connect_or_start(job->socket_name, error)) < 0 && box_error_is(*error, BOX_CAPACITY) &&
+	while ((fd = box_connect_or_spawn(job->socket_name, NULL, error)) < 0 && box_error_is(*error, BOX_CAPACITY) &&
 	       box_end_idlest_session())
 		g_clear_error(error);
 	return fd;

@@ -214,11 +214,6 @@ int box_connect_or_spawn(const char *socket_name, const char *const *argv, GErro
 	return fd;
 }
 
-int box_keeper_connect_or_start(const char *socket_name, GError **error)
-{
-	return box_connect_or_spawn(socket_name, NULL, error);
-}
-
 static bool keep_only(int client)
 {
 	if (dup2(client, BOX_KEEPER_FIRST_CLIENT) < 0 || close_range(BOX_KEEPER_FIRST_CLIENT + 1, ~0U, 0) < 0)

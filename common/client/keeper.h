@@ -27,13 +27,12 @@ void box_keeper_remove_dead_sockets(void);
 /* Corrects the size of the crowd, which otherwise only grows until it reaches the limit. */
 void box_keeper_count_sessions(void);
 
-/* These return a connection, or -1. A session that is not running is BOX_SESSION_NOT_FOUND. */
+/* Returns a connection, or -1. A session that is not running is BOX_SESSION_NOT_FOUND. */
 int box_keeper_connect(const char *socket_name, GError **error);
-int box_keeper_connect_or_start(const char *socket_name, GError **error);
 
 /*
- * The same for another program than a keeper (which a NULL `argv` means). It finds the first three descriptors above
- * open. Its socket's name must not end in ".sock", which marks a session.
+ * The same, but first starts a keeper if none is running, or else the program `argv`. That finds the first three
+ * descriptors above open. Its socket's name must not end in ".sock", which marks a session.
  */
 int box_connect_or_spawn(const char *socket_name, const char *const *argv, GError **error);
 

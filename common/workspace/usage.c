@@ -89,7 +89,7 @@ static int open_searchable(int found)
 /* A directory that has gone is passed over, and so is another user's that cannot be read. */
 static int open_directory(struct box_usage_sum *sum, int parent, const char *name)
 {
-	BOX_AUTO_FD int found = openat(parent, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	BOX_AUTO_FD int found = box_open_directory(parent, name);
 	int fd = found < 0 ? -1 : open_searchable(found);
 	struct stat st;
 

@@ -5,6 +5,7 @@
 #include "common/base/file.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <time.h>
@@ -190,4 +191,16 @@ void process_list_find_deleted(struct box_usage_sum *sum, void *members)
 		find_open(sum, g_array_index(processes, struct process_entry, i).pid);
 	for (guint i = 0; i < processes->len; i++)
 		find_mapped(sum, g_array_index(processes, struct process_entry, i).pid);
+}
+
+bool process_list_kill(const GArray *members, guint64 tag)
+{
+	bool found = false;
+
+	for (guint i = 0; i < members->len; i++) {
+		const struct process_entry *member = &g_array_index(members, struct process_entry, i);
+
+		found |= member->tag == tag && kill(member->pid, SIGKILL) == 0;
+	}
+	return found;
 }

@@ -27,3 +27,6 @@ GArray *process_list_read(pid_t init);
 
 /* For box_usage_scan_start, with a process list as `members`. */
 void process_list_find_deleted(struct box_usage_sum *sum, void *members);
+
+/* Kills the members that have this tag. Returns whether there were any. */
+bool process_list_kill(const GArray *members, guint64 tag);

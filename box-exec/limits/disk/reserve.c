@@ -4,7 +4,6 @@
 #include "box-exec/limits/disk/volume.h"
 
 #include <glib-unix.h>
-#include <signal.h>
 
 enum {
 	FIRST_PAUSE_MS = 10, /* a command that is over by then is never looked at */
@@ -53,18 +52,6 @@ static void begin_activity(struct disk_reserve *reserve)
 		volume_begin_activity(reserve->volumes->pdata[i]);
 }
 
-static bool kill_tagged(const GArray *members, guint64 tag)
-{
-	bool found = false;
-
-	for (guint i = 0; i < members->len; i++) {
-		const struct process_entry *member = &g_array_index(members, struct process_entry, i);
-
-		found |= member->tag == tag && kill(member->pid, SIGKILL) == 0;
-	}
-	return found;
-}
-
 static void stop_whoever_fills(struct disk_reserve *reserve, const struct volume *volume)
 {
 	gint64 bytes;
@@ -76,7 +63,7 @@ static void stop_whoever_fills(struct disk_reserve *reserve, const struct volume
 
 	activity_blame(reserve->activity, bytes, tags);
 	for (guint i = 0; i < tags->len; i++)
-		if (kill_tagged(reserve->members, g_array_index(tags, guint64, i)))
+		if (process_list_kill(reserve->members, g_array_index(tags, guint64, i)))
 			reserve->stopped(g_array_index(tags, guint64, i), why);
 	begin_activity(reserve);
 }

@@ -3,7 +3,6 @@
 #include "box-exec/limits/disk/activity.h"
 
 #include <glib-unix.h>
-#include <signal.h>
 #include <sys/resource.h>
 #include <sys/statvfs.h>
 #include <time.h>
@@ -72,13 +71,8 @@ static bool kill_doomed(const struct disk_watch *watch)
 {
 	bool found = false;
 
-	for (guint i = 0; i < watch->members->len; i++) {
-		const struct process_entry *member = &g_array_index(watch->members, struct process_entry, i);
-
-		for (guint j = 0; j < watch->doomed->len; j++)
-			if (member->tag == g_array_index(watch->doomed, guint64, j))
-				found |= kill(member->pid, SIGKILL) == 0;
-	}
+	for (guint i = 0; i < watch->doomed->len; i++)
+		found |= process_list_kill(watch->members, g_array_index(watch->doomed, guint64, i));
 	return found;
 }
 

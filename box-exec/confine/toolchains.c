@@ -8,7 +8,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/openat2.h>
+#include <sys/syscall.h>
 #include <unistd.h>
+
+#define LOWER_LAYER "fetched"
 
 static const char *const places[] = { "mounts", "links", "texts", NULL };
 
@@ -31,6 +34,14 @@ static bool is_taken(const struct box_spec *spec, const char *path)
 {
 	return box_mount_holding(spec, path) || box_path_beneath(path, spec->workspace_target) ||
 	       (spec->workspace && box_path_beneath(path, spec->workspace));
+}
+
+static bool has_mount_beneath(const struct box_spec *spec, const char *path)
+{
+	for (guint i = 0; i < spec->mounts->len; i++)
+		if (box_path_beneath(((const struct box_mount *)spec->mounts->pdata[i])->target, path))
+			return true;
+	return false;
 }
 
 /* The part of the latest plan that the sandbox lacks, or NULL. */
@@ -62,10 +73,36 @@ static void note_given(const struct sandbox *sandbox, const json_t *plan)
 		json_object_update(namespaces->toolchains, json_object_get(plan, *name));
 }
 
+/*
+ * An allow-list may or may not name the registries, so a build needs both what was fetched and room for more. Only a
+ * sandbox that is starting gets this: in a running one, a command could swap a layer for a symlink.
+ */
+static void plan_overlays(json_t *plan, const struct box_spec *spec)
+{
+	const json_t *fetched = json_object_get(spec->toolchains, "offline");
+	json_t *overlays = json_array(), *value;
+	const char *path;
+
+	json_object_foreach (json_object_get(fetched, "mounts"), path, value) {
+		g_autofree char *lower = g_build_filename(path, LOWER_LAYER, NULL);
+
+		if (is_taken(spec, path) || has_mount_beneath(spec, path))
+			continue;
+		json_object_set(json_object_get(plan, "mounts"), lower, value);
+		json_array_append_new(overlays, json_string(path));
+	}
+	json_object_foreach (json_object_get(fetched, "texts"), path, value)
+		if (!is_taken(spec, path))
+			json_object_set(json_object_get(plan, "texts"), path, value);
+	json_object_set_new(plan, "overlays", overlays);
+}
+
 json_t *toolchains_begin(const struct sandbox *sandbox)
 {
-	json_t *plan = find_missing(sandbox);
+	json_t *plan = find_missing(sandbox) ?: box_plan_new();
 
+	if (sandbox->spec->network_mode == BOX_NETWORK_LIST)
+		plan_overlays(plan, sandbox->spec);
 	note_given(sandbox, plan);
 	return plan;
 }
@@ -127,8 +164,31 @@ static bool write_entries(json_t *entries, bool are_links, int root, GError **er
 	return true;
 }
 
+/*
+ * The overlay covers its own layers, so no command reaches them. Where the kernel or the home's filesystem cannot have
+ * one, the directory stays as it is, and the build fetches into it afresh.
+ */
+static bool mount_overlay(int root, const char *path, GError **error)
+{
+	BOX_AUTO_FD int place = box_openat2(root, path, O_PATH | O_DIRECTORY, 0, RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS);
+	BOX_AUTO_FD int before = open(".", O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+	if (place < 0 || before < 0 || mkdirat(place, "upper", 0755) < 0 || mkdirat(place, "work", 0700) < 0 ||
+	    fchdir(place) < 0)
+		return true;
+	syscall(SYS_mount, "overlay", ".", "overlay", MS_NOSUID | MS_NODEV,
+		"lowerdir=" LOWER_LAYER ",upperdir=upper,workdir=work,userxattr,volatile");
+	return fchdir(before) == 0 || box_fail_errno(error, "cannot return from %s", path);
+}
+
 bool toolchains_write(const json_t *plan, int root, GError **error)
 {
+	json_t *path;
+	size_t i;
+
+	json_array_foreach (json_object_get(plan, "overlays"), i, path)
+		if (!mount_overlay(root, json_string_value(path), error))
+			return false;
 	return write_entries(json_object_get(plan, "texts"), false, root, error) &&
 	       write_entries(json_object_get(plan, "links"), true, root, error);
 }

@@ -187,15 +187,22 @@ void network_prepare(struct box_launch *launch)
 	if (proxy.reports < 0)
 		return;
 	g_autofree char *url = g_strdup_printf("http://127.0.0.1:%d", PROXY_PORT);
+	bool to_loopback = lists_loopback(keeper.sandbox.spec->allow_hosts);
 
 	/* What a background job was refused earlier is not this command's. */
 	network_take_decisions();
 	set_default(launch, "http_proxy", url);
 	set_default(launch, "https_proxy", url);
 	set_default(launch, "all_proxy", url);
-	set_default(launch, "no_proxy",
-		    lists_loopback(keeper.sandbox.spec->allow_hosts) ? "" : "localhost,127.0.0.1,::1");
+	set_default(launch, "no_proxy", to_loopback ? "" : "localhost,127.0.0.1,::1");
 	launch->env = g_environ_setenv(launch->env, "NODE_USE_ENV_PROXY", "1", FALSE);
+	/* Java reads none of those, and JAVA_TOOL_OPTIONS would make every JVM print a line. */
+	g_autofree char *java =
+		g_strdup_printf("-Dhttp.proxyHost=127.0.0.1 -Dhttp.proxyPort=%d -Dhttps.proxyHost=127.0.0.1 "
+				"-Dhttps.proxyPort=%d -Daether.connector.http.useSystemProperties=true%s",
+				PROXY_PORT, PROXY_PORT, to_loopback ? " -Dhttp.nonProxyHosts=" : "");
+
+	launch->env = g_environ_setenv(launch->env, "MAVEN_OPTS", java, FALSE);
 }
 
 void network_describe_refusals(const struct command *command, json_t *result)

@@ -5,7 +5,7 @@
  *   "links"    for each path inside, where the symlink leads
  *   "texts"    for each path inside, the content of a file
  *   "env"      variables, which a command's own override
- *   "offline"  another plan, to be added if the sandbox has no network
+ *   "offline"  another plan, to be added if the sandbox has no network; with an allow-list, its mounts get overlays
  *   "program"  another plan, for the one program that is to run, whether or not the workspace is a project
  */
 #pragma once

@@ -129,6 +129,63 @@ static void translate_rustup_settings(json_t *plan, const struct box_spec *spec,
 		set_file(plan, real, "settings.toml", g_string_insert(kept, (gssize)overrides, inherited)->str);
 }
 
+/* Adds the lines of a .tool-versions for the tools that have none yet. */
+static void add_tool_versions(json_t *versions, const char *text)
+{
+	g_auto(GStrv) lines = g_strsplit(text ? text : "", "\n", -1);
+
+	for (char **line = lines; *line; line++) {
+		(*line)[strcspn(*line, "#")] = '\0';
+		g_auto(GStrv) words = g_strsplit_set(g_strstrip(*line), " \t", 2);
+
+		if (words[0] && words[1] && !json_object_get(versions, words[0]))
+			json_object_set_new(versions, words[0], json_string(g_strchug(words[1])));
+	}
+}
+
+/* Each tool goes by the nearest file that names it. */
+static json_t *read_tool_versions(const struct box_spec *spec, bool with_workspace)
+{
+	g_autofree char *directory = g_strdup(spec->workspace ? spec->workspace : "");
+	g_autofree char *own = with_workspace && *directory ? box_read_setting_file(directory, ".tool-versions") : NULL;
+	g_autofree char *global = read_own_file(spec, g_get_home_dir(), ".tool-versions");
+	json_t *versions = json_object();
+
+	add_tool_versions(versions, own);
+	for (char *slash; (slash = strrchr(directory, '/'));) {
+		*slash = '\0';
+		g_autofree char *text = read_own_file(spec, *directory ? directory : "/", ".tool-versions");
+
+		add_tool_versions(versions, text);
+	}
+	add_tool_versions(versions, global);
+	return versions;
+}
+
+/* asdf passes over a file in /, so where the home cannot have one it is told by variables. */
+static void pass_tool_versions(json_t *plan, const struct box_spec *spec, const char *home)
+{
+	bool by_variables = g_str_equal(home, "/") && root_of(plan, "ASDF_DATA_DIR");
+	json_auto_t *versions = read_tool_versions(spec, by_variables);
+	g_autoptr(GString) text = g_string_new(NULL);
+	const char *tool;
+	json_t *version;
+
+	json_object_foreach (versions, tool, version) {
+		g_autofree char *capitals = g_ascii_strup(tool, -1);
+		g_autofree char *name =
+			g_strconcat("ASDF_", g_strcanon(capitals, G_CSET_A_2_Z G_CSET_DIGITS, '_'), "_VERSION", NULL);
+
+		g_string_append_printf(text, "%s %s\n", tool, json_string_value(version));
+		if (by_variables && !root_of(plan, name))
+			box_plan_set(plan, "env", name, json_string_value(version));
+	}
+	if (text->len == 0 || by_variables)
+		return;
+	set_file(plan, home, ".tool-versions", text->str);
+	set_file(plan, "/", ".tool-versions", text->str);
+}
+
 static void copy_asdf_setting(json_t *plan, const struct box_spec *spec, const char *home)
 {
 	g_autofree char *text = read_own_file(spec, g_get_home_dir(), ".asdfrc");
@@ -152,10 +209,7 @@ void box_plan_versions(json_t *plan, const struct box_spec *spec, const char *ho
 	if (root_of(plan, "PYENV_ROOT") || root_of(plan, "UV_PYTHON_INSTALL_DIR"))
 		inherit_file(plan, spec, ".python-version");
 	if (root_of(plan, "ASDF_DATA_DIR") || root_of(plan, "MISE_DATA_DIR")) {
-		g_autofree char *versions = read_own_file(spec, g_get_home_dir(), ".tool-versions");
-
-		set_file(plan, home, ".tool-versions", versions);
-		inherit_file(plan, spec, ".tool-versions");
+		pass_tool_versions(plan, spec, home);
 		copy_asdf_setting(plan, spec, home);
 	}
 	if (root_of(plan, "MISE_DATA_DIR")) {
@@ -202,6 +256,7 @@ json_t *box_plan_dependencies(const struct box_spec *spec)
 	show_go_modules(plan, spec);
 	/* Maven ignores what came from a mirror that its settings, which are not shown, no longer name. */
 	if (show_cache(plan, spec, g_get_home_dir(), ".m2/repository", ".m2/repository"))
-		box_plan_set(plan, "env", "MAVEN_OPTS", "-Daether.enhancedLocalRepository.trackingFilename=_untracked");
+		set_file(plan, BOX_HOME, ".mavenrc",
+			 "MAVEN_OPTS=\"$MAVEN_OPTS -Daether.enhancedLocalRepository.trackingFilename=_untracked\"\n");
 	return plan;
 }

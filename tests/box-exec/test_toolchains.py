@@ -114,7 +114,8 @@ def test_versions_that_are_chosen_outside_the_project_hold(box, project):
     settings = "".join(f'"{path}" = "{name}"\n' for path, name in overrides.items())
     box.write(box.home / ".rustup/settings.toml", f'default_toolchain = "stable"\n[overrides]\n{settings}')
     box.write(project.parent / ".python-version", "3.11\n")
-    box.write(box.home / ".tool-versions", "ruby 3.3\n")
+    box.write(box.home / ".tool-versions", "perl 5.30\nruby 3.3\n")
+    box.write(project.parent / ".tool-versions", "# pinned\r\nperl 5.40\r\n")
     box.write(box.root / "config/mise/config.toml", f'[env]\nKEY = "{SECRET}"\n[tools]\nnode = "20"\n')
     env = on_path(box, ".cargo/bin", ".pyenv/shims", ".local/share/mise/shims", MISE_GO_VERSION="1.22")
     env["MISE_GITHUB_TOKEN"] = SECRET
@@ -122,7 +123,7 @@ def test_versions_that_are_chosen_outside_the_project_hold(box, project):
     lines = box.sh(f"{script}; echo $MISE_GO_VERSION", "-w", project, env=env).splitlines()
     assert [line for line in lines if line] == [
         *['default_toolchain = "stable"', "[overrides]", '"/" = "above"', '"/workspace/sub" = "below"'],
-        *["3.11", "ruby 3.3", "[tools]", 'node = "20"', "1.22"],
+        *["3.11", "perl 5.40", "ruby 3.3", "[tools]", 'node = "20"', "1.22"],
     ]
     assert secrets_seen(box, project, env) == ""
 
@@ -175,6 +176,15 @@ def test_fetched_dependencies_are_there_unless_the_sandbox_can_fetch_its_own(box
     assert box.sh(f"{read}; ! touch .m2/repository/new 2>/dev/null", "-w", project) == "xxx"
     assert secrets_seen(box, project, {}) == ""
     assert box.sh("find ~ -mindepth 1 -type d", "-w", project, "--network", "on") == ""
+
+
+def test_with_an_allow_list_a_build_adds_to_its_own_view_of_what_was_fetched(box, project):
+    jar = box.write(box.home / ".m2/repository/org/jar", "old\n", 0o600)
+    script = "cd ~/.m2/repository; echo new >>org/jar; mkdir org/more; cat org/jar; ls . org; echo $CARGO_NET_OFFLINE"
+    box.mkdir(box.home / ".cargo/registry")
+    seen = box.sh(script, "-w", project, "--allow-host", "api.invalid")
+    assert seen.split() == ["old", "new", ".:", "org", "org:", "jar", "more"]
+    assert jar.read_text() == "old\n" and list(jar.parent.iterdir()) == [jar]
 
 
 def test_a_changed_path_keeps_the_session(box, project):

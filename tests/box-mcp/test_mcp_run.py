@@ -228,7 +228,7 @@ def test_a_manager_s_shim_finds_its_version_and_no_credentials(box):
     box.write(box.home / ".asdf/installs/node/20/bin/node", "#!/bin/sh\nls $ASDF_DATA_DIR/*/node/20/etc\n", 0o755)
     for name in ("npmrc", "public"):
         box.write(box.home / ".asdf/installs/node/20/etc" / name, "token")
-    chosen = '$ASDF_DATA_DIR/installs/$(tr " " / </.tool-versions)/bin/$2'
+    chosen = "$ASDF_DATA_DIR/installs/node/$ASDF_NODE_VERSION/bin/$2"
     box.write(box.home / "bin/asdf", f"#!/bin/sh\nexec {chosen}\n", 0o755)
     box.write(box.home / ".asdf/shims/node", "#!/bin/sh\nexec asdf exec node\n", 0o755)
     env = {"PATH": f"{box.home}/.asdf/shims:{box.home}/bin:/usr/bin:/bin"}

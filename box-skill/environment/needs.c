@@ -112,20 +112,38 @@ static const char *interpreter_by_suffix(const char *path)
 	return NULL;
 }
 
-static void add_node_imports(struct needs *needs, const char *text)
+/* Only statements that start a line, as what is indented may be optional. The group is a package's name, if it is one.
+ */
+static const char node_import[] =
+	"(?: (?: ^ | (?: ^(?:const|let|var)\\b | \\G\\), ) \\s* (?: [\\w$]+ | \\{[^;{}]{0,500}\\} ) \\s*=\\s* )"
+	"    (?:await\\s+)? (?:require|import) \\(\\s*"
+	"  | ^(?:import|export)\\b (?: [^;'\"=(]{0,500}? \\bfrom )? \\s* )"
+	"['\"] (?: ((?:@[\\w.-]+/)?\\w[\\w.-]*) (?:/[^'\"\\n]*)? | [^'\"\\n]* ) ['\"]";
+
+/* Node looks in each directory from the script's own upwards. */
+static bool ships_node_package(int package, const char *script, const char *name)
+{
+	g_autofree char *directory = g_path_get_dirname(script);
+	g_autofree char *path = g_build_filename(directory, "node_modules", name, NULL);
+
+	return faccessat(package, path, F_OK, 0) == 0 ||
+	       (!g_str_equal(directory, ".") && ships_node_package(package, directory, name));
+}
+
+static void add_node_imports(struct needs *needs, int package, const char *script, const char *text)
 {
 	g_autoptr(GMatchInfo) match = NULL;
 
-	/* Only a package's name: not a path, nor what has a scheme such as node:fs. */
 	if (!needs->node_import)
-		needs->node_import = g_regex_new("^(?:(?:const|let|var) [^\\n]{0,200}?require\\(|import "
-						 "(?:[^;'\"]{0,500}? from )?)['\"]((?:@[\\w.-]+/)?\\w[\\w.-]*)['\"/]",
-						 G_REGEX_MULTILINE, 0, NULL);
+		needs->node_import = g_regex_new(node_import, G_REGEX_MULTILINE | G_REGEX_EXTENDED, 0, NULL);
+	if (g_str_has_prefix(text, "\ufeff"))
+		text += strlen("\ufeff");
 	for (g_regex_match(needs->node_import, text, 0, &match); g_match_info_matches(match);
 	     g_match_info_next(match, NULL)) {
 		g_autofree char *name = g_match_info_fetch(match, 1);
 
-		add(needs, "node_module", name);
+		if (name && !ships_node_package(package, script, name))
+			add(needs, "node_module", name);
 	}
 }
 
@@ -142,7 +160,7 @@ static void read_script(struct needs *needs, int package, const char *path)
 	if (g_str_has_suffix(path, ".py") || strstr(interpreter, "python"))
 		g_ptr_array_add(needs->python_scripts, g_strdup(path));
 	else if (g_str_has_suffix(interpreter, "node"))
-		add_node_imports(needs, text);
+		add_node_imports(needs, package, path, text);
 }
 
 /* What these hold is not run for the skill to do its job. */

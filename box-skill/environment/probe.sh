@@ -12,7 +12,7 @@ has_program() (
 )
 
 has_node_module() {
-	! has_program node || [ -d "node_modules/$1" ] || node -e 'require.resolve(process.argv[1])' -- "$1" 2>/dev/null
+	! has_program node || node -e 'require.resolve(process.argv[1])' -- "$1" 2>/dev/null
 }
 
 if [ -z "${VIRTUAL_ENV:-}" ] && /bin/sh -c "$BOX_PROBE_ENV_SCRIPT" box wanted "$1" . "$2"; then

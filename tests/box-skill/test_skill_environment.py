@@ -158,3 +158,56 @@ def test_a_skill_s_own_wheels_are_set_up_without_a_network(box, index, tmp_path)
     assert call(box, "activate", skill_name="greet")["missing"] == []
     assert call(box, "exec", command="python3 -c 'import tiny' && tiny")["stdout"].strip() == "tiny ran"
     assert not (box.workspace / ".skill-envs").exists()
+
+
+@as_user
+def test_check_answers_for_each_of_several_skills(box):
+    for name, script in ("fine", "import json"), ("lacking", "import absent_one"), ("other", "import lacking_helper"):
+        directory = box.data / "skills" / name
+        box.write(directory / "SKILL.md", f"---\nname: {name}\ndescription: Works.\n---\nWork.\n")
+        box.write(directory / f"{name}_helper.py", script)
+
+    def check(*names, status):
+        skills = box.json("skill", "check", *names, status=status, timeout=SLOW)["skills"]
+        return [(one["name"], one["status"], [item["name"] for item in one.get("missing", [])]) for one in skills]
+
+    fine, lacking = ("fine", "ready", []), ("lacking", "not_ready", ["absent_one"])
+    assert check(status=1) == [fine, lacking, ("other", "not_ready", ["lacking_helper"])]
+    assert check("lacking", "unknown", "fine", status=1) == [lacking, ("unknown", "failed", []), fine]
+    plain = box.run("skill", "check", "lacking", "fine", timeout=SLOW)
+    assert (plain.returncode, plain.stdout) == (1, "lacking: not ready\nfine: ready\n")
+
+
+@as_user
+def test_check_finds_the_packages_that_node_scripts_import(box):
+    if box.run("exec", "--", "node", "-v").returncode:
+        pytest.skip("the system has no node")
+    common = """\ufeffconst first = require("absent-first");
+const fs = require('fs'), own = require("./own"), second = require('absent-second/part');
+const {
+  Document,
+  Packer,
+} = require("absent-lines");
+require("absent-bare").config();
+const shipped = require("shipped"), deep = require("fs/promises");
+// const old = require("commented");
+try {
+  const optional = require("optional");
+} catch {}
+const text = "you may require('quoted')";
+"""
+    modern = """import path from "node:path";
+import {
+  a,
+} from '@absent/scoped/part';
+import "absent-effect";
+import{b}from"absent-tight";
+export * from "absent-export";
+const late = await import("absent-late");
+import only from "modules-only";
+"""
+    exports = json.dumps({"exports": {"import": "./index.js"}})
+    files = {"a.js": common.replace("\n", "\r\n"), "scripts/b.mjs": modern, "node_modules/shipped/index.js": ""}
+    put_skill(box, files | {"scripts/node_modules/modules-only/package.json": exports})
+    names = ["first", "second", "lines", "bare", "effect", "tight", "export", "late"]
+    assert missing(box) == {("node_module", name) for name in ["@absent/scoped", *(f"absent-{one}" for one in names)]}

@@ -109,7 +109,7 @@ $(BIN)/box-exec-e2b: $(call provider_objects,e2b) $(COMMON) | $(BIN)
 $(BIN)/box-exec-proxy: $(call objects,box-exec/network/*.c) $(COMMON) | $(BIN)
 	$(link) $(call libs,libseccomp) -lhttp_parser
 
-$(BIN)/box-fs: $(call objects,box-fs/*.c box-fs/search/*.c) $(COMMON) | $(BIN)
+$(BIN)/box-fs: $(call objects,box-fs/*.c box-fs/edit/*.c box-fs/search/*.c) $(COMMON) | $(BIN)
 	$(link) $(call libs,libpcre2-8 tre)
 
 $(BIN)/box-skill: $(call objects,box-skill/*.c $(patsubst %,box-skill/%/*.c,cli environment install langbot)) \

@@ -1,6 +1,6 @@
 /* A file, an old text and a new text, parted by "|". */
-#include "box-fs/loose.h"
-#include "box-fs/substitute.h"
+#include "box-fs/edit/loose.h"
+#include "box-fs/edit/substitute.h"
 #include "tests/fuzz/fuzz.h"
 
 /* A copy, so that AddressSanitizer sees a read beyond it. */

@@ -8,8 +8,7 @@ fuzz_langbot := box-langbot/rpc/framing.c common/base/json-skim.c
 fuzz_screen := common/base/screen.c
 fuzz_yaml := common/base/yaml.c
 fuzz_front-matter := common/skills/front-matter.c common/base/yaml.c common/skills/skill.c common/base/file.c box-skill/document.c
-fuzz_edit := $(addprefix box-fs/,substitute.c loose.c fold.c restyle.c nearest.c difference.c charset.c encoding*.c) \
-	common/base/typo.c
+fuzz_edit := $(filter-out %/cmd-edit.c,$(wildcard box-fs/edit/*.c)) box-fs/charset.c box-fs/encoding*.c common/base/typo.c
 fuzz_glob := box-fs/search/glob.c
 fuzz_grep := $(addprefix box-fs/search/,matcher.c literals.c repeats.c scan.c engine-*.c)
 fuzz_docker := box-exec/backends/docker/demux.c

@@ -1,7 +1,7 @@
 /* Text as a model sees it: one kind of space, one of each quote, and nothing at the edges of a line. */
 #pragma once
 
-#include "box-fs/span.h"
+#include "box-fs/edit/span.h"
 
 #include <glib.h>
 #include <stdbool.h>

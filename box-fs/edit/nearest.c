@@ -1,5 +1,5 @@
 /* TRE takes seconds for each megabyte, so a count of shared trigrams picks the region, and TRE the place in it. */
-#include "box-fs/nearest.h"
+#include "box-fs/edit/nearest.h"
 
 #include "common/base/text.h"
 

@@ -1,6 +1,6 @@
-#include "box-fs/difference.h"
+#include "box-fs/edit/difference.h"
 
-#include "box-fs/fold.h"
+#include "box-fs/edit/fold.h"
 #include "common/base/text.h"
 
 enum {

@@ -1,7 +1,7 @@
 /* Finds a passage that differs from the old text only in what a model cannot see or type. Lines end in LF. */
 #pragma once
 
-#include "box-fs/fold.h"
+#include "box-fs/edit/fold.h"
 
 enum {
 	LOOSE_MAX_TEXT = 1 << 20, /* for the old and the new text */

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "box-fs/span.h"
+#include "box-fs/edit/span.h"
 
 #define NEAREST_CUT "... [truncated]"
 

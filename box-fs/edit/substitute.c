@@ -1,10 +1,10 @@
-#include "box-fs/substitute.h"
+#include "box-fs/edit/substitute.h"
 
-#include "box-fs/difference.h"
+#include "box-fs/edit/difference.h"
+#include "box-fs/edit/nearest.h"
+#include "box-fs/edit/restyle.h"
 #include "box-fs/encoding-check.h"
 #include "box-fs/encoding.h"
-#include "box-fs/nearest.h"
-#include "box-fs/restyle.h"
 #include "common/workspace/change.h"
 
 enum {

@@ -1,7 +1,7 @@
 /* Writes an edit's new text as the file would have it, once the old text has been found loosely. */
 #pragma once
 
-#include "box-fs/loose.h"
+#include "box-fs/edit/loose.h"
 
 /*
  * What the new text repeats of the old keeps the file's own characters, and the rest takes the file's indentation.

@@ -1,9 +1,9 @@
 /* box fs edit, box call edit */
 #include "box-fs/change-file.h"
 #include "box-fs/commands.h"
+#include "box-fs/edit/loose.h"
+#include "box-fs/edit/substitute.h"
 #include "box-fs/lookalike.h"
-#include "box-fs/loose.h"
-#include "box-fs/substitute.h"
 #include "common/base/json.h"
 #include "common/settings/config.h"
 #include "common/tools/tool.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "box-fs/charset.h"
-#include "box-fs/span.h"
+#include "box-fs/edit/span.h"
 
 struct substitution {
 	const char *name; /* of the file */

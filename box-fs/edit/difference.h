@@ -1,6 +1,6 @@
 #pragma once
 
-#include "box-fs/span.h"
+#include "box-fs/edit/span.h"
 
 /*
  * A sentence and an LF for each of the first few lines in which a passage, which starts on `line`, differs from what

@@ -1,4 +1,4 @@
-#include "box-fs/restyle.h"
+#include "box-fs/edit/restyle.h"
 
 enum {
 	REACH = 32 /* how far a line may have moved and still be known */

@@ -1,4 +1,4 @@
-#include "box-fs/fold.h"
+#include "box-fs/edit/fold.h"
 
 /* The text need not be UTF-8: a stray byte gives a value that is no character. */
 static gunichar character_at(const char *at, const char *end)

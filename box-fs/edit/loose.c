@@ -1,5 +1,5 @@
 /* The folded old text is looked for in the folded file, and each place is then checked line by line. */
-#include "box-fs/loose.h"
+#include "box-fs/edit/loose.h"
 
 enum {
 	WORK_PER_BYTE = 8,

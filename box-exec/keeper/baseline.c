@@ -239,7 +239,7 @@ static bool vet(const struct box_autorun *item, void *user)
 	if (!vet_links(pass, item->route.links))
 		return false;
 	if (item->kind == BOX_AUTORUN_STEPS) {
-		if (pass->check->with_steps && !item->route.failure)
+		if (pass->check->is_final && !item->route.failure)
 			vet_steps(pass, path);
 		return true;
 	}
@@ -267,6 +267,9 @@ void baseline_restore(const struct baseline *baseline, const struct baseline_che
 {
 	struct pass pass = { baseline, check };
 
+	/* Until then, nothing that a command has written is remembered. */
+	if (check->is_final && time(NULL) > baseline->since + 3)
+		box_git_forget_gitlinks();
 	g_hash_table_foreach(baseline->known, put_link_back, &pass);
 	box_autorun_survey(baseline->spec, vet, &pass);
 }

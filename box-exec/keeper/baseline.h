@@ -6,7 +6,7 @@
 typedef struct baseline Baseline;
 
 struct baseline_check {
-	bool with_steps;                   /* no rebase can be under way in the sandbox */
+	bool is_final;                     /* no command is awaited, so no rebase is under way */
 	void (*suspect)(const char *path); /* may be NULL; is told where a mount is lacking, before that is judged */
 	void (*undone)(const struct box_spec *spec, const char *path, const char *outcome);
 };

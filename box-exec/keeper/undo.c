@@ -39,7 +39,7 @@ static void report(const struct box_spec *spec, const char *path, const char *ou
 				       notice->len ? "; " : "", shown, outcome);
 }
 
-static const struct baseline_check last_check = { .with_steps = true, .undone = report };
+static const struct baseline_check last_check = { .is_final = true, .undone = report };
 
 static gboolean is_awaited(void *channel G_GNUC_UNUSED, void *value, void *user G_GNUC_UNUSED)
 {
@@ -151,7 +151,7 @@ char *undo_check(void)
 	bool alone = !g_hash_table_find(keeper.commands, is_awaited, NULL);
 
 	if (timer)
-		look((struct baseline_check){ .with_steps = alone, .undone = report });
+		look((struct baseline_check){ .is_final = alone, .undone = report });
 	return notice ? g_string_free(g_steal_pointer(&notice), FALSE) : NULL;
 }
 

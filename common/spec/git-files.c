@@ -340,10 +340,16 @@ static GPtrArray *read_gitlinks(const char *directory, size_t hash_size, bool *s
 	return whole ? g_steal_pointer(&paths) : NULL;
 }
 
+static GPtrArray *kept;
+
+void box_git_forget_gitlinks(void)
+{
+	g_clear_pointer(&kept, g_ptr_array_unref);
+}
+
 /* A keeper asks often, so the answer for the largest index is kept, once no change can get the same time stamp. */
 GPtrArray *box_git_list_gitlinks(const char *directory, size_t hash_size)
 {
-	static GPtrArray *kept;
 	static struct stat then;
 	static size_t kept_hash_size;
 	g_autofree char *path = g_build_filename(directory, "index", NULL);
@@ -360,7 +366,7 @@ GPtrArray *box_git_list_gitlinks(const char *directory, size_t hash_size)
 	GPtrArray *paths = read_gitlinks(directory, hash_size, &split);
 
 	if (paths && settled && !split && now.st_size >= then.st_size / 2) {
-		g_clear_pointer(&kept, g_ptr_array_unref);
+		box_git_forget_gitlinks();
 		kept = g_ptr_array_ref(paths);
 		then = now;
 		kept_hash_size = hash_size;

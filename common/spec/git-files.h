@@ -35,3 +35,7 @@ char **box_git_read_lines(const char *path);
 
 /* The paths of the submodules in a git directory's index. NULL if it is too large, or not as git would write it. */
 GPtrArray *box_git_list_gitlinks(const char *directory, size_t hash_size);
+
+/* That remembers an index which has not changed for 2 s, by its time. A write through a mapping may not set the time.
+ */
+void box_git_forget_gitlinks(void);

@@ -188,6 +188,17 @@ def test_a_crafted_index_hides_no_submodule(box, project, worktree, place):
 
 
 @as_user
+def test_an_index_that_changes_through_a_mapping_is_read_again(box, project):
+    box.write(project / "before", index(entry(b"zz")))
+    box.write(project / "after", index(entry(b"ab")))
+    # Only the first write to a page sets the file's time, and box remembers an index after 3 s.
+    change = "m[:] = m[:]; time.sleep(3.6); m[:] = open('after', 'rb').read()"
+    program = f"import mmap, time; f = open('.git/index', 'r+b'); m = mmap.mmap(f.fileno(), 0); {change}"
+    box.sh(f'set -e; {NESTED}; rm .git/index; cp before .git/index; python3 -c "{program}"', "-w", project)
+    assert_nothing_runs(box, project)
+
+
+@as_user
 @pytest.mark.parametrize("options", ["", "--object-format=sha256"])
 def test_every_index_that_git_writes_is_left_alone(box, project, options):
     fresh = box.mkdir(box.root / "fresh")

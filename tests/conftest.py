@@ -19,6 +19,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 import harness  # noqa: E402
+from world import World  # noqa: E402
 
 pytest_plugins = [path.stem for path in sorted(harness.PROJECT.glob("tests/support/peer_*.py"))]
 
@@ -83,5 +84,13 @@ def box(request, programs, uid, backend):
     instance = harness.Box(programs, uid, backend)
     if point_at_peer:
         point_at_peer(instance)
+    yield instance
+    instance.close()
+
+
+@pytest.fixture
+def world(box):
+    """Puts `box` on a machine in a made-up internet."""
+    instance = World(box)
     yield instance
     instance.close()

@@ -122,6 +122,7 @@ class Box:
         self.is_root = self.uid == 0
         self.backend = backend
         self.spawned = []
+        self.wrapper = ()  # for all that it starts
         self.root = public_directory()
         self.own(self.root)
         self.home = self.mkdir(self.root / "home")
@@ -179,7 +180,8 @@ class Box:
 
         `program` is one of box's or an absolute path. `wrapper` is a command to run it under.
         """
-        argv = [arg if isinstance(arg, bytes) else str(arg) for arg in (*wrapper, self.bin / program, *args)]
+        words = (*self.wrapper, *wrapper, self.bin / program, *args)
+        argv = [word if isinstance(word, bytes) else str(word) for word in words]
         defaults = {
             "stdin": subprocess.PIPE,
             "stdout": subprocess.PIPE,

@@ -167,3 +167,11 @@ def test_arguments_that_do_not_fit(box):
         assert named in call(box, "process", **arguments)["error"]
     assert "process" in call(box, "exec", "--tools", "exec", command="true", background=True)["error"]
     assert "background" not in call(box, "exec", "--tools", "exec", command="sleep 9", timeout_sec=1)["hint"]
+
+
+@pytest.mark.users("user")
+def test_a_forgotten_process_ends_with_its_session(box):
+    box.env["BOX__SESSION_TTL_SEC"] = "1"
+    Process(box, "sleep 3; touch outlasted; sleep 983")
+    wait_until(lambda: not box.processes(), "the session to end")
+    assert (box.workspace / "outlasted").exists()

@@ -237,6 +237,15 @@ def test_a_background_process_belongs_to_its_server(box, serve):
     wait_until(lambda: not box.running("cat -n"))
 
 
+def test_an_image_is_sent_once_as_an_image(box, serve):
+    pixel = "R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7"
+    client = serve(Stdio)
+    client.call("write", path="a.gif", content=pixel, encoding="base64")
+    result = client.call("read", path="a.gif")
+    assert result["content"][0] == {"type": "image", "data": pixel, "mimeType": "image/gif"}
+    assert json.dumps(result).count(pixel) == 1 and result["structuredContent"]["mime_type"] == "image/gif"
+
+
 def test_versions_are_agreed(serve):
     client = serve(Stdio, version=MODERN)
     assert MODERN in client.greeting["supportedVersions"]

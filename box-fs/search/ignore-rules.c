@@ -82,6 +82,12 @@ static void add_rule(struct ignore_rules *rules, char *line)
 struct ignore_rules *ignore_rules_parse(GString *text, bool any_case)
 {
 	struct ignore_rules *rules = g_new(struct ignore_rules, 1);
+
+	/* fnmatch does not fold these. */
+	if (any_case) {
+		g_string_replace(text, "[:upper:]", "[:alpha:]", 0);
+		g_string_replace(text, "[:lower:]", "[:alpha:]", 0);
+	}
 	char *line = text->str + (g_str_has_prefix(text->str, BOM) ? strlen(BOM) : 0), *stop = text->str + text->len;
 
 	*rules = (struct ignore_rules){ text, g_array_new(FALSE, FALSE, sizeof(struct rule)), any_case,

@@ -20,8 +20,15 @@ SEARCHES = {
 }
 
 
-def fs(box, verb, *args):
-    return [box.bin / "box", "fs", verb, "--no-skip", *args]
+# As many rules, and of the same kinds, as a project gathers from templates. The last ones match.
+RULES = [
+    *(form.format(number) for number in range(25) for form in ["*.ext{}", "cache{}/", "/made{}", "tmp{}-*"]),
+    *["*.py[cod]", "docs/**/_build/", "netfilter*/", "*.tcc", "!/c++/**/vector.tcc", "/x86_64-linux-gnu/gnu"],
+]
+
+
+def fs(box, verb, *args, skip=False):
+    return [box.bin / "box", "fs", verb, *([] if skip else ["--no-skip"]), *args]
 
 
 def hits(box, argv):
@@ -64,15 +71,28 @@ def current(name, requirement):
         sys.exit(f"cannot compare with {name}: {cause}")
 
 
-def beside_peers(box, report):
-    rg = [current("rg", peers.RIPGREP), "--no-config", "-uu", "-n"]
+def beside_peers(box, report, skip=False):
+    note = ", ignore rules" if skip else ""
+    scope = ["--hidden"] if skip else ["-uu"]
+    rg = [current("rg", peers.RIPGREP), "--no-config", "-n", *scope, *(["--glob=!.git"] if skip else [])]
     ratios = [
-        compare(box, report, f"grep, {name} / rg", fs(box, "grep", *args, "one"), [*rg, *args, "one"], 1)
+        compare(
+            box, report, f"grep, {name}{note} / rg", fs(box, "grep", *args, "one", skip=skip), [*rg, *args, "one"], 1
+        )
         for name, args in SEARCHES.items()
     ]
-    report.at_most("grep, geometric mean / rg", statistics.geometric_mean(ratios), 0.6)
-    fd = [current("fd", peers.FD), "-uu", "--case-sensitive", "--type=f", "--type=d", "--glob"]
-    compare(box, report, "glob / fd", fs(box, "glob", "**/*.h", "one"), [*fd, "*.h", "one"], 0.8)
+    report.at_most(f"grep, geometric mean{note} / rg", statistics.geometric_mean(ratios), 0.6)
+    fd = [current("fd", peers.FD), *scope, *(["--exclude=.git"] if skip else [])]
+    fd += ["--case-sensitive", "--type=f", "--type=d", "--glob", "*.h", "one"]
+    compare(box, report, f"glob{note} / fd", fs(box, "glob", "**/*.h", "one", skip=skip), fd, 0.8)
+
+
+def with_ignore_rules(box, report):
+    """All that is not ignored is in the index, which box reads and the peers do not."""
+    box.write("one/.gitignore", "\n".join(RULES) + "\n")
+    for args in (["init", "--quiet"], ["add", "."]):
+        subprocess.run([peer("git", "git"), "-C", "one", *args], env=box.env, check=True)
+    beside_peers(box, report, skip=True)
 
 
 def ten_times_the_files(box, report):
@@ -101,7 +121,7 @@ def main():
     try:
         os.chdir(box.workspace)
         shutil.copytree("/usr/include", "one", symlinks=True)
-        for part in (beside_peers, ten_times_the_files, ten_times_the_size):
+        for part in (beside_peers, ten_times_the_files, ten_times_the_size, with_ignore_rules):
             part(box, report)
     finally:
         os.chdir("/")

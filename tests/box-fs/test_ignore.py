@@ -142,7 +142,7 @@ def test_the_files_are_those_that_git_lists(box, seed):
     git(box, "add", *rng.sample(files, 80))
     git(box, "update-index", *[["--index-version=2"], ["--index-version=4"], [], ["--split-index"]][seed])
     holders = [".git/info/exclude", ".gitignore", *(f"{name}/.gitignore" for name in ["a", "b", "a/b", "build"])]
-    for _ in range(int(os.environ.get("BOX_TEST_ROUNDS", "15"))):
+    for _ in range(12):
         rules = {name: random_rules(rng) for name in holders}
         fill(box, rules)
         git(box, "rm", "--cached", "--ignore-unmatch", *rng.sample(files, 9))

@@ -10,6 +10,7 @@ fuzz_yaml := common/base/yaml.c
 fuzz_front-matter := common/skills/front-matter.c common/base/yaml.c common/skills/skill.c common/base/file.c box-skill/document.c
 fuzz_edit := $(filter-out %/cmd-edit.c,$(wildcard box-fs/edit/*.c)) box-fs/charset.c box-fs/encoding*.c common/base/typo.c
 fuzz_glob := box-fs/search/glob.c
+fuzz_ignore := box-fs/search/ignore-rules.c box-fs/search/tracked.c common/spec/git-files.c
 fuzz_grep := $(addprefix box-fs/search/,matcher.c literals.c repeats.c scan.c engine-*.c)
 fuzz_docker := box-exec/backends/docker/demux.c
 fuzz_e2b := box-exec/backends/e2b/connect.c

@@ -1,6 +1,7 @@
 #include "box-exec/cli/excerpt.h"
 
 #include "common/base/text.h"
+#include "common/settings/config.h"
 
 static void append(struct excerpt_text *text, const char *start, const char *end)
 {
@@ -51,6 +52,7 @@ void excerpt_add(struct excerpt *excerpt, const char *bytes, size_t length)
 {
 	g_autoptr(GString) all = g_string_new_len(excerpt->unfinished, (gssize)excerpt->unfinished_length);
 
+	spool_add(&excerpt->whole, bytes, length);
 	g_string_append_len(all, bytes, (gssize)length);
 	size_t last = all->len ? box_utf8_floor(all->str, all->len - 1) : 0;
 	size_t whole = (guchar)all->str[last] >= 0xc0 ? last : all->len;
@@ -61,11 +63,11 @@ void excerpt_add(struct excerpt *excerpt, const char *bytes, size_t length)
 }
 
 /* The note takes its room from the text, so its own length is part of the number in it. */
-static char *note_for(guint64 characters)
+static char *note_for(guint64 excess)
 {
 	for (size_t length = 0;; length++) {
 		char *note = g_strdup_printf("\n\n... [%" G_GUINT64_FORMAT " characters truncated] ...\n\n",
-					     characters - EXCERPT_CHARACTERS + length);
+					     excess + length);
 
 		if (strlen(note) == length)
 			return note;
@@ -73,11 +75,11 @@ static char *note_for(guint64 characters)
 	}
 }
 
-static void cut_middle(struct excerpt_text *body)
+static void cut_middle(struct excerpt_text *body, glong most)
 {
 	GString *text = body->ends.kept;
-	g_autofree char *note = note_for(body->characters);
-	glong room = EXCERPT_CHARACTERS - (glong)strlen(note), head = room * 6 / 10;
+	g_autofree char *note = note_for(body->characters - most);
+	glong room = most - (glong)strlen(note), head = room * 6 / 10;
 	const char *from = g_utf8_offset_to_pointer(text->str, head);
 	const char *to = g_utf8_offset_to_pointer(text->str + text->len, head - room);
 	gssize at = from - text->str;
@@ -92,10 +94,11 @@ void excerpt_report(struct excerpt *excerpt, const char *name, json_t *result)
 
 	add_whole_characters(excerpt, excerpt->unfinished, excerpt->unfinished_length);
 	const GString *text = excerpt->body.ends.kept;
-	bool truncated = excerpt->body.characters > EXCERPT_CHARACTERS;
+	glong most = box_config_int("limits.max_output_chars");
+	bool truncated = excerpt->body.characters > (guint64)most;
 
 	if (truncated)
-		cut_middle(&excerpt->body);
+		cut_middle(&excerpt->body, most);
 	json_object_set_new(result, name, text ? json_stringn(text->str, text->len) : json_string(""));
 	json_object_set_new(result, truncated_key, json_boolean(truncated));
 	json_object_set_new(result, lossy_key, json_boolean(excerpt->lossy));
@@ -105,4 +108,5 @@ void excerpt_clear(struct excerpt *excerpt)
 {
 	box_capture_clear(&excerpt->body.ends);
 	box_capture_clear(&excerpt->gap.ends);
+	spool_clear(&excerpt->whole);
 }

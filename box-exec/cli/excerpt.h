@@ -1,11 +1,8 @@
 /* A stream of any length as a model is shown it: text without its outer whitespace, cut in the middle if it is long. */
 #pragma once
 
+#include "box-exec/cli/spool.h"
 #include "common/base/capture.h"
-
-enum {
-	EXCERPT_CHARACTERS = 4000
-};
 
 struct excerpt_text {
 	struct box_capture ends; /* valid UTF-8 */
@@ -19,6 +16,7 @@ struct excerpt {
 	char unfinished[4];       /* a character whose other bytes may be yet to come */
 	size_t unfinished_length;
 	bool lossy;
+	struct spool whole; /* for box-exec/cli/saved-output.h */
 };
 
 void excerpt_add(struct excerpt *excerpt, const char *bytes, size_t length);

@@ -66,6 +66,7 @@ const GOptionEntry box_run_options[] = {
 const GOptionEntry box_binding_options[] = {
 	BOX_SHARED_VALUES("only", 0, only, "A,B", "act as if there were no skills but these"),
 	BOX_SHARED_FLAG("edit-skills", 0, edit_skills, "let a model change any skill that it has activated"),
+	BOX_SHARED_VALUE("max-output", 0, max_output, "CHARACTERS", "show a model this much of each stream (4000)"),
 	G_OPTION_ENTRY_NULL,
 };
 
@@ -83,6 +84,8 @@ static bool configure_from_profile(const char *flag, const char *key, GError **e
 bool box_flags_configure(const struct box_flags *flags, GError **error)
 {
 	return (!flags->edit_skills || box_config_set("edit_skills", "true", "--edit-skills", error)) &&
+	       (!flags->max_output ||
+		box_config_set("limits.max_output_chars", flags->max_output, "--max-output", error)) &&
 	       (!flags->profile || box_config_set("local.profile", flags->profile, "--profile", error)) &&
 	       configure_from_profile("no-toolchains", "toolchains", error) &&
 	       configure_from_profile("image", "local.image", error) &&

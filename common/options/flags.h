@@ -18,7 +18,7 @@ struct box_flags {
 	/* box_run_options */
 	char *timeout, *workdir, **env;
 	/* box_binding_options */
-	char **only;
+	char **only, *max_output;
 	gboolean edit_skills;
 };
 

@@ -38,6 +38,7 @@ const struct box_setting box_settings[] = {
 	{ "limits.max_rpc_file_bytes", BOX_SETTING_INT, "20971520", 1, 100 * MIB },
 	{ "limits.disk_reserve_mb", BOX_SETTING_INT, "1024", 0, G_MAXINT },
 	{ "limits.max_workspace_entries", BOX_SETTING_INT, "100000", 1, 1000000 },
+	{ "limits.max_output_chars", BOX_SETTING_INT, "4000", 100, 200000 }, /* what a capture's ends can hold */
 	{ "log.enabled", BOX_SETTING_BOOL, "true", 0, 0 },
 	{ "runtime.endpoint", BOX_SETTING_TEXT, "", 0, 0 },
 	{ "docker.cpu_limit_enabled", BOX_SETTING_BOOL, "true", 0, 0 },

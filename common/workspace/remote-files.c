@@ -76,7 +76,7 @@ static int open_tree(const struct box_session_files *files, int archive, GPtrArr
 int box_remote_open(const struct box_spec *spec, const struct box_session_files *files, const char *path,
 		    GPtrArray *litter, GError **error)
 {
-	BOX_AUTO_FD int copy = box_open_spool(spec);
+	BOX_AUTO_FD int copy = box_open_spool();
 	struct box_download download = { spec->tenant, spec->session, path, true, (gint64)limits.bytes, .to = copy };
 
 	if (copy < 0)

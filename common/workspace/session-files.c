@@ -4,6 +4,7 @@
 #include "common/base/json.h"
 #include "common/base/rights.h"
 #include "common/client/job.h"
+#include "common/settings/layout.h"
 #include "common/spec/abilities.h"
 
 #include <fcntl.h>
@@ -91,9 +92,10 @@ int box_session_files_open_saved(const struct box_session_files *files, const ch
 	return apart ? open(apart, O_RDONLY | O_CLOEXEC) : -1;
 }
 
-int box_open_spool(const struct box_spec *spec)
+int box_open_spool(void)
 {
-	g_autofree char *path = g_build_filename(spec->private_path, "spool-XXXXXX", NULL);
+	g_autofree char *directory = box_private_path();
+	g_autofree char *path = g_build_filename(directory, "spool-XXXXXX", NULL);
 	int fd = g_mkstemp_full(path, O_RDWR | O_CLOEXEC, 0600);
 
 	if (fd >= 0)

@@ -29,4 +29,4 @@ int box_session_files_create(const struct box_session_files *files, const char *
 int box_session_files_open_saved(const struct box_session_files *files, const char *path);
 
 /* A new file without a name, on the disk that holds box's data; or -1, with errno set. */
-int box_open_spool(const struct box_spec *spec);
+int box_open_spool(void);

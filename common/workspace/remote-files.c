@@ -62,27 +62,27 @@ static bool unpack(int archive, int root, GError **error)
 	return false;
 }
 
-static int open_tree(const struct box_session_files *files, int archive, GPtrArray *litter, GError **error)
+static int open_tree(const struct box_session_files *files, int archive, char **tree, GError **error)
 {
-	char *path = g_build_filename(files->scratch, "copy-XXXXXX", NULL);
+	g_autofree char *scratch = realpath(files->scratch, NULL);
+	char *path = *tree = g_build_filename(scratch ? scratch : files->scratch, "copy-XXXXXX", NULL);
 	BOX_AUTO_FD int root = g_mkdtemp(path) ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
 
-	g_ptr_array_add(litter, path);
 	if (root < 0)
 		box_fail_errno(error, "cannot make a directory in %s", files->scratch);
 	return root >= 0 && unpack(archive, root, error) ? g_steal_fd(&root) : -1;
 }
 
-int box_remote_open(const struct box_spec *spec, const struct box_session_files *files, const char *path,
-		    GPtrArray *litter, GError **error)
+int box_remote_open(const struct box_session_files *files, const char *path, char **tree, GError **error)
 {
+	const struct box_spec *spec = files->spec;
 	BOX_AUTO_FD int copy = box_open_spool();
 	struct box_download download = { spec->tenant, spec->session, path, true, (gint64)limits.bytes, .to = copy };
 
 	if (copy < 0)
-		box_fail_errno(error, "cannot make a file in %s", spec->private_path);
+		box_fail_errno(error, "cannot make a file for the copy of %s", path);
 	if (copy < 0 || !box_download(&download, error))
 		return -1;
 	lseek(copy, 0, SEEK_SET);
-	return download.kind == BOX_DOWNLOAD_TAR ? open_tree(files, copy, litter, error) : g_steal_fd(&copy);
+	return download.kind == BOX_DOWNLOAD_TAR ? open_tree(files, copy, tree, error) : g_steal_fd(&copy);
 }

@@ -4,8 +4,7 @@
 #include "common/workspace/session-files.h"
 
 /*
- * Returns a descriptor of a copy of the file or directory, or -1. The path of a directory's copy is added to `litter`,
- * for the caller to remove.
+ * Returns a descriptor of a copy of the file or directory, or -1. For a directory it sets *tree to the copy's path,
+ * which the caller removes, after a failure too.
  */
-int box_remote_open(const struct box_spec *spec, const struct box_session_files *files, const char *path,
-		    GPtrArray *litter, GError **error);
+int box_remote_open(const struct box_session_files *files, const char *path, char **tree, GError **error);

@@ -70,6 +70,18 @@ bool box_may_be_session_file(const struct box_spec *spec, const char *path)
 	       box_path_beneath(path, spec->private_path);
 }
 
+bool box_session_files_in_other_mount(const struct box_session_files *files, const char *path)
+{
+	for (guint i = 0; i < files->spec->mounts->len; i++) {
+		const char *target = ((const struct box_mount *)files->spec->mounts->pdata[i])->target;
+
+		if (box_path_beneath(path, target) && !box_path_beneath(files->tmp.target, target) &&
+		    !box_path_beneath(files->home.target, target))
+			return true;
+	}
+	return false;
+}
+
 int box_session_files_create(const struct box_session_files *files, const char *name)
 {
 	g_autofree char *apart = g_build_filename(files->scratch, BOX_TOOLS_TMP, NULL);

@@ -22,6 +22,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(BoxSessionFiles, box_session_files_free)
 /* Whether an absolute path could be in some session's /tmp or home. Asks no keeper. */
 bool box_may_be_session_file(const struct box_spec *spec, const char *path);
 
+/* What the operator has mounted in /tmp or the home is not the session's own. */
+bool box_session_files_in_other_mount(const struct box_session_files *files, const char *path);
+
 /* Makes a file that the tools see as `name` in tmp.target, as commands do if tmp is writable. -1 leaves errno set. */
 int box_session_files_create(const struct box_session_files *files, const char *name);
 

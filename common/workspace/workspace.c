@@ -44,7 +44,7 @@ struct box_workspace {
 	GArray *roots; /* the workspace itself comes first */
 	struct box_rights rights;
 	struct box_session_files *session; /* NULL until a name is in its /tmp or home */
-	GPtrArray *litter;                 /* see box_remote_open */
+	GPtrArray *litter;                 /* copies of remote directories */
 };
 
 struct place {
@@ -363,17 +363,24 @@ static bool add_session_roots(struct box_workspace *workspace, const char *name,
 	       (!files->home.source || add_root(workspace, files->home.source, files->home.target, false, error));
 }
 
-/* What the operator has mounted in /tmp or the home is not the session's own. */
-static bool is_in_other_mount(const struct box_session_files *files, const char *path)
+/* A directory's copy becomes a root, so that it is fetched once. Those above it are then outside. */
+static int open_remote(struct box_workspace *workspace, const char *path, GError **error)
 {
-	for (guint i = 0; i < files->spec->mounts->len; i++) {
-		const char *target = ((const struct box_mount *)files->spec->mounts->pdata[i])->target;
+	char *copy = NULL;
+	BOX_AUTO_FD int fd = box_remote_open(workspace->session, path, &copy, error);
 
-		if (box_path_beneath(path, target) && !box_path_beneath(files->tmp.target, target) &&
-		    !box_path_beneath(files->home.target, target))
-			return true;
+	if (copy)
+		g_ptr_array_add(workspace->litter, copy);
+	return fd >= 0 && (!copy || add_root(workspace, copy, path, false, error)) ? g_steal_fd(&fd) : -1;
+}
+
+static int with_status(int fd, const char *name, struct stat *st, GError **error)
+{
+	if (fd >= 0 && fstat(fd, st) < 0) {
+		box_fail_errno(error, "cannot open %s", name);
+		box_close_fd(&fd);
 	}
-	return false;
+	return fd;
 }
 
 static int open_in_session(struct box_workspace *workspace, const char *path, const char *name, struct stat *st,
@@ -384,25 +391,22 @@ static int open_in_session(struct box_workspace *workspace, const char *path, co
 	if (!add_session_roots(workspace, name, error))
 		return -1;
 	const struct box_session_files *files = workspace->session;
-	int fd = box_session_files_open_saved(files, path);
+	int saved = box_session_files_open_saved(files, path);
 
-	if (fd < 0 && is_in_other_mount(files, path)) {
+	if (saved >= 0)
+		return with_status(saved, name, st, error);
+	if (box_session_files_in_other_mount(files, path)) {
 		fail_as_outside(name, "it is in a mount, which only commands can read", error);
-	} else if (fd < 0 && is_inside(workspace, path)) {
+		return -1;
+	}
+	if (is_inside(workspace, path))
 		return open_local(workspace, path, name, st, error);
-	} else if (fd < 0 && (!files->tmp.source || !files->home.source)) {
-		fd = box_remote_open(workspace->spec, files, path, workspace->litter, error);
-	} else if (fd < 0) {
-		g_autofree char *hint =
-			g_strdup_printf(INSIDE_HINT ", %s or %s", files->tmp.target, files->home.target);
+	if ((!files->tmp.source || !files->home.source) && !has_root_in(workspace, path))
+		return with_status(open_remote(workspace, path, error), name, st, error);
+	g_autofree char *hint = g_strdup_printf(INSIDE_HINT ", %s or %s", files->tmp.target, files->home.target);
 
-		fail_as_outside(name, hint, error);
-	}
-	if (fd >= 0 && fstat(fd, st) < 0) {
-		box_fail_errno(error, "cannot open %s", name);
-		box_close_fd(&fd);
-	}
-	return fd;
+	fail_as_outside(name, hint, error);
+	return -1;
 }
 
 int box_workspace_open_existing(struct box_workspace *workspace, const char *name, struct stat *st, char **shown,

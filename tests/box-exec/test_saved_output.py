@@ -14,6 +14,7 @@ def saved_files(box):
 
 
 @pytest.mark.every_backend
+@pytest.mark.users("root", "user")
 def test_cut_output_can_be_read_until_the_session_ends(box):
     assert "output_path" not in call(box, "exec", "-s", "s", command="seq 100") and not saved_files(box)
     result = call(box, "exec", "-s", "s", command=r"printf '\033[31m'; seq 5000; echo oops >&2")

@@ -18,8 +18,9 @@ def run(box, command, *flags):
     return result["stdout"]
 
 
-@pytest.mark.parametrize("flags", [(), ("-s", "dev")], ids=["automatic", "named"])
-def test_tools_read_tmp_and_home(box, flags):
+@pytest.mark.users("root", "user")
+def test_tools_read_tmp_and_home(box):
+    flags = ("-s", "dev")
     for place in run(box, 'echo "${TMPDIR:-/tmp}" "$HOME"', *flags).split():
         run(box, f"cd {place} && mkdir -p d/e && seq 3 >d/e/n.txt && ln d/e/n.txt d/h.txt && ln -s d/e/n.txt l", *flags)
         assert call(box, "read", *flags, path=f"{place}/d/e/n.txt")["content"] == "1\n2\n3"

@@ -322,6 +322,16 @@ def test_only_the_workspace_need_be_on_the_engines_host(box):
 
 
 @pytest.mark.users("root")
+def test_tools_read_a_tmp_that_is_in_the_engines_memory(box):
+    script = """echo '{"command": "echo in >/tmp/a"}' | box call exec >/dev/null
+        echo '{"path": "/tmp/a"}' | box call read; echo '{"pattern": "*", "path": "/tmp"}' | box call glob
+        box session stop --all"""
+    env = {"BOX_WORKSPACE": box.mkdir(box.root / "shared")}
+    read, found = box.out("-c", script, program="/bin/sh", wrapper=hiding(box.data), env=env).splitlines()
+    assert json.loads(read)["content"] == "in" and "/tmp/a" in json.loads(found)["matches"]
+
+
+@pytest.mark.users("root")
 def test_box_init_is_uploaded_if_the_data_directory_forbids_programs(box):
     wrapper = hiding(then=f"mount --bind -o noexec {box.data} {box.data}")
     assert "/volumes/" in box.sh("grep ' /.box ' /proc/self/mountinfo", wrapper=wrapper)

@@ -77,9 +77,6 @@ static void finish_hint(GString *hint, json_t *result, const json_t *outcome, co
 		g_string_append_printf(hint, "%c%s. ", g_ascii_toupper(*network_notice), network_notice + 1);
 	if (refusal)
 		g_string_append_printf(hint, "Trying again will not help: %s. ", refusal);
-	if (box_json_bool(result, "truncated"))
-		g_string_append(hint, "The middle of the output was cut. To see it, filter the output, or send it to a "
-				      "file, as in `COMMAND >log 2>&1`, and read that in parts.");
 	if (hint->len)
 		json_object_set_new(result, "hint", box_json_text(g_strchomp(hint->str)));
 }

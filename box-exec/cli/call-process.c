@@ -2,6 +2,7 @@
 
 #include "box-exec/cli/call-hints.h"
 #include "box-exec/cli/excerpt.h"
+#include "box-exec/cli/saved-output.h"
 #include "common/base/json.h"
 #include "common/base/screen.h"
 #include "common/base/token.h"
@@ -104,6 +105,8 @@ static json_t *describe(const struct box_spec *spec, const json_t *reply, struct
 	excerpt_add(&reading->excerpt, reading->text->str, reading->text->len);
 	excerpt_report(&reading->excerpt, "output", result);
 	call_add_process_hint(result, outcome, spec);
+	if (box_json_bool(result, "output_truncated"))
+		saved_output_report(spec, &reading->excerpt.whole, &(struct spool){ 0 }, result);
 	return result;
 }
 

@@ -2,6 +2,7 @@
 
 #include "box-exec/cli/call-hints.h"
 #include "box-exec/cli/excerpt.h"
+#include "box-exec/cli/saved-output.h"
 #include "common/base/json.h"
 #include "common/base/screen.h"
 #include "common/client/relay.h"
@@ -66,6 +67,8 @@ json_t *call_run(const struct box_spec *spec, const struct box_launch *launch, s
 
 	if (result)
 		call_add_hint(result, reply, spec, launch, timeout);
+	if (box_json_bool(result, "truncated"))
+		saved_output_report(spec, &output.excerpts[0].whole, &output.excerpts[1].whole, result);
 	for (int i = 0; i < 2; i++) {
 		box_screen_free(output.screens[i]);
 		excerpt_clear(&output.excerpts[i]);

@@ -88,8 +88,7 @@ static bool save(const struct box_spec *spec, const struct spool *out, const str
 		g_string_append_printf(hint, "Only its first %s (%s) is in output_path", size,
 				       failure ? g_strerror(failure) : room.bound);
 	}
-	g_string_append(hint, files->tmp.writable ? ": use read or grep on that."
-						  : ": use read or grep on that, as commands cannot see it.");
+	g_string_append(hint, files->tmp.writable ? ": read or grep that." : ", which only the file tools can see.");
 	return true;
 }
 

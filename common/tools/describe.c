@@ -107,6 +107,10 @@ static bool describe_exec(json_t *parameters, GString *text, const struct box_fl
 			       json_pack("{sI sI}", "default", MIN(most, BOX_TOOL_TIMEOUT_SEC), "maximum", most));
 	json_object_set_new(json_object_get(parameters, "workdir"), "default",
 			    box_json_text(workdir ?: spec->workspace_target));
+	g_string_append_printf(text,
+			       " Past %ld characters, stdout or stderr is cut in the middle, and output_path names a "
+			       "file with all of it.",
+			       (long)box_config_int("limits.max_output_chars"));
 	g_string_append_printf(text, " A command may run for up to %.15g s.", seconds);
 	append_sandbox(text, spec);
 	return true;

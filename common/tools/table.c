@@ -7,6 +7,7 @@
 #include "common/spec/spec.h"
 
 #define PATH_FORM "Relative to /workspace, or starting with /workspace."
+#define READABLE_PATH_FORM "Relative to /workspace, or starting with /workspace, /tmp or the path of $HOME."
 #define SKIPPED \
 	"what git ignores, or outside a repository node_modules, venv, dist, build and their like, unless you name it"
 #define NO_SKIP \
@@ -64,7 +65,7 @@ static const struct box_parameter process_parameters[] = {
 };
 
 static const struct box_parameter read_parameters[] = {
-	{ "path", BOX_PARAMETER_PATH, "The file or directory. " PATH_FORM, .required = true,
+	{ "path", BOX_PARAMETER_PATH, "The file or directory. " READABLE_PATH_FORM, .required = true,
 	  .mistaken_for = FILE_NAMES " dir directory dir_path" },
 	{ "offset", BOX_PARAMETER_INTEGER, "The first line to return, counted from 1. To go on, pass next_offset.",
 	  .default_number = 1, .min = 1,
@@ -118,7 +119,7 @@ static const struct box_parameter glob_parameters[] = {
 	  "Such as *.py or src/**/*.{ts,tsx}. *, ? and [a-z] stay within one name, **/ crosses directories, and "
 	  "{a,b} gives alternatives. It is matched against the end of a path, so *.py finds files at any depth.",
 	  .required = true, .mistaken_for = "glob glob_pattern file_pattern query name include" },
-	{ "path", BOX_PARAMETER_PATH, "The directory to search. " PATH_FORM, .default_text = BOX_WORKSPACE,
+	{ "path", BOX_PARAMETER_PATH, "The directory to search. " READABLE_PATH_FORM, .default_text = BOX_WORKSPACE,
 	  .mistaken_for = DIRECTORY_NAMES },
 	NO_SKIP,
 	{ 0 },
@@ -128,8 +129,8 @@ static const struct box_parameter grep_parameters[] = {
 	{ "pattern", BOX_PARAMETER_TEXT,
 	  "A Perl-style regular expression of at most 1024 characters, matched within one line.", .required = true,
 	  .mistaken_for = "query regex regexp search text -e" },
-	{ "path", BOX_PARAMETER_PATH, "The file or directory to search. " PATH_FORM, .default_text = BOX_WORKSPACE,
-	  .mistaken_for = DIRECTORY_NAMES " file" },
+	{ "path", BOX_PARAMETER_PATH, "The file or directory to search. " READABLE_PATH_FORM,
+	  .default_text = BOX_WORKSPACE, .mistaken_for = DIRECTORY_NAMES " file" },
 	{ "include", BOX_PARAMETER_TEXT, "Search only the files that match this glob, such as *.py or *.{c,h}.",
 	  .mistaken_for = "glob type file_pattern include_pattern file_type -g", .usage = "a glob such as *.py" },
 	{ "ignore_case", BOX_PARAMETER_BOOLEAN, "Match capital and small letters alike.",
@@ -174,8 +175,7 @@ const struct box_tool box_tools[] = {
 	  "Run a shell command in a Linux sandbox, and get its exit code and output. "
 	  "To look at files, prefer `read`, `glob` and `grep`. To change them, prefer `write` and `edit`. "
 	  "Files in /workspace are kept. /tmp and background jobs last between calls until the sandbox has been idle "
-	  "for a while, but cd and exported variables do not. Stdin is empty. Of stdout and stderr, "
-	  "4000 characters each come back, from the start and the end: send longer output to a file and read that.",
+	  "for a while, but cd and exported variables do not. Stdin is empty.",
 	  .open_world = true, .parameters = exec_parameters },
 	{ "process", "Use a background command",
 	  "Read from, type into, kill or list the commands that were started with background. Each call returns the "

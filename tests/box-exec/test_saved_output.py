@@ -25,7 +25,7 @@ def test_cut_output_can_be_read_until_the_session_ends(box):
     [hit] = call(box, "grep", "-s", "s", pattern="^2500$", path=path)["matches"]
     assert (hit["file"], hit["line"]) == (path, 2500)
     seen = call(box, "exec", "-s", "s", command=f"tail -n 1 {path} && rm {path}")
-    assert (seen["stdout"] == "oops") is ("commands cannot see it" not in result["hint"]) is (box.backend != "e2b")
+    assert (seen["stdout"] == "oops") is ("only the file tools" not in result["hint"]) is (box.backend != "e2b")
     path = call(box, "exec", "-s", "s", command="seq 5000")["output_path"]
     assert saved_files(box) and not list(box.workspace.iterdir())
     box.out("session", "stop", "s")
@@ -54,6 +54,14 @@ def test_saved_output_counts_towards_the_disk_cap_and_leaves_room(box):
 
 
 @pytest.mark.users("user")
+def test_a_background_commands_output_is_saved_too(box):
+    started = call(box, "exec", command="until [ -e go ]; do sleep 0.02; done; seq 5000; touch done", background=True)
+    call(box, "exec", command="touch go; until [ -e done ]; do sleep 0.02; done")
+    result = call(box, "process", action="read", process_id=started["process_id"])
+    assert call(box, "grep", pattern="^2500$", path=result["output_path"])["matches"][0]["line"] == 2500
+
+
+@pytest.mark.users("user")
 def test_the_result_says_when_nothing_could_be_saved(box):
     result = call(box, "exec", command="chmod 500 /tmp; seq 5000")
     assert result["ok"] and "output_path" not in result and "Permission denied" in result["hint"]
@@ -66,6 +74,7 @@ def test_the_operator_sets_how_much_is_shown(box):
     head, note, tail = widest["stdout"].split("\n\n")
     assert len(widest["stdout"]) == 200000 and set(head + tail) == {"😀"}
     assert int(note.split("[")[1].split()[0]) + len(head + tail) == 2000000
+    assert " 30000 characters" in json.loads(box.out("tools", "--max-output", 30000))[0]["description"]
     box.write(box.config, "box: {limits: {max_output_chars: 100}}\n")
     assert len(call(box, "exec", command="seq 5000")["stdout"]) == 100
     refusal = call(box, "exec", "--max-output", 200001, command="true")

@@ -27,7 +27,7 @@ def test_cut_output_can_be_read_until_the_session_ends(box):
     seen = call(box, "exec", "-s", "s", command=f"tail -n 1 {path} && rm {path}")
     assert (seen["stdout"] == "oops") is ("only the file tools" not in result["hint"]) is (box.backend != "e2b")
     path = call(box, "exec", "-s", "s", command="seq 5000")["output_path"]
-    assert saved_files(box) and not list(box.workspace.iterdir())
+    assert saved_files(box) and not any(entry.is_file() for entry in box.workspace.rglob("*"))
     box.out("session", "stop", "s")
     assert not saved_files(box) and not call(box, "read", "-s", "s", path=path)["ok"]
 

@@ -116,6 +116,7 @@ def test_a_flood_is_bounded_and_reported(box):
     assert result["dropped_bytes"] == sum(len(str(n)) + 1 for n in range(1, 500001)) - 2**20
     assert result["output"].endswith("\n500000") and len(result["output"]) <= 4000 and result["output_truncated"]
     assert "dropped" in result["hint"]
+    assert call(box, "grep", path=result["output_path"], pattern="^444444$")["total"] == 1
 
 
 def test_unread_input_is_bounded(box):

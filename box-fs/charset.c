@@ -4,6 +4,7 @@
 #include "common/base/typo.h"
 
 #include <errno.h>
+#include <unistd.h>
 
 #define REPLACEMENT "\xef\xbf\xbd"
 
@@ -77,6 +78,14 @@ struct charset *charset_open_marked(const char *start, size_t length)
 	g_autoptr(Charset) charset = name ? new_charset(name, true) : NULL;
 
 	return charset && charset->decoding.handle && charset->encoding.handle ? g_steal_pointer(&charset) : NULL;
+}
+
+struct charset *charset_open_marked_file(int fd)
+{
+	char mark[4];
+	ssize_t got = TEMP_FAILURE_RETRY(pread(fd, mark, sizeof(mark), 0));
+
+	return charset_open_marked(mark, MAX(got, 0));
 }
 
 struct charset *charset_open(const char *name, GError **error)

@@ -19,6 +19,9 @@ const char *charset_of_mark(const char *start, size_t length);
 /* Opens that set, which charset_open refuses: its line ends can be found only after decoding. NULL without a mark. */
 struct charset *charset_open_marked(const char *start, size_t length);
 
+/* The same for an open file, whose offset stays. */
+struct charset *charset_open_marked_file(int fd);
+
 /* As it was given, so NULL if none was. */
 const char *charset_name(const struct charset *charset);
 bool charset_is_utf8(const struct charset *charset);

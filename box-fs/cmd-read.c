@@ -329,10 +329,9 @@ static void print_converted(int fd, const char *name, struct page page, GError *
 /* A whole file is printed as its bytes, so that it can be copied. Lines of UTF-16 are of use only as text. */
 static bool needs_converting(int fd)
 {
-	char mark[4];
-	ssize_t got = offset_flag || limit_flag || isatty(STDOUT_FILENO) ? pread(fd, mark, sizeof(mark), 0) : 0;
+	g_autoptr(Charset) wide = charset_open_marked_file(fd);
 
-	return charset_flag || column_flag || charset_of_mark(mark, MAX(got, 0));
+	return charset_flag || column_flag || (wide && (offset_flag || limit_flag || isatty(STDOUT_FILENO)));
 }
 
 /* Prints text as part of a JSON string, and empties it. */

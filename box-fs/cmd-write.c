@@ -50,15 +50,6 @@ static json_t *write_file(const struct box_spec *spec, const char *name, const s
 	return json_pack("{sb so}", "ok", true, "path", box_json_text(name));
 }
 
-/* The UTF-16 that an open file is in, or NULL. */
-static struct charset *open_wide_charset(int fd)
-{
-	char mark[4];
-	ssize_t got = pread(fd, mark, sizeof(mark), 0);
-
-	return charset_open_marked(mark, MAX(got, 0));
-}
-
 /* Text is converted before the file is locked, so check_wide_append looks again. */
 static struct charset *peek_at_wide_charset(const struct box_spec *spec, const char *name)
 {
@@ -66,12 +57,12 @@ static struct charset *peek_at_wide_charset(const struct box_spec *spec, const c
 	struct stat st;
 	BOX_AUTO_FD int fd = workspace ? box_workspace_open_existing(workspace, name, &st, NULL, NULL) : -1;
 
-	return fd < 0 ? NULL : open_wide_charset(fd);
+	return fd < 0 ? NULL : charset_open_marked_file(fd);
 }
 
 static bool check_wide_append(int old, const struct incoming *text, GError **error)
 {
-	g_autoptr(Charset) now = open_wide_charset(old);
+	g_autoptr(Charset) now = charset_open_marked_file(old);
 	struct stat st;
 
 	if (!now || !g_str_equal(charset_name(now), charset_name(text->charset)))

@@ -2,24 +2,20 @@
 
 #include "box-fs/encoding.h"
 
-#include <unistd.h>
-
 struct text_reader *text_reader_open(int fd, const char *name, const char *charset, gint64 line, gint64 column,
 				     GError **error)
 {
 	g_autoptr(TextReader) reader = g_new0(struct text_reader, 1);
 	struct lines *lines = &reader->lines;
-	char mark[4];
-	ssize_t got = TEMP_FAILURE_RETRY(pread(fd, mark, sizeof(mark), 0));
 
 	lines->fd = fd;
-	lines->wide = charset_open_marked(mark, MAX(got, 0));
-	if (!lines->wide && !refuse_wide_text(mark, MAX(got, 0), name, error))
-		return NULL;
+	lines->wide = charset_open_marked_file(fd);
 	if (!(reader->charset = charset_open(lines->wide ? NULL : charset, error)))
 		return NULL;
 	if (lines_remain(lines) && starts_with_bom(lines->buffer, lines->filled))
 		lines->at = strlen(BOM);
+	if (!refuse_wide_text(lines->buffer, lines->filled, name, error))
+		return NULL;
 	lines_seek(lines, line);
 	reader->skip = column - 1;
 	return g_steal_pointer(&reader);

@@ -9,7 +9,7 @@
 
 enum {
 	LONGEST_TIMEOUT_SEC = 365 * 86400,
-	LIST_ROOM = 100, /* for hosts, and for mounts: with both, exec's description is still within 1024 bytes */
+	LIST_ROOM = 80, /* for hosts, and for mounts: with both, exec's description is still within 1024 bytes */
 };
 
 /* A session that was joined by name keeps its own profile. */
@@ -29,7 +29,7 @@ static void append_list(GString *text, char *const *items)
 		const char *comma = item == items ? "" : ", ";
 
 		if (text->len - start + strlen(line) > LIST_ROOM) {
-			g_string_append_printf(text, "%s%u not listed here", comma, g_strv_length((char **)item));
+			g_string_append_printf(text, "%s%u more", comma, g_strv_length((char **)item));
 			break;
 		}
 		g_string_append_printf(text, "%s%s", comma, line);
@@ -108,10 +108,9 @@ static bool describe_exec(json_t *parameters, GString *text, const struct box_fl
 	json_object_set_new(json_object_get(parameters, "workdir"), "default",
 			    box_json_text(workdir ?: spec->workspace_target));
 	g_string_append_printf(text,
-			       " Past %ld characters, stdout or stderr is cut in the middle, and output_path names a "
-			       "file with all of it.",
-			       (long)box_config_int("limits.max_output_chars"));
-	g_string_append_printf(text, " A command may run for up to %.15g s.", seconds);
+			       " Past %ld characters a stream is cut in the middle, and saved at output_path. "
+			       "timeout_sec may be up to %.15g s.",
+			       (long)box_config_int("limits.max_output_chars"), seconds);
 	append_sandbox(text, spec);
 	return true;
 }

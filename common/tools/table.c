@@ -9,7 +9,8 @@
 #define PATH_FORM "Relative to /workspace, or starting with /workspace."
 #define READABLE_PATH_FORM "Relative to /workspace, or starting with /workspace, /tmp or the path of $HOME."
 #define SKIPPED \
-	"what git ignores, or outside a repository node_modules, venv, dist, build and their like, unless you name it"
+	"what git ignores (outside a repository: node_modules, venv, dist, build and the like), unless you name it " \
+	"or set no_skip"
 #define NO_SKIP \
 	{ \
 		"no_skip", BOX_PARAMETER_BOOLEAN, "Also search what is normally passed over, such as ignored files.", \
@@ -34,10 +35,9 @@ static const struct box_parameter exec_parameters[] = {
 	  .default_number = BOX_TOOL_TIMEOUT_SEC, .min = 1,
 	  .mistaken_for = "timeout timeout_ms timeout_seconds time_limit", .usage = "in seconds" },
 	{ "background", BOX_PARAMETER_BOOLEAN,
-	  "Start it and return a process_id for `process` at once: for a server, a long build or a program to type "
-	  "into; it then has no time limit unless you give timeout_sec.",
+	  "Return a process_id for `process` at once; the command then has no time limit unless you give timeout_sec.",
 	  .mistaken_for = "run_in_background is_background detach async" },
-	{ "tty", BOX_PARAMETER_BOOLEAN, "Give it a terminal, as a REPL or a password prompt needs.",
+	{ "tty", BOX_PARAMETER_BOOLEAN, "Give the command a terminal, as a REPL or a password prompt needs.",
 	  .mistaken_for = "pty terminal interactive" },
 	{ "env", BOX_PARAMETER_VARIABLES, "Environment variables for this command alone.",
 	  .mistaken_for = "environment env_vars envs variables" },
@@ -72,7 +72,7 @@ static const struct box_parameter read_parameters[] = {
 	  .mistaken_for = "start_line start line line_number line_start from_line view_range next_offset",
 	  .usage = "the first line, with \"limit\" for how many" },
 	{ "column", BOX_PARAMETER_INTEGER,
-	  "For a very long line, the character to start at, counted from 1: next_column, or near grep's column.",
+	  "For a very long line, the character to start at, counted from 1: next_column, or near a match's column.",
 	  .default_number = 1, .min = 1, .mistaken_for = "next_column col start_column char_offset" },
 	{ "limit", BOX_PARAMETER_INTEGER, "The most lines to return.", .default_number = 2000, .min = 1, .max = 10000,
 	  .mistaken_for = "end_line end line_end lines max_lines num_lines n_lines count length head",
@@ -174,39 +174,38 @@ const struct box_tool box_tools[] = {
 	{ "exec", "Run a command",
 	  "Run a shell command in a Linux sandbox, and get its exit code and output. "
 	  "To look at files, prefer `read`, `glob` and `grep`. To change them, prefer `write` and `edit`. "
-	  "Files in /workspace are kept. /tmp and background jobs last between calls until the sandbox has been idle "
-	  "for a while, but cd and exported variables do not. Stdin is empty.",
+	  "Files in /workspace are kept. /tmp and running processes last until the sandbox has long been idle; cd and "
+	  "exported variables end with the call. Stdin is empty. "
+	  "For a server, a long job or a program that asks for input, set background and use `process`.",
 	  .open_world = true, .parameters = exec_parameters },
 	{ "process", "Use a background command",
-	  "Read from, type into, kill or list the commands that were started with background. Each call returns the "
-	  "output that is new since the last one, whether the process is running, and else its exit code. Give "
-	  "wait_sec "
-	  "to get the answer to your input, or to wait for a build, in place of sleeping.",
+	  "Read from, type into, kill or list the commands that were started with background. Returns the output that "
+	  "is new since the last call, and whether the process is running or its exit code. To wait for an answer or "
+	  "a build, give wait_sec; do not sleep.",
 	  .open_world = true, .parameters = process_parameters },
 	{ "read", "Read a file",
-	  "Read a file in the workspace, or list a directory. Text comes back as whole lines without line numbers, up "
-	  "to 2000 lines or 50 KiB a call; if truncated is true, call again with offset set to next_offset. To find "
-	  "something in a large file, use `grep` first and read from the line that it gives. A PNG, JPEG, GIF or WebP "
-	  "file of up to 3.75 MiB comes back as an image; other binary files are refused.",
+	  "Read a file or list a directory. Text comes back without line numbers, up to 50 KiB a call; if truncated is "
+	  "true, call again with offset set to next_offset. A PNG, JPEG, GIF or WebP file of up to 3.75 MiB comes back "
+	  "as an image; other binary files need the encoding base64. In a large file, use `grep` first and read from "
+	  "the line that it gives.",
 	  .read_only = true, .parameters = read_parameters },
 	{ "write", "Write a file",
 	  "Create a file in the workspace, replace all of one, or append to one. Missing parent directories are made. "
 	  "To change part of a file, use `edit`, which keeps the rest.",
 	  .parameters = write_parameters },
 	{ "edit", "Edit a file",
-	  "Replace a piece of text in a file in the workspace, and leave the rest as it is. Read the file first: "
-	  "old_string must match only once unless replace_all is true. If it is not there exactly, but one passage "
-	  "differs only in kinds of space or quote, trailing blanks or indentation, that one is edited in the file's "
-	  "own style, and matched says so. Otherwise nothing changes, and the error gives the lines that matched or "
-	  "the nearest passage, so that you can try again.",
+	  "Replace a piece of text in a file in the workspace. Read the file first: old_string must match once, unless "
+	  "replace_all is true. Without an exact match, a single passage that differs only in kinds of space or quote, "
+	  "trailing blanks or indentation is edited, and matched says so. Otherwise nothing changes, and the error "
+	  "shows the lines that matched or the nearest passage.",
 	  .parameters = edit_parameters },
 	{ "glob", "Find files by name",
-	  "Find files and directories in the workspace by name. Returns up to 100 paths, the most recently changed "
+	  "Find files and directories by name. Returns up to 100 paths, the most recently changed "
 	  "first, and the total; if truncated is true, narrow the pattern or the path. It passes over " SKIPPED
 	  ". To search what files contain, use `grep`.",
 	  .read_only = true, .parameters = glob_parameters },
 	{ "grep", "Search in files",
-	  "Search the contents of files in the workspace. Returns up to 200 matching lines, each with its file and "
+	  "Search the contents of files. Returns up to 200 matching lines, each with its file and "
 	  "line number; if truncated is true, narrow the pattern, path or include. It passes over " SKIPPED
 	  ". To find files by name, use `glob`.",
 	  .read_only = true, .parameters = grep_parameters },

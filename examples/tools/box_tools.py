@@ -6,7 +6,7 @@ from typing import Any
 
 
 def schemas(form: str) -> Any:
-    """The list for a request's `tools`. The form is "openai", "anthropic" or "mcp"."""
+    """The list for a request's `tools`. The form is a value of --format, such as "openai" or "anthropic"."""
     return json.loads(subprocess.check_output(["box", "tools", "--format", form]))
 
 

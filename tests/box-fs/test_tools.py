@@ -57,6 +57,7 @@ def test_the_limits_and_the_network_are_the_real_ones(box):
     assert tools(box, "--network", "on")["exec"]["annotations"]["openWorldHint"]
     assert "only these hosts: a.test" in told(box, "--allow-host", "a.test")
     assert "no network" not in told(box, "--backend", "host")
+    assert "4000 characters" in told(box) and "30000 characters" in told(box, "--max-output", 30000)
     data = box.write(box.root / "input/a", "").parent
     text = told(box, "--memory", 777, "--cpus", 1.5, "--pids", 99, "--disk", 55, "--mount", f"{data}:/input")
     assert all(fact in text for fact in ["777 MiB", "1.5 CPU", "99 processes", "55 MiB", "/input (read-only)"]), text
@@ -74,13 +75,14 @@ def test_no_tool_is_offered_or_named_that_cannot_be_used(box):
     assert everything - set(tools(box, "--profile", "offline_readonly")) == {"write", "edit", "register_skill"}
     assert everything - set(tools(box, "--only", "")) == {"activate", "register_skill"}
     assert "`grep`" in told(box, tool="read")
+    assert "background" not in box.out("tools", "--tools", "exec")
     for name in everything:
         assert not set(re.findall(r"`(\w+)`", box.out("tools", "--tools", name))) & everything - {name}
 
 
 def test_descriptions_fit_the_strictest_provider(box):
     add_skills(box, {f"skill-{number}": "Does a thing. " * 70 for number in range(80)})
-    flags = ["--disk", 100000, "--timeout", 0, "--memory", 100000]
+    flags = ["--disk", 100000, "--timeout", 0, "--memory", 100000, "--max-output", 200000]
     for number in range(30):
         flags += ["--allow-host", f"host{number}.test", "--mount", f"{box.workspace}:/mnt/place{number}"]
     for tool in json.loads(box.out("tools", "--format", "openai", *flags)):

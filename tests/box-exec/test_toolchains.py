@@ -2,6 +2,7 @@
 manager's own are; tests/interop/test_projects.py has real ones."""
 
 import os
+import subprocess
 
 import pytest
 
@@ -178,7 +179,10 @@ def test_fetched_dependencies_are_there_unless_the_sandbox_can_fetch_its_own(box
     assert box.sh("find ~ -mindepth 1 -type d", "-w", project, "--network", "on") == ""
 
 
-def test_with_an_allow_list_a_build_adds_to_its_own_view_of_what_was_fetched(box, project):
+def test_with_an_allow_list_a_build_adds_to_its_own_view_of_what_was_fetched(box, project, tmp_path):
+    probe = "mkdir l u w && unshare -Urm mount -t overlay -o lowerdir=l,upperdir=u,workdir=w,userxattr none l"
+    if subprocess.run(probe, shell=True, cwd=tmp_path, capture_output=True).returncode:
+        pytest.skip("this kernel or filesystem gives a user no overlay")
     jar = box.write(box.home / ".m2/repository/org/jar", "old\n", 0o600)
     script = "cd ~/.m2/repository; echo new >>org/jar; mkdir org/more; cat org/jar; ls . org; echo $CARGO_NET_OFFLINE"
     box.mkdir(box.home / ".cargo/registry")

@@ -87,7 +87,7 @@ def test_the_order_of_path_and_the_current_version_hold(box, project):
     home = box.home / ".sdkman/candidates/java/current"
     env = on_path(box, home / "bin", JAVA_HOME=home)
     assert box.sh("sort; $JAVA_HOME/bin/sort", "-w", project, env=env) == "21\n21\n"
-    assert box.sh("echo a | sort", "-w", project, env=env | {"PATH": f"/usr/bin:{home}/bin"}) == "a\n"
+    assert box.sh("echo a | sort", "-w", project, env=env | {"PATH": f"/usr/bin:{env['PATH']}"}) == "a\n"
     assert box.sh("echo $PATH", "-w", project, "-e", "PATH=/bin", env=env) == "/bin\n"
 
 
@@ -181,7 +181,7 @@ def test_fetched_dependencies_are_there_unless_the_sandbox_can_fetch_its_own(box
 
 def test_with_an_allow_list_a_build_adds_to_its_own_view_of_what_was_fetched(box, project, tmp_path):
     probe = "mkdir l u w && unshare -Urm mount -t overlay -o lowerdir=l,upperdir=u,workdir=w,userxattr none l"
-    if subprocess.run(probe, shell=True, cwd=tmp_path, capture_output=True).returncode:
+    if subprocess.run(probe, shell=True, cwd=tmp_path, capture_output=True, check=False).returncode:
         pytest.skip("this kernel or filesystem gives a user no overlay")
     jar = box.write(box.home / ".m2/repository/org/jar", "old\n", 0o600)
     script = "cd ~/.m2/repository; echo new >>org/jar; mkdir org/more; cat org/jar; ls . org; echo $CARGO_NET_OFFLINE"

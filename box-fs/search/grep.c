@@ -13,12 +13,15 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 enum {
 	MAX_WORKERS = 32,
 	BATCHES_PER_WORKER = 8,
 	BATCH_FILES = 64,
+	FILES_CLOSED_AT_ONCE = 16,
 	OUTPUT_LIMIT = 128 << 10,
 	MAX_HARD_LINES = 20,
 	/* In microseconds. A worker's credit grows with what it reads, up to the full amount, and shrinks as it runs.
@@ -55,6 +58,7 @@ struct worker {
 	pthread_t thread;
 	struct charset *charset;
 	struct batch *batch;
+	bool owns_descriptors;
 	clockid_t clock;
 	_Atomic gint64 earned;
 	gint64 credit, last_balance; /* the caller's */
@@ -144,17 +148,41 @@ static bool record_progress(void *data, size_t bytes)
 	return !worker->pool->stopped;
 }
 
-/* Returns 0 or an errno. The file may have become a FIFO since it was listed. */
-static int search_file(struct line_search *search, const struct walk_start *start, const char *path)
+/*
+ * Each open file counts as a use of the thread's descriptor table and credentials. With copies of its own, which any
+ * change of credentials makes, a worker shares no such counter with another core.
+ */
+static void stop_sharing(struct worker *worker)
 {
-	BOX_AUTO_FD int fd = walk_open_entry(start, path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
+	worker->owns_descriptors = close_range(worker->pool->start.fd + 1, ~0U, CLOSE_RANGE_UNSHARE) == 0;
+	prctl(PR_SET_KEEPCAPS, 0);
+}
+
+/* In the worker's own table, all above the start's descriptor are files that it has searched. */
+static void close_soon(const struct worker *worker, int fd)
+{
+	int start = worker->pool->start.fd;
+
+	if (!worker->owns_descriptors || fd < start)
+		close(fd);
+	else if (fd >= start + FILES_CLOSED_AT_ONCE)
+		close_range(start + 1, fd, 0);
+}
+
+/* Returns 0 or an errno. The file may have become a FIFO since it was listed. */
+static int search_file(const struct worker *worker, struct line_search *search, const char *path)
+{
+	int fd = walk_open_entry(&worker->pool->start, path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
 	struct stat st;
 
-	if (fd < 0 || fstat(fd, &st) < 0)
+	if (fd < 0)
 		return walk_entry_vanished(errno) ? 0 : errno;
-	if (S_ISREG(st.st_mode))
+	int failure = fstat(fd, &st) < 0 ? errno : 0;
+
+	if (!failure && S_ISREG(st.st_mode))
 		search_lines(search, fd, st.st_size);
-	return 0;
+	close_soon(worker, fd);
+	return failure;
 }
 
 static void search_batch(struct worker *worker, struct line_search *search)
@@ -166,7 +194,7 @@ static void search_batch(struct worker *worker, struct line_search *search)
 
 		batch->current = i;
 		if (!failure)
-			failure = search_file(search, &worker->pool->start, path_of(batch, i));
+			failure = search_file(worker, search, path_of(batch, i));
 		if (failure)
 			record_finding(worker, &(struct finding){ MISSED_UNREADABLE, failure, "", 0, 0 });
 	}
@@ -205,6 +233,7 @@ static void *work(void *data)
 				      .data = worker };
 
 	pthread_getcpuclockid(pthread_self(), &worker->clock);
+	stop_sharing(worker);
 	while (next_batch(worker))
 		search_batch(worker, &search);
 	matcher_free(search.matcher);

@@ -126,6 +126,13 @@ static char *make_room(struct line_search *search, size_t held, size_t wanted)
 	return search->buffer + held;
 }
 
+/* Most files are small and have no match, and need no second look. */
+static bool is_plainly_no_match(const struct file *file, const char *bytes, size_t length)
+{
+	return file->offset == 0 && file->at_end && !file->decoded && !file->search->beyond_ascii &&
+	       !matcher_may_find(file->search->matcher, bytes, bytes + length);
+}
+
 static bool read_window(struct file *file)
 {
 	struct line_search *search = file->search;
@@ -142,7 +149,7 @@ static bool read_window(struct file *file)
 	file->at_end = length == 0 || ((size_t)length < wanted && file->offset + length == file->size);
 	if (search->beyond_ascii && !file->decoded)
 		text_scan_add(&file->scan, fresh, length);
-	size_t kept = inspect(file, fresh, fresh + length) - fresh;
+	size_t kept = is_plainly_no_match(file, fresh, length) ? 0 : inspect(file, fresh, fresh + length) - fresh;
 
 	if (file->offset == 0 && starts_with_bom(fresh, kept)) {
 		kept -= strlen(BOM);

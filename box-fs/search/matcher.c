@@ -85,6 +85,13 @@ static enum verdict run_engine(struct matcher *matcher, const char *text, const 
 	return matcher->regex->engine->match(matcher->regex->compiled, matcher->scratch, text, end - text, at);
 }
 
+bool matcher_may_find(const struct matcher *matcher, const char *bytes, const char *end)
+{
+	const struct scanner *scanner = &matcher->regex->scanner;
+
+	return scanner->literals.count == 0 || scanner_find(scanner, bytes, end);
+}
+
 enum verdict matcher_find(struct matcher *matcher, const char *text, const char *end, struct line *line)
 {
 	const struct scanner *scanner = &matcher->regex->scanner;

@@ -17,6 +17,9 @@ void regex_free(struct regex *regex);
 struct matcher *matcher_new(const struct regex *regex);
 void matcher_free(struct matcher *matcher);
 
+/* False if the bytes lack what every match holds. They need the same padding as below, but need not be lines. */
+bool matcher_may_find(const struct matcher *matcher, const char *bytes, const char *end);
+
 /*
  * The first line that matches, or that the engine gave up on. Every line of the text ends with a newline, and
  * SCAN_PADDING readable bytes follow.

@@ -461,7 +461,7 @@ def test_added_servers_tools(box, serve, version):
     wait_until(lambda: "new__state" in client.tools())
     assert {name.partition("__")[0] for name in client.tools() if "__" in name} == {"old", "new"}
     assert client.code("tools/call", name="unbound__echo") == -32602
-    assert len(serve(Stdio, "--servers", "").tools()) == 8
+    assert len(serve(Stdio, "--servers", "").tools()) == 9
     for name in "old", "new":
         result = client.call(f"{name}__echo", text="汉" * 100000)
         assert result["content"][0]["text"] == "汉" * 100000

@@ -481,7 +481,7 @@ def test_a_slow_server_is_announced_when_it_is_ready(box, serve):
     command = f"until [ -e {script.parent}/go ]; do sleep 0.1; done; exec /usr/bin/python3 {script}"
     box.out("mcp", "add", "slow", "--mount", script.parent, "--", "sh", "-c", command)
     client = serve(Stdio)
-    assert len(client.tools()) == len(client.tools()) == 8
+    assert len(client.tools()) == len(client.tools()) == 9
     box.write(script.parent / "go", "")
     client.hear(TOOLS_CHANGED)
     assert "slow__echo" in client.tools()

@@ -106,8 +106,13 @@ static void check_defaults(const json_t *tool)
 	json_t *element;
 	size_t i;
 
-	json_array_foreach (json_object_get(schema, "required"), i, element)
-		json_object_set_new(given, json_string_value(element), json_string("x"));
+	json_array_foreach (json_object_get(schema, "required"), i, element) {
+		const json_t *property =
+			json_object_get(json_object_get(schema, "properties"), json_string_value(element));
+		json_t *choice = json_array_get(json_object_get(property, "enum"), 0);
+
+		json_object_set_new(given, json_string_value(element), choice ? json_incref(choice) : json_string("x"));
+	}
 	json_auto_t *checked = box_tool_check(box_json_string(tool, "name"), given, NULL);
 
 	g_assert_nonnull(checked);

@@ -231,7 +231,9 @@ static char *normalise(const struct box_workspace *workspace, const char *name, 
 
 	if (box_path_beneath(path, BOX_WORKSPACE) || (to_read && box_may_be_session_file(workspace->spec, path)))
 		return g_steal_pointer(&path);
-	fail_as_outside(name, INSIDE_HINT, error);
+	fail_as_outside(name,
+			box_path_beneath(path, "/tmp") ? INSIDE_HINT "; only commands write in /tmp" : INSIDE_HINT,
+			error);
 	return NULL;
 }
 

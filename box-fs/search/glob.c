@@ -257,11 +257,12 @@ static bool add_spelled_braces(struct glob *glob, char **parts, char **part, GEr
 
 		if (!strchr(written, '{') || !check_syntax(written, NULL))
 			continue;
-		g_autofree char *escaped = *part = escape(written);
+		*part = escape(written);
 		g_autofree char *pattern = g_strjoinv("/", parts);
 
 		if (check_syntax(pattern, NULL))
 			added = expand_braces(glob, pattern, error) && add_spelled_braces(glob, parts, part + 1, error);
+		g_free(*part);
 		*part = written;
 	}
 	return added;

@@ -237,7 +237,7 @@ static void settle_item(const struct walk *walk, struct directory *directory, st
 	bool skipped = verdict == ENTRY_SKIPPED;
 	struct naming naming = { 0 };
 
-	if (walk->options.filter && (skipped || item->entered))
+	if (walk->options.filter && walk->options.skip != SKIP_NOTHING)
 		naming = glob_naming(walk->options.filter, as_search_path(walk, path));
 	item->matches &= !skipped || naming.as_match;
 	item->entered &= !skipped || naming.as_step;

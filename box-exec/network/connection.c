@@ -14,6 +14,7 @@ enum {
 	HEAD_PATIENCE_MS = 10000,
 	IDLE_MS = 300000,
 	LINGER_MS = 1000,
+	FIRST_WORD_MS = 100,
 
 	SOCKS_GRANTED = 0,
 	SOCKS_FAILED = 1,
@@ -117,6 +118,7 @@ static void answer_failure(const struct connection *connection, const GError *er
 	answer(connection, box_error_is(error, BOX_PERMISSION_DENIED) ? 403 : 502, error->message);
 }
 
+/* A tunnel may be idle for as long as it likes. A signal ends it, when its place is needed. */
 static void carry(struct connection *connection, bool both_ways)
 {
 	struct side *client = &connection->client, *server = &connection->server;
@@ -129,7 +131,7 @@ static void carry(struct connection *connection, bool both_ways)
 	tunnel.flows[0].ended = !both_ways;
 	while (going) {
 		tunnel_want(&tunnel, fds);
-		going = poll(fds, 2, IDLE_MS) > 0 && tunnel_serve(&tunnel, fds);
+		going = poll(fds, 2, -1) > 0 && tunnel_serve(&tunnel, fds);
 	}
 	tunnel_close(&tunnel);
 }
@@ -153,14 +155,48 @@ static bool open_tunnel(struct side *server, const struct box_endpoint *endpoint
 			name);
 }
 
-static void serve_connect(struct connection *connection)
+/* Tells the client, in its own protocol, that its tunnel is open or why not. Returns false if it has gone. */
+typedef bool tunnel_answer(struct connection *connection, const GError *error);
+
+/* Every tunnel passes here, however it was asked for. */
+static void serve_tunnel(struct connection *connection, const struct box_endpoint *endpoint, const char *protocol,
+			 tunnel_answer *tell)
 {
 	g_autoptr(GError) error = NULL;
+	bool opened = open_tunnel(&connection->server, endpoint, protocol, &error);
 
-	if (!open_tunnel(&connection->server, &connection->request.endpoint, "connect", &error))
-		answer_failure(connection, error);
-	else if (send_text(&connection->client, "HTTP/1.1 200 Connection established\r\n\r\n"))
+	if (tell(connection, error) && opened)
 		carry(connection, true);
+}
+
+static bool answer_connect(struct connection *connection, const GError *error)
+{
+	if (error)
+		answer_failure(connection, error);
+	return !error && send_text(&connection->client, "HTTP/1.1 200 Connection established\r\n\r\n");
+}
+
+static bool answer_socks(struct connection *connection, const GError *error)
+{
+	guint8 reply[10] = { SOCKS_VERSION, SOCKS_GRANTED, 0, SOCKS_IPV4 };
+
+	if (error)
+		reply[1] = box_error_is(error, BOX_PERMISSION_DENIED) ? SOCKS_NOT_ALLOWED : SOCKS_UNREACHABLE;
+	return send_bytes(&connection->client, reply, sizeof(reply));
+}
+
+/* The client takes itself to be connected already. Only HTTP has a way to say why not, and the rest get a reset. */
+static bool answer_caught(struct connection *connection, const GError *error)
+{
+	struct side *client = &connection->client;
+
+	if (!error)
+		return true;
+	if (receive(client, in_ms(FIRST_WORD_MS)) && memmem(client->bytes, client->length, " HTTP/1.", 8))
+		answer_failure(connection, error);
+	else
+		tunnel_reset(client->fd);
+	return false;
 }
 
 /* In a thread of its own, because a server may answer before it has read the whole body. */
@@ -257,7 +293,7 @@ static void serve_http(struct connection *connection, gint64 deadline)
 
 		answer(connection, 400, cause);
 	} else if (progress == COMPLETE && connection->request.parser.method == HTTP_CONNECT) {
-		serve_connect(connection);
+		serve_tunnel(connection, &connection->request.endpoint, "connect", answer_connect);
 	} else if (progress == COMPLETE) {
 		serve_request(connection);
 	}
@@ -281,8 +317,7 @@ static bool greet_socks(struct side *client, gint64 deadline)
 static void serve_socks(struct connection *connection, gint64 deadline)
 {
 	struct side *client = &connection->client;
-	guint8 reply[10] = { SOCKS_VERSION, SOCKS_FAILED, 0, SOCKS_IPV4 };
-	g_autoptr(GError) error = NULL;
+	static const guint8 failure[10] = { SOCKS_VERSION, SOCKS_FAILED, 0, SOCKS_IPV4 };
 	struct box_endpoint endpoint;
 	enum progress progress;
 	size_t used;
@@ -294,13 +329,10 @@ static void serve_socks(struct connection *connection, gint64 deadline)
 	while (progress == NEEDS_MORE && receive(client, deadline));
 	if (progress == COMPLETE) {
 		consume(client, used);
-		if (open_tunnel(&connection->server, &endpoint, "socks5", &error))
-			reply[1] = SOCKS_GRANTED;
-		else
-			reply[1] = box_error_is(error, BOX_PERMISSION_DENIED) ? SOCKS_NOT_ALLOWED : SOCKS_UNREACHABLE;
+		serve_tunnel(connection, &endpoint, "socks5", answer_socks);
+	} else {
+		send_bytes(client, failure, sizeof(failure));
 	}
-	if (send_bytes(client, reply, sizeof(reply)) && reply[1] == SOCKS_GRANTED)
-		carry(connection, true);
 }
 
 /* Closing a socket with bytes unread resets it, and the client could lose the answer. */
@@ -314,7 +346,7 @@ static void linger(struct side *client)
 	while (receive(client, deadline));
 }
 
-void connection_serve(int client)
+static void serve(int client, const struct box_endpoint *caught)
 {
 	g_autofree struct connection *connection = g_new0(struct connection, 1);
 	gint64 deadline = in_ms(HEAD_PATIENCE_MS);
@@ -322,9 +354,21 @@ void connection_serve(int client)
 	connection->client.fd = client;
 	connection->server.fd = -1;
 	message_init(&connection->request, HTTP_REQUEST);
-	if (receive(&connection->client, deadline))
+	if (caught)
+		serve_tunnel(connection, caught, "tcp", answer_caught);
+	else if (receive(&connection->client, deadline))
 		(connection->client.bytes[0] == SOCKS_VERSION ? serve_socks : serve_http)(connection, deadline);
 	box_close_fd(&connection->server.fd);
 	linger(&connection->client);
 	message_clear(&connection->request);
+}
+
+void connection_serve(int client)
+{
+	serve(client, NULL);
+}
+
+void connection_serve_caught(int client, const struct box_endpoint *endpoint)
+{
+	serve(client, endpoint);
 }

@@ -83,3 +83,8 @@ bool tunnel_serve(struct tunnel *tunnel, const struct pollfd *fds)
 	}
 	return !tunnel->flows[0].ended || !tunnel->flows[1].ended;
 }
+
+void tunnel_reset(int socket)
+{
+	(void)!connect(socket, &(struct sockaddr){ .sa_family = AF_UNSPEC }, sizeof(struct sockaddr));
+}

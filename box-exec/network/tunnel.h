@@ -24,3 +24,6 @@ void tunnel_close(struct tunnel *tunnel);
 /* Fill in, and later act on, two entries of a poll set. tunnel_serve returns false once the tunnel is over. */
 void tunnel_want(const struct tunnel *tunnel, struct pollfd *fds);
 bool tunnel_serve(struct tunnel *tunnel, const struct pollfd *fds);
+
+/* Breaks a TCP connection off, so that its peer sees an error and not an end. The descriptor stays open. */
+void tunnel_reset(int socket);

@@ -94,11 +94,21 @@ static bool start_backend(struct sandbox *sandbox, const struct backend *backend
 	return backend->start(sandbox, error);
 }
 
+/* What isolates nothing reports a network that nobody chose as unenforced, as it does one that is off. */
+static bool check_network(const struct box_spec *spec, const struct box_abilities *backend, GError **error)
+{
+	bool is_public = spec->network_mode == BOX_NETWORK_PUBLIC;
+
+	if (backend->networks & 1 << spec->network_mode || (is_public && spec->network_implied && !backend->isolates))
+		return true;
+	return box_fail(error, BOX_BACKEND_UNAVAILABLE, "use another backend", "the %s backend cannot enforce %s",
+			backend->name, is_public ? "--network public" : "--allow-host (box.allow_hosts)");
+}
+
 static bool try_backend(struct sandbox *sandbox, const struct box_abilities *backend, GError **error)
 {
-	if (!(backend->networks & 1 << sandbox->spec->network_mode))
-		return box_fail(error, BOX_BACKEND_UNAVAILABLE, "use another backend",
-				"the %s backend cannot enforce --allow-host (box.allow_hosts)", backend->name);
+	if (!check_network(sandbox->spec, backend, error))
+		return false;
 	sandbox->abilities = backend;
 	if (!start_backend(sandbox, find_backend(backend), error) || !await_ready(sandbox->stream, error)) {
 		sandbox_stop(sandbox);

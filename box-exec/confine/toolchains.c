@@ -101,7 +101,7 @@ json_t *toolchains_begin(const struct sandbox *sandbox)
 {
 	json_t *plan = find_missing(sandbox) ?: box_plan_new();
 
-	if (sandbox->spec->network_mode == BOX_NETWORK_LIST)
+	if (box_spec_has_gateway(sandbox->spec))
 		plan_overlays(plan, sandbox->spec);
 	note_given(sandbox, plan);
 	return plan;

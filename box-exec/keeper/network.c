@@ -4,6 +4,7 @@
 #include "box-exec/keeper/state.h"
 #include "box-exec/network/contract.h"
 #include "common/audit/audit.h"
+#include "common/base/child.h"
 #include "common/base/file.h"
 #include "common/base/json.h"
 #include "common/base/spawn.h"
@@ -111,21 +112,27 @@ static const char *const proxy_variables[] = { "http_proxy",  "https_proxy", "al
 					       "RES_OPTIONS", "LOCALDOMAIN", "ASAN_OPTIONS", "UBSAN_OPTIONS",
 					       NULL };
 
+/* See box-exec/network/contract.h. */
+static json_t *proxy_settings(const struct box_spec *spec)
+{
+	return json_pack("{so sb}", "allow_hosts", box_json_from_strv(spec->allow_hosts), "public",
+			 spec->network_mode == BOX_NETWORK_PUBLIC);
+}
+
 static bool spawn_proxy(int listener, GError **error)
 {
-	g_autoptr(GStrvBuilder) words = g_strv_builder_new();
 	g_auto(GStrv) env = box_environment_of(proxy_variables);
+	json_auto_t *settings = proxy_settings(keeper.sandbox.spec);
+	BOX_AUTO_FD int input = box_child_input(settings);
 	BOX_AUTO_FD int theirs = -1;
 
-	g_strv_builder_add(words, PROGRAM);
-	g_strv_builder_addv(words, (const char **)keeper.sandbox.spec->allow_hosts);
-	g_auto(GStrv) argv = g_strv_builder_end(words);
-
+	if (input < 0)
+		return box_fail_errno(error, "cannot give " PROGRAM " its settings");
 	return box_socket_pair(SOCK_SEQPACKET, &proxy.reports, &theirs, error) &&
 	       box_spawn(
 		       &(struct box_spawning){
-			       (const char *const *)argv, env,
-			       BOX_SPAWN_FDS(-1, -1, -1, [PROXY_REPORTS] = theirs, [PROXY_LISTENER] = listener) },
+			       (const char *const[]){ PROGRAM, NULL }, env,
+			       BOX_SPAWN_FDS(input, -1, -1, [PROXY_REPORTS] = theirs, [PROXY_LISTENER] = listener) },
 		       &proxy.pid, error);
 }
 
@@ -133,7 +140,7 @@ bool network_start(GError **error)
 {
 	const struct sandbox *sandbox = &keeper.sandbox;
 
-	if (sandbox->spec->network_mode != BOX_NETWORK_LIST || !sandbox->backend->listen_for_proxy)
+	if (!box_spec_has_gateway(sandbox->spec) || !sandbox->backend->listen_for_proxy)
 		return true;
 	BOX_AUTO_FD int listener = sandbox->backend->listen_for_proxy(sandbox, error);
 

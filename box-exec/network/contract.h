@@ -6,6 +6,8 @@
 #define PROXY_DIRECTORY "proxy" /* the same, in the sandbox's scratch directory */
 #define PROXY_SOCKET "socket"
 
+/* The proxy reads its settings from stdin, as {"allow_hosts": [RULE...], "public": BOOL}. */
+
 enum {
 	PROXY_PORT = 3128, /* on the sandbox's loopback */
 	PROXY_MOST_CONNECTIONS = 128,

@@ -1,7 +1,8 @@
-/* box-exec-proxy: a sandbox's only way out under --allow-host. Each connection has a thread. */
+/* box-exec-proxy: a sandbox's only way out under --allow-host or --network public. Each connection has a thread. */
 #include "box-exec/network/confine.h"
 #include "box-exec/network/connection.h"
 #include "box-exec/network/contract.h"
+#include "box-exec/network/policy.h"
 #include "box-exec/network/route.h"
 
 #include <fcntl.h>
@@ -68,25 +69,25 @@ static void serve(void)
 	}
 }
 
-static bool prepare(char **rules, GError **error)
+static bool prepare(const json_t *settings, GError **error)
 {
 	(void)signal(SIGPIPE, SIG_IGN);
 	finished = eventfd(0, EFD_CLOEXEC);
 	if (finished < 0)
 		return box_fail_errno(error, "the proxy cannot make an eventfd");
-	route_rules = box_host_rules_normalise(rules, error);
-	return route_rules && upstream_load(error) && confine_proxy(error);
+	return policy_load(settings, error) && upstream_load(error) && confine_proxy(error);
 }
 
-int main(int argc, char **argv)
+int main(void)
 {
 	GError *error = NULL;
 
-	if (argc < 1 || fcntl(PROXY_REPORTS, F_GETFD) < 0 || fcntl(PROXY_LISTENER, F_SETFL, O_NONBLOCK) < 0) {
+	if (fcntl(PROXY_REPORTS, F_GETFD) < 0 || fcntl(PROXY_LISTENER, F_SETFL, O_NONBLOCK) < 0) {
 		fputs("box-exec-proxy serves one sandbox, and only box starts it; see box-exec-proxy(8)\n", stderr);
 		return 2;
 	}
-	bool ready = prepare(argv + 1, &error);
+	json_t *settings = json_loadf(stdin, 0, NULL);
+	bool ready = prepare(settings, &error);
 
 	route_report(ready ? json_pack("{sb}", "ok", true) : box_error_to_json(error));
 	if (ready)

@@ -1,6 +1,7 @@
 #include "box-exec/network/route.h"
 
 #include "box-exec/network/contract.h"
+#include "box-exec/network/policy.h"
 #include "common/base/file.h"
 #include "common/base/json.h"
 
@@ -21,8 +22,6 @@ struct addresses {
 	const struct addrinfo *usable[MOST_ADDRESSES];
 	size_t count;
 };
-
-char **route_rules;
 
 void route_report(const json_t *report)
 {
@@ -51,7 +50,7 @@ static bool resolve(const struct box_endpoint *endpoint, struct addresses *addre
 }
 
 /* Drops the addresses that the rules refuse. Sets *shown to the first that is kept, or else to one that is not. */
-static void sift(struct addresses *addresses, int port, struct box_endpoint *shown)
+static void sift(struct addresses *addresses, const struct box_endpoint *endpoint, struct box_endpoint *shown)
 {
 	size_t kept = 0;
 
@@ -61,11 +60,11 @@ static void sift(struct addresses *addresses, int port, struct box_endpoint *sho
 		char text[NI_MAXHOST];
 
 		if (getnameinfo(at->ai_addr, at->ai_addrlen, text, sizeof(text), NULL, 0, NI_NUMERICHOST) != 0 ||
-		    !box_endpoint_set(&address, text, strcspn(text, "%"), port))
+		    !box_endpoint_set(&address, text, strcspn(text, "%"), endpoint->port))
 			continue;
 		if (kept == 0)
 			*shown = address;
-		if (box_host_rules_admit(route_rules, &address))
+		if (policy_admits(endpoint, &address))
 			addresses->usable[kept++] = at;
 	}
 	addresses->count = kept;
@@ -152,13 +151,15 @@ int route_connect(const struct box_endpoint *endpoint, const struct upstream *up
 	__attribute__((cleanup(clear_addresses))) struct addresses addresses = { 0 };
 	g_autofree char *name = box_endpoint_text(endpoint);
 	struct box_endpoint address = { 0 };
-	bool allowed = box_host_rules_list(route_rules, endpoint);
+	bool allowed = policy_considers(endpoint);
 	/* An unlisted name is not looked up: the query alone could carry data out. An upstream may know more names. */
 	bool resolved = allowed && resolve(endpoint, &addresses, upstream ? NULL : error);
 
 	if (resolved) {
-		sift(&addresses, endpoint->port, &address);
+		sift(&addresses, endpoint, &address);
 		allowed = addresses.count > 0;
+	} else if (upstream) {
+		allowed = policy_lists(endpoint);
 	}
 	json_auto_t *report =
 		json_pack("{ss si ss sb ss?}", "host", endpoint->host, "port", endpoint->port, "protocol", protocol,

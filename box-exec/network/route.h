@@ -4,8 +4,6 @@
 #include "box-exec/network/upstream.h"
 #include "common/base/error.h"
 
-extern char **route_rules;
-
 void route_report(const json_t *report);
 
 /*

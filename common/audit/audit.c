@@ -7,6 +7,7 @@
 #include "common/base/text.h"
 #include "common/settings/config.h"
 #include "common/settings/layout.h"
+#include "common/settings/setting.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -146,9 +147,6 @@ static bool shorten(json_t *value)
 
 json_t *box_audit_rights(const struct box_spec *spec)
 {
-	static const char *const networks[] = {
-		[BOX_NETWORK_OFF] = "off", [BOX_NETWORK_LIST] = "listed", [BOX_NETWORK_ON] = "on"
-	};
 	json_t *mounts = json_array();
 
 	for (guint i = 0; i < spec->mounts->len; i++) {
@@ -160,7 +158,7 @@ json_t *box_audit_rights(const struct box_spec *spec)
 	}
 	return json_pack("{so so sb ss so}", "workspace", box_json_text(spec->workspace), "profile",
 			 box_json_text(spec->profile), "writable", spec->workspace_writable, "network",
-			 networks[spec->network_mode], "mounts", mounts);
+			 box_network_name(spec->network_mode), "mounts", mounts);
 }
 
 /* Masking comes first, since a cut could leave half of a credential that no longer looks like one. */

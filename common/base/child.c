@@ -56,7 +56,7 @@ static void on_exit_of_child(GPid pid G_GNUC_UNUSED, int status, void *user)
 		finished(user, output, error);
 }
 
-static int input_file(const json_t *input)
+int box_child_input(const json_t *input)
 {
 	g_autofree char *text = box_json_dump(input);
 	BOX_AUTO_FD int fd = memfd_create("box-input", MFD_CLOEXEC);
@@ -83,7 +83,7 @@ static bool spawn(const struct box_child_request *request, int input, int output
 struct box_child *box_child_start(const struct box_child_request *request, box_child_finished *finished, void *user,
 				  GError **error)
 {
-	BOX_AUTO_FD int input = input_file(request->input);
+	BOX_AUTO_FD int input = box_child_input(request->input);
 	BOX_AUTO_FD int output = input < 0 ? -1 : memfd_create("box-output", MFD_CLOEXEC);
 	GPid pid = 0;
 

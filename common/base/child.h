@@ -29,3 +29,6 @@ struct box_child *box_child_start(const struct box_child_request *request, box_c
 
 /* Sends the program SIGTERM. `finished` is not called, and the child must not be used again. */
 void box_child_cancel(struct box_child *child);
+
+/* A file in memory that holds the JSON, to be a program's stdin; or -1, with errno. */
+int box_child_input(const json_t *input);

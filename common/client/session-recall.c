@@ -110,7 +110,10 @@ static void inherit_settings(struct box_spec *spec, const struct box_spec *was)
 
 	/* Both --network and --allow-host mark this one as given. */
 	if (same_profile && !is_given(spec, "allow_hosts")) {
-		box_spec_set_network(spec, was->network_mode, was->allow_hosts);
+		if (was->network_implied && was->network_mode != BOX_NETWORK_LIST)
+			box_spec_imply_network(spec);
+		else
+			box_spec_set_network(spec, was->network_mode, was->allow_hosts);
 		if (is_given(was, "allow_hosts"))
 			box_spec_mark_given(spec, "allow_hosts");
 	}

@@ -48,7 +48,7 @@ const GOptionEntry box_sandbox_options[] = {
 	BOX_SHARED_VALUE("cpus", 0, cpus, "N", "the most CPUs, such as 0.5 or 2"),
 	BOX_SHARED_VALUE("pids", 0, pids, "N", "the most processes and threads"),
 	BOX_DISK_OPTION,
-	BOX_SHARED_VALUE("network", 0, network, "on|off", "share the host's network, or have none"),
+	BOX_SHARED_VALUE("network", 0, network, "off|public|on", "none, the internet alone, or the host's own"),
 	BOX_ALLOW_HOST_OPTION,
 	BOX_SHARED_VALUES("mount", 0, mounts, "SOURCE[:TARGET[:ro|rw]]",
 			  "share a path; by default read-only and at the same path"),

@@ -31,24 +31,33 @@ static bool apply_limit_flags(struct box_spec *spec, const struct box_flags *fla
 	       (!flags->pids || box_parse_int("--pids", flags->pids, 1, BOX_MAX_PIDS, &spec->pids, error));
 }
 
+/* A list in the config gives a network to every profile that is not locked. */
+static void apply_usual_network(struct box_spec *spec)
+{
+	if (spec->network_mode != BOX_NETWORK_OFF)
+		box_spec_imply_network(spec);
+	else if (box_config_is_set("allow_hosts"))
+		box_spec_set_network(spec, BOX_NETWORK_LIST, NULL);
+}
+
 static bool apply_network_flags(struct box_spec *spec, const struct box_flags *flags, GError **error)
 {
-	bool locked = box_profile_current()->locked, on = spec->network_mode == BOX_NETWORK_ON, asked = on;
+	bool locked = box_profile_current()->locked;
+	enum box_network asked = BOX_NETWORK_LIST;
 
-	if (flags->network && !box_text_to_bool(flags->network, &asked))
-		return box_fail(error, BOX_USAGE, NULL, "--network must be on or off, not \"%s\"", flags->network);
-	if (asked != on && locked)
-		box_warn("--network %s is ignored: the profile %s locks the network %s", flags->network, spec->profile,
-			 on ? "on" : "off");
-	else
-		on = asked;
-	/* A list is the whole of the network, whatever the profile's, unless a lock or --network has turned that off.
-	 */
-	bool off = !on && (locked || flags->network);
+	if (flags->network && !box_text_to_network(flags->network, &asked))
+		return box_fail(error, BOX_USAGE, NULL, "--network must be public, on or off, not \"%s\"",
+				flags->network);
+	if (locked && flags->network && asked != BOX_NETWORK_OFF)
+		box_warn("--network %s is ignored: the profile %s locks the network off", flags->network,
+			 spec->profile);
+	bool off = locked || asked == BOX_NETWORK_OFF;
 
 	if (!flags->allow_hosts) {
-		on |= !off && box_config_is_set("allow_hosts");
-		box_spec_set_network(spec, on ? BOX_NETWORK_ON : BOX_NETWORK_OFF, NULL);
+		if (off || flags->network)
+			box_spec_set_network(spec, off ? BOX_NETWORK_OFF : asked, NULL);
+		else
+			apply_usual_network(spec);
 		return true;
 	}
 	g_auto(GStrv) rules = box_host_rules_normalise(flags->allow_hosts, error);
@@ -61,7 +70,7 @@ static bool apply_network_flags(struct box_spec *spec, const struct box_flags *f
 		return box_fail(error, BOX_USAGE, "leave one of them out", "--allow-host contradicts --network off");
 	if (off)
 		box_warn("--allow-host is ignored: the profile %s locks the network off", spec->profile);
-	box_spec_set_network(spec, off ? BOX_NETWORK_OFF : BOX_NETWORK_LIST, rules);
+	box_spec_set_network(spec, off ? BOX_NETWORK_OFF : asked, rules);
 	return true;
 }
 
@@ -69,16 +78,15 @@ static bool apply_network_flags(struct box_spec *spec, const struct box_flags *f
 static bool apply_network(struct box_spec *spec, const struct box_flags *flags, GError **error)
 {
 	const struct box_profile *profile = box_profile_current();
-	const json_t *on = box_profile_flag(profile, "network"), *hosts = box_profile_flag(profile, "allow-host");
+	const json_t *hosts = box_profile_flag(profile, "allow-host");
 	g_auto(GStrv) rules = hosts ? box_json_to_strv(hosts) : NULL;
-	struct box_flags usual = { .allow_hosts = rules };
+	struct box_flags usual = { .allow_hosts = rules,
+				   .network = (char *)json_string_value(box_profile_flag(profile, "network")) };
 
 	if (flags->network || flags->allow_hosts) {
 		box_spec_mark_given(spec, "allow_hosts");
 		return apply_network_flags(spec, flags, error);
 	}
-	if (on)
-		usual.network = json_is_true(on) ? "on" : "off";
 	return apply_network_flags(spec, &usual, error);
 }
 

@@ -15,51 +15,68 @@ struct range {
 };
 
 /* From IANA's registries of special-purpose addresses, with multicast. */
-static const struct range special_v4[] = {
+static const struct range special[] = {
 	{ "0.0.0.0", 8 },      { "10.0.0.0", 8 },     { "100.64.0.0", 10 }, { "127.0.0.0", 8 },
 	{ "169.254.0.0", 16 }, { "172.16.0.0", 12 },  { "192.0.0.0", 24 },  { "192.0.2.0", 24 },
 	{ "192.88.99.0", 24 }, { "192.168.0.0", 16 }, { "198.18.0.0", 15 }, { "198.51.100.0", 24 },
-	{ "203.0.113.0", 24 }, { "224.0.0.0", 3 },
+	{ "203.0.113.0", 24 }, { "224.0.0.0", 3 },    { "2001::", 23 },     { "2001:db8::", 32 },
+	{ "3fff::", 20 },
 };
-static const struct range special_v6[] = { { "2001::", 23 }, { "2001:db8::", 32 }, { "3fff::", 20 } };
-static const struct range global_v6 = { "2000::", 3 }, nat64 = { "64:ff9b::", 96 }, six_to_four = { "2002::", 16 };
+static const struct range global[] = { { "0.0.0.0", 0 }, { "2000::", 3 } };
+/* NAT64 and 6to4: an IPv4 address follows the prefix. */
+static const struct range carriers[] = { { "64:ff9b::", 96 }, { "2002::", 16 } };
+/* Most clouds use a link-local address. The others are Azure's, Alibaba's, Oracle's, Amazon's and Google's. */
+static const struct range metadata[] = {
+	{ "169.254.0.0", 16 }, { "fe80::", 10 },     { "168.63.129.16", 32 }, { "100.100.100.200", 32 },
+	{ "192.0.0.192", 32 }, { "fd00:ec2::", 32 }, { "fd20:ce::254", 128 },
+};
 
 static bool within(int family, const guint8 *address, const struct range *range)
 {
 	guint8 first[sizeof(struct in6_addr)];
 	int whole = range->bits / 8, rest = range->bits % 8;
 
-	inet_pton(family, range->first, first);
-	return memcmp(address, first, whole) == 0 && (rest == 0 || (address[whole] ^ first[whole]) >> (8 - rest) == 0);
+	return inet_pton(family, range->first, first) == 1 && memcmp(address, first, whole) == 0 &&
+	       (rest == 0 || (address[whole] ^ first[whole]) >> (8 - rest) == 0);
 }
 
-static bool within_any(int family, const guint8 *address, const struct range *ranges, size_t count)
+struct box_endpoint box_endpoint_carried(const struct box_endpoint *endpoint)
 {
-	for (size_t i = 0; i < count; i++)
-		if (within(family, address, &ranges[i]))
-			return true;
+	struct box_endpoint carried = *endpoint;
+	guint8 address[sizeof(struct in6_addr)];
+
+	if (inet_pton(AF_INET6, endpoint->host, address) == 1)
+		for (const struct range *range = carriers; range < carriers + G_N_ELEMENTS(carriers); range++)
+			if (within(AF_INET6, address, range))
+				inet_ntop(AF_INET, address + range->bits / 8, carried.host, sizeof(carried.host));
+	return carried;
+}
+
+static bool is_in(const struct box_endpoint *endpoint, const struct range *ranges, size_t count)
+{
+	int family = strchr(endpoint->host, ':') ? AF_INET6 : AF_INET;
+	guint8 address[sizeof(struct in6_addr)];
+
+	if (inet_pton(family, endpoint->host, address) == 1)
+		for (size_t i = 0; i < count; i++)
+			if (within(family, address, &ranges[i]))
+				return true;
 	return false;
 }
 
-static bool is_public_v4(const guint8 *address)
+bool box_endpoint_is_metadata(const struct box_endpoint *endpoint)
 {
-	return !within_any(AF_INET, address, special_v4, G_N_ELEMENTS(special_v4));
+	struct box_endpoint address = box_endpoint_carried(endpoint);
+
+	return is_in(&address, metadata, G_N_ELEMENTS(metadata));
 }
 
 bool box_endpoint_is_public(const struct box_endpoint *endpoint)
 {
-	guint8 address[sizeof(struct in6_addr)];
+	struct box_endpoint address = box_endpoint_carried(endpoint);
 
-	if (inet_pton(AF_INET, endpoint->host, address) == 1)
-		return is_public_v4(address);
-	if (inet_pton(AF_INET6, endpoint->host, address) != 1)
-		return false;
-	if (within(AF_INET6, address, &nat64))
-		return is_public_v4(address + nat64.bits / 8);
-	if (within(AF_INET6, address, &six_to_four))
-		return is_public_v4(address + six_to_four.bits / 8);
-	return within(AF_INET6, address, &global_v6) &&
-	       !within_any(AF_INET6, address, special_v6, G_N_ELEMENTS(special_v6));
+	return is_in(&address, global, G_N_ELEMENTS(global)) && !is_in(&address, special, G_N_ELEMENTS(special)) &&
+	       !box_endpoint_is_metadata(&address);
 }
 
 bool box_endpoint_is_loopback(const struct box_endpoint *endpoint)

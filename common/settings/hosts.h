@@ -31,6 +31,12 @@ char *box_endpoint_text(const struct box_endpoint *endpoint);
 
 bool box_endpoint_is_loopback(const struct box_endpoint *endpoint);
 
+/* The IPv4 address to which a NAT64 or 6to4 address leads, or else the endpoint itself. */
+struct box_endpoint box_endpoint_carried(const struct box_endpoint *endpoint);
+
+/* Whether it is an address at which a cloud may keep its machines' credentials. */
+bool box_endpoint_is_metadata(const struct box_endpoint *endpoint);
+
 /* Whether it is an address of the open internet, as is any IPv4 address that it carries. */
 bool box_endpoint_is_public(const struct box_endpoint *endpoint);
 

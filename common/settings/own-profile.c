@@ -12,7 +12,7 @@ static const struct box_setting flags[] = {
 	{ "pids", BOX_SETTING_INT, NULL, 1, BOX_MAX_PIDS },
 	{ "disk", BOX_SETTING_INT, NULL, 0, G_MAXINT },
 	{ "timeout", BOX_SETTING_INT, NULL, 1, 365 * 86400 },
-	{ "network", BOX_SETTING_BOOL, NULL, 0, 0 },
+	{ "network", BOX_SETTING_NETWORK, NULL, 0, 0 },
 	{ "allow-host", BOX_SETTING_HOSTS, NULL, 0, 0 },
 	{ "mount", BOX_SETTING_PATHS, NULL, 0, 0 },
 	{ "env", BOX_SETTING_SECRET, NULL, 0, 0 },
@@ -141,7 +141,8 @@ static bool set_flag(struct box_own_profile *own, const char *key, json_t *value
 	json_object_set_new(own->flags, flag->key,
 			    json_pack("{sO so}", "value", checked, "source", box_json_text(source)));
 	take_limit(profile, flag->key, checked);
-	if (json_is_false(box_profile_flag(profile, "network")) && box_profile_flag(profile, "allow-host"))
+	if (g_strcmp0(json_string_value(box_profile_flag(profile, "network")), "off") == 0 &&
+	    box_profile_flag(profile, "allow-host"))
 		return box_fail(error, BOX_BAD_CONFIG, "leave one of them out", "has allow-host with the network off");
 	return true;
 }

@@ -15,8 +15,9 @@ enum {
 /* From the narrowest to the widest. */
 enum box_network {
 	BOX_NETWORK_OFF,
-	BOX_NETWORK_LIST, /* only the hosts of an allow-list */
-	BOX_NETWORK_ON,   /* this machine's own */
+	BOX_NETWORK_LIST,   /* only the hosts of an allow-list */
+	BOX_NETWORK_PUBLIC, /* the internet, and the hosts of a list besides */
+	BOX_NETWORK_ON,     /* this machine's own */
 };
 
 struct box_profile {

@@ -18,6 +18,7 @@ const struct box_setting box_settings[] = {
 	{ "backend", BOX_SETTING_NAME, "local", 0, 0 },
 	{ "session_ttl_sec", BOX_SETTING_INT, "300", 1, YEAR },
 	{ "default_memory_mb", BOX_SETTING_INT, "1536", BOX_MIN_MEMORY_MB, BOX_MAX_MEMORY_MB },
+	{ "default_network", BOX_SETTING_NETWORK, "public", 0, 0 },
 	{ "allow_hosts", BOX_SETTING_HOSTS, NULL, 0, 0 },
 	{ "edit_skills", BOX_SETTING_BOOL, "false", 0, 0 },
 	{ "toolchains", BOX_SETTING_BOOL, "true", 0, 0 },
@@ -88,6 +89,31 @@ bool box_text_to_bool(const char *text, bool *value)
 		}
 	}
 	return false;
+}
+
+bool box_text_to_network(const char *text, enum box_network *mode)
+{
+	bool on;
+
+	if (box_text_to_bool(text, &on))
+		*mode = on ? BOX_NETWORK_ON : BOX_NETWORK_OFF;
+	else if (g_ascii_strcasecmp(text, "public") == 0)
+		*mode = BOX_NETWORK_PUBLIC;
+	else
+		return false;
+	return true;
+}
+
+const char *box_network_name(enum box_network mode)
+{
+	static const char *const names[] = {
+		[BOX_NETWORK_OFF] = "off",
+		[BOX_NETWORK_LIST] = "listed",
+		[BOX_NETWORK_PUBLIC] = "public",
+		[BOX_NETWORK_ON] = "on",
+	};
+
+	return names[mode];
 }
 
 bool box_text_to_number(const char *text, double *value)
@@ -216,6 +242,7 @@ static json_t *check_hosts(const json_t *given, GError **error)
 
 static json_t *check_scalar(const struct box_setting *setting, const char *text, const char *base, GError **error)
 {
+	enum box_network mode;
 	bool truth;
 
 	/* LangBot reads an empty switch as false, so its default would be a dangerous guess. */
@@ -224,6 +251,9 @@ static json_t *check_scalar(const struct box_setting *setting, const char *text,
 	switch (setting->type) {
 	case BOX_SETTING_BOOL:
 		return box_text_to_bool(text, &truth) ? json_boolean(truth) : refuse(error, "true or false", text);
+	case BOX_SETTING_NETWORK:
+		return box_text_to_network(text, &mode) ? json_string(box_network_name(mode))
+							: refuse(error, "public, on or off", text);
 	case BOX_SETTING_INT:
 	case BOX_SETTING_REAL:
 		return check_number(setting, text, error);

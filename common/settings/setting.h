@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/base/error.h"
+#include "common/settings/profile.h"
 
 enum box_setting_type {
 	BOX_SETTING_BOOL,
@@ -11,6 +12,7 @@ enum box_setting_type {
 	BOX_SETTING_SECRET,
 	BOX_SETTING_NAME, /* text in which letter case means nothing */
 	BOX_SETTING_PROFILE,
+	BOX_SETTING_NETWORK, /* "off", "public" or "on" */
 	BOX_SETTING_PATH,
 	BOX_SETTING_DATA_PATH, /* relative to local.host_root */
 	BOX_SETTING_PATHS,
@@ -43,6 +45,12 @@ json_t *box_setting_check(const struct box_setting *setting, const json_t *given
 
 /* Accepts true, yes, on, 1 and their opposites, in any letter case. */
 bool box_text_to_bool(const char *text, bool *value);
+
+/* Accepts public, or what box_text_to_bool does. */
+bool box_text_to_network(const char *text, enum box_network *mode);
+
+/* "off", "listed", "public" or "on" */
+const char *box_network_name(enum box_network mode);
 
 /* Accepts a finite decimal number. */
 bool box_text_to_number(const char *text, double *value);

@@ -4,7 +4,7 @@
 
 enum {
 	OFF_OR_ON = 1 << BOX_NETWORK_OFF | 1 << BOX_NETWORK_ON,
-	EVERY_NETWORK = OFF_OR_ON | 1 << BOX_NETWORK_LIST,
+	EVERY_NETWORK = OFF_OR_ON | 1 << BOX_NETWORK_LIST | 1 << BOX_NETWORK_PUBLIC,
 };
 
 /* Nobody is given the host, which isolates nothing, or e2b, which uploads the workspace, without naming it. */

@@ -38,7 +38,8 @@ enum type {
 	REAL,
 	INT,
 	STRV,    /* may be NULL */
-	NETWORK, /* in JSON, whether it is on: a list shows in "allow_hosts" */
+	NETWORK, /* in JSON, whether it is the host's own */
+	NETWORK_NAME,
 	MOUNTS,
 	NAMES, /* a JSON array of strings */
 	OBJECT,
@@ -73,6 +74,7 @@ static const struct field {
 	{ "private_path", AT(private_path), TEXT, BOX_SPEC_NAMED, NEVER },
 	{ "workspace_writable", AT(workspace_writable), BOOL, BOX_SPEC_SHOWN, WITH_PROFILE },
 	{ "network", AT(network_mode), NETWORK, BOX_SPEC_SHOWN, NEVER },
+	{ "network_mode", AT(network_mode), NETWORK_NAME, BOX_SPEC_SHOWN, NEVER },
 	{ "read_only_root", AT(read_only_root), BOOL, BOX_SPEC_SHOWN, WITH_PROFILE },
 	{ "persistent", AT(persistent), BOOL, BOX_SPEC_SHOWN, NEVER },
 	{ "cpus", AT(cpus), REAL, BOX_SPEC_SHOWN, IF_GIVEN_OR_PROFILE },
@@ -87,6 +89,7 @@ static const struct field {
 	{ "unprotect", AT(unprotect), STRV, BOX_SPEC_SHOWN, IF_GIVEN },
 	{ "given", AT(given), NAMES, BOX_SPEC_RECORDED, NEVER },
 	{ "no_toolchains", AT(no_toolchains), BOOL, BOX_SPEC_RECORDED, IF_GIVEN },
+	{ "network_implied", AT(network_implied), BOOL, BOX_SPEC_RECORDED, NEVER },
 	{ "log", AT(log), BOOL, BOX_SPEC_PRIVATE, NEVER },
 	{ "disk_reserve_mb", AT(disk_reserve_mb), INT, BOX_SPEC_PRIVATE, NEVER },
 	{ "protected", AT(protected), OBJECT, BOX_SPEC_PRIVATE, NEVER },
@@ -152,6 +155,8 @@ static json_t *field_to_json(const struct box_spec *spec, const struct field *fi
 		return MEMBER(char **, spec, field) ? box_json_from_strv(MEMBER(char **, spec, field)) : json_null();
 	case NETWORK:
 		return json_boolean(spec->network_mode == BOX_NETWORK_ON);
+	case NETWORK_NAME:
+		return json_string(box_network_name(spec->network_mode));
 	case MOUNTS:
 		return mounts_to_json(spec->mounts);
 	default:
@@ -182,6 +187,11 @@ static void field_from_json(struct box_spec *spec, const struct field *field, js
 		break;
 	case NETWORK:
 		spec->network_mode = json_is_true(value) ? BOX_NETWORK_ON : BOX_NETWORK_OFF;
+		break;
+	case NETWORK_NAME:
+		/* The other modes follow from "network" and "allow_hosts". An earlier box reads this one as a list. */
+		if (g_strcmp0(json_string_value(value), "public") == 0)
+			spec->network_mode = BOX_NETWORK_PUBLIC;
 		break;
 	case MOUNTS:
 		spec->mounts = mounts_from_json(value);
@@ -230,7 +240,9 @@ struct box_spec *box_spec_from_json(const json_t *json)
 
 	for (EACH_FIELD(field))
 		field_from_json(spec, field, json_object_get(json, field->name));
-	if (spec->allow_hosts)
+	if (spec->network_mode == BOX_NETWORK_PUBLIC && !spec->allow_hosts)
+		spec->allow_hosts = g_new0(char *, 1);
+	else if (spec->network_mode != BOX_NETWORK_PUBLIC && spec->allow_hosts)
 		spec->network_mode = BOX_NETWORK_LIST;
 	spec->directories = json_object();
 	return spec;
@@ -356,7 +368,8 @@ struct box_spec *box_spec_new(const char *tenant)
 	spec->workspace_target = g_strdup(BOX_WORKSPACE);
 	spec->private_path = box_private_path();
 	spec->workspace_writable = profile->workspace_writable;
-	spec->network_mode = profile->network_mode;
+	if (profile->network_mode != BOX_NETWORK_OFF)
+		box_spec_imply_network(spec);
 	spec->read_only_root = profile->read_only_root;
 	spec->cpus = profile->cpus;
 	spec->memory_mb = profile->memory_mb;
@@ -415,13 +428,32 @@ bool box_check_session_name(const char *name, GError **error)
 
 void box_spec_set_network(struct box_spec *spec, enum box_network mode, char *const *hosts)
 {
-	if (mode == BOX_NETWORK_ON && box_config_is_set("allow_hosts")) {
-		mode = BOX_NETWORK_LIST;
+	if (!hosts && box_config_is_set("allow_hosts"))
 		hosts = box_config_list("allow_hosts");
-	}
-	g_strfreev(spec->allow_hosts);
-	spec->network_mode = mode;
-	spec->allow_hosts = mode == BOX_NETWORK_LIST ? g_strdupv((char **)hosts) : NULL;
+	g_clear_pointer(&spec->allow_hosts, g_strfreev);
+	spec->network_mode = mode == BOX_NETWORK_ON && hosts ? BOX_NETWORK_LIST : mode;
+	spec->network_implied = false;
+	if (box_spec_has_gateway(spec))
+		spec->allow_hosts = hosts ? g_strdupv((char **)hosts) : g_new0(char *, 1);
+}
+
+void box_spec_imply_network(struct box_spec *spec)
+{
+	bool chosen = box_config_is_set("default_network");
+	/* For now, until the public network serves every program. */
+	enum box_network mode = BOX_NETWORK_ON;
+
+	if (chosen)
+		box_text_to_network(box_config_string("default_network"), &mode);
+	else if (box_config_is_set("allow_hosts"))
+		mode = BOX_NETWORK_LIST;
+	box_spec_set_network(spec, mode, NULL);
+	spec->network_implied = !chosen;
+}
+
+bool box_spec_has_gateway(const struct box_spec *spec)
+{
+	return spec->network_mode == BOX_NETWORK_LIST || spec->network_mode == BOX_NETWORK_PUBLIC;
 }
 
 static int compare_targets(const void *a, const void *b)
@@ -507,11 +539,17 @@ static const char conflict_hint[] =
 static char *show_field(const json_t *spec, const char *field)
 {
 	const json_t *value = json_object_get(spec, field);
+	bool is_public = g_strcmp0(box_json_string(spec, "network_mode"), "public") == 0;
 
 	if (json_is_string(value))
 		return g_strdup(json_string_value(value));
 	if (json_is_boolean(value) && g_str_equal(field, "network"))
-		return g_strdup(json_is_true(value) ? "on" : "off");
+		return g_strdup(is_public ? "public" : json_is_true(value) ? "on" : "off");
+	if (is_public && g_str_equal(field, "allow_hosts")) {
+		g_autofree char *hosts = box_json_dump(value);
+
+		return g_strconcat(hosts, " besides the public network", NULL);
+	}
 	return value && !json_is_null(value) ? box_json_dump(value) : g_strdup("none");
 }
 

@@ -26,7 +26,8 @@ typedef struct box_spec {
 	char *private_path;
 	bool workspace_writable, read_only_root, persistent;
 	enum box_network network_mode;
-	char **allow_hosts; /* with BOX_NETWORK_LIST, the hosts in reach (common/settings/hosts.h); else NULL */
+	char **allow_hosts;   /* with a gateway, the listed hosts (common/settings/hosts.h); else NULL */
+	bool network_implied; /* nobody has said which network it is to be */
 	double cpus;
 	gint64 memory_mb, pids, ttl_sec;
 	gint64 disk_mb, disk_entries; /* with a disk_mb of 0, neither is capped */
@@ -82,8 +83,15 @@ void box_protect(struct box_spec *spec, const char *path, enum box_protection ho
 /* Notes that a field, named as in the JSON, was asked for. */
 void box_spec_mark_given(struct box_spec *spec, const char *field);
 
-/* `hosts` is for BOX_NETWORK_LIST. Where box.allow_hosts is set, a network that is on becomes that list. */
+/* NULL stands for box.allow_hosts, if that is set. Hosts add to the public network, and replace one that is on. */
 void box_spec_set_network(struct box_spec *spec, enum box_network mode, char *const *hosts);
+
+/* For what has a network without naming one: box.default_network if that is set, or else box.allow_hosts, or else
+ * public. */
+void box_spec_imply_network(struct box_spec *spec);
+
+/* Whether its connections go through box-exec-proxy, or a provider's own rules. */
+bool box_spec_has_gateway(const struct box_spec *spec);
 
 /* An empty name, or BOX_DEFAULT_IMAGE, changes nothing. */
 void box_spec_set_image(struct box_spec *spec, const char *image);

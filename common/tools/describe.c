@@ -46,6 +46,11 @@ static void append_network(GString *text, const struct box_spec *spec)
 	case BOX_NETWORK_LIST:
 		append_list(g_string_append(text, " The network reaches only these hosts: "), spec->allow_hosts);
 		break;
+	case BOX_NETWORK_PUBLIC:
+		g_string_append(text, " The network reaches the internet, but no private address.");
+		if (*spec->allow_hosts)
+			append_list(g_string_append(text, " It also reaches: "), spec->allow_hosts);
+		break;
 	case BOX_NETWORK_ON:
 		g_string_append(text, " The network is on.");
 		break;

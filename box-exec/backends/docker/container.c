@@ -116,7 +116,7 @@ static void set_limits(json_t *host_config, struct traits traits)
 	}
 	if (offer_limit(traits.pids, "pids"))
 		/* The extra ones are box-init's threads. */
-		set_number(host_config, "PidsLimit", spec->pids + (spec->network_mode == BOX_NETWORK_LIST ? 2 : 1));
+		set_number(host_config, "PidsLimit", spec->pids + (box_spec_has_gateway(spec) ? 2 : 1));
 }
 
 /* box-init sets no_new_privs. Asked of the engine, it would keep Ubuntu's snap from starting any program. */

@@ -201,7 +201,7 @@ static bool plan_artifact_staging(struct plan *plan, GError **error)
 /* The keeper puts the proxy's socket there. */
 static bool plan_proxy(struct plan *plan, GError **error)
 {
-	if (provider.spec->network_mode != BOX_NETWORK_LIST)
+	if (!box_spec_has_gateway(provider.spec))
 		return true;
 	if (!plan->sees_scratch)
 		return box_fail(error, BOX_BACKEND_UNAVAILABLE, "give the engine that directory at the same path",

@@ -8,6 +8,9 @@ bool egress_add_rules(const struct box_spec *spec, json_t *request, GError **err
 {
 	struct box_host_rule rule;
 
+	if (spec->network_mode == BOX_NETWORK_PUBLIC)
+		return box_fail(error, BOX_BACKEND_UNAVAILABLE, "use another backend",
+				"E2B cannot enforce --network public");
 	if (spec->network_mode != BOX_NETWORK_LIST)
 		return true;
 	for (char **text = spec->allow_hosts; *text; text++)

@@ -136,20 +136,26 @@ static void carry(struct connection *connection, bool both_ways)
 	tunnel_close(&tunnel);
 }
 
-static bool open_tunnel(struct side *server, const struct box_endpoint *endpoint, const char *protocol, GError **error)
+static bool open_tunnel(struct side *server, const struct box_endpoint *endpoint, const struct upstream *upstream,
+			const char *protocol, GError **error)
 {
-	const struct upstream *upstream = upstream_for(endpoint, true);
+	struct box_endpoint target;
 
-	server->fd = route_connect(endpoint, upstream, protocol, error);
+	server->fd = route_connect(endpoint, upstream, protocol, &target, error);
 	if (server->fd < 0 || !upstream)
 		return server->fd >= 0;
-	g_autofree char *name = box_endpoint_text(endpoint);
+	g_autofree char *name = box_endpoint_text(&target), *asked = box_endpoint_text(endpoint);
 	g_auto(Message) response;
 
 	message_init(&response, HTTP_RESPONSE);
 	if (!send_text(server, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n%s\r\n", name, name, upstream->authorization) ||
 	    receive_head(server, &response, in_ms(IDLE_MS)) != COMPLETE)
 		return box_fail(error, BOX_FAILED, NULL, "the host's proxy gave no HTTP answer for %s", name);
+	if (response.parser.status_code == 403 && route_pins_address(endpoint))
+		return box_fail(
+			error, BOX_FAILED, NULL,
+			"the host's proxy answered 403 for %s; --network public --allow-host %s asks it by name", name,
+			asked);
 	return response.parser.status_code / 100 == 2 ||
 	       box_fail(error, BOX_FAILED, NULL, "the host's proxy answered %d for %s", response.parser.status_code,
 			name);
@@ -163,7 +169,7 @@ static void serve_tunnel(struct connection *connection, const struct box_endpoin
 			 tunnel_answer *tell)
 {
 	g_autoptr(GError) error = NULL;
-	bool opened = open_tunnel(&connection->server, endpoint, protocol, &error);
+	bool opened = open_tunnel(&connection->server, endpoint, upstream_for(endpoint, true), protocol, &error);
 
 	if (tell(connection, error) && opened)
 		carry(connection, true);
@@ -264,8 +270,12 @@ static void serve_request(struct connection *connection)
 	bool has_body = !request->ended;
 	pthread_t uploader;
 
-	connection->server.fd = route_connect(&request->endpoint, upstream, "http", &error);
-	if (connection->server.fd < 0) {
+	/* A proxy takes the Host header from the URL, so an address cannot stand there for the name. */
+	if (upstream && route_pins_address(&request->endpoint))
+		open_tunnel(&connection->server, &request->endpoint, g_steal_pointer(&upstream), "http", &error);
+	else
+		connection->server.fd = route_connect(&request->endpoint, upstream, "http", NULL, &error);
+	if (error) {
 		answer_failure(connection, error);
 		return;
 	}

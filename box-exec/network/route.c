@@ -139,14 +139,24 @@ static int connect_upstream(const struct upstream *upstream, GError **error)
 static int refuse(const char *name, const struct box_endpoint *address, GError **error)
 {
 	g_autofree char *rule = address->is_address ? box_endpoint_text(address) : g_strdup(name);
+	const char *cause =
+		address->is_address ? "resolves to an address that is not public" : "is not on the allow-list";
 
-	box_fail(error, BOX_PERMISSION_DENIED, NULL, "refused %s, which %s; --allow-host %s allows it", name,
-		 address->is_address ? "resolves to an address that is not public" : "is not on the allow-list", rule);
+	if (policy_is_public())
+		cause = address->is_address ? "is not public, or is this machine"
+					    : "has no address here that could be checked";
+	box_fail(error, BOX_PERMISSION_DENIED, NULL, "refused %s, which %s; %s--allow-host %s allows it", name, cause,
+		 policy_is_public() ? "--network public " : "", rule);
 	return -1;
 }
 
+bool route_pins_address(const struct box_endpoint *endpoint)
+{
+	return !endpoint->is_address && !policy_lists(endpoint);
+}
+
 int route_connect(const struct box_endpoint *endpoint, const struct upstream *upstream, const char *protocol,
-		  GError **error)
+		  struct box_endpoint *target, GError **error)
 {
 	__attribute__((cleanup(clear_addresses))) struct addresses addresses = { 0 };
 	g_autofree char *name = box_endpoint_text(endpoint);
@@ -168,6 +178,8 @@ int route_connect(const struct box_endpoint *endpoint, const struct upstream *up
 	route_report(report);
 	if (!allowed)
 		return refuse(name, &address, error);
+	if (target)
+		*target = route_pins_address(endpoint) ? address : *endpoint;
 	if (upstream)
 		return connect_upstream(upstream, error);
 	return resolved ? connect_to_any(&addresses, name, error) : -1;

@@ -37,8 +37,9 @@ static bool load(struct upstream *upstream, const char *lower, const char *upper
 	if (!host || !g_str_equal(g_uri_get_scheme(uri), "http") ||
 	    !box_endpoint_set(&upstream->endpoint, host, strlen(host),
 			      g_uri_get_port(uri) > 0 ? g_uri_get_port(uri) : 80))
-		return box_fail(error, BOX_BAD_CONFIG, "set it to http://[USER:PASSWORD@]HOST:PORT, or unset it",
-				"--allow-host cannot use the host's proxy: $%s is not an http:// URL", name);
+		return box_fail(error, BOX_BAD_CONFIG,
+				"set it to http://[USER:PASSWORD@]HOST:PORT, unset it, or give --network on",
+				"box cannot use the host's proxy: $%s is not an http:// URL", name);
 	upstream->authorization = authorization(uri);
 	return true;
 }

@@ -141,7 +141,8 @@ static void delete_twins(const struct service *service, const char *mark)
 static json_t *describe_sandbox(const struct service *service, const struct box_spec *spec, const char *mark)
 {
 	return json_pack("{so si sb sb s{ss}}", "templateID", box_json_text(service->template), "timeout", LIFETIME_SEC,
-			 "secure", true, "allow_internet_access", spec->network_mode == BOX_NETWORK_ON, "metadata",
+			 "secure", true, "allow_internet_access",
+			 spec->network_mode == BOX_NETWORK_ON || spec->network_mode == BOX_NETWORK_PUBLIC, "metadata",
 			 "box_sandbox", mark);
 }
 

@@ -140,7 +140,8 @@ $(BIN)/box-langbot: $(call objects,box-langbot/*.c box-langbot/*/*.c) $(COMMON) 
 	$(link) $(HTTP_LIBS)
 
 # A sandbox started by root runs it under another user id, whatever the builder's umask.
-$(BIN)/box-init: $(call static_objects,box-exec/init/*.c box-exec/network/tunnel.c box-exec/tag.c common/spec/frame.c) | $(BIN)
+$(BIN)/box-init: $(call static_objects,box-exec/init/*.c box-exec/network/tunnel.c box-exec/channels.c box-exec/tag.c \
+		common/spec/frame.c) | $(BIN)
 	$(link_static)
 	chmod 755 $@
 

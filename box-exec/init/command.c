@@ -45,11 +45,11 @@ static void report_failed_start(struct command *command)
 	report_exit(command);
 }
 
-/* poll refuses more entries than a process may have descriptors: two of box-init's, and three for each command. */
+/* poll refuses more entries than a process may have descriptors: four of box-init's, and three for each command. */
 static bool can_poll_all(void)
 {
 	struct rlimit limit;
-	rlim_t entries = 2;
+	rlim_t entries = 4;
 
 	for (const struct command *command = commands; command; command = command->next)
 		entries += 3;

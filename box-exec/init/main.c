@@ -1,4 +1,5 @@
 /* box-init: the first process of a sandbox. It starts commands, relays their streams and reaps them. */
+#include "box-exec/channels.h"
 #include "box-exec/init/command.h"
 #include "box-exec/init/confine.h"
 #include "box-exec/init/forward.h"
@@ -23,7 +24,7 @@
 
 enum {
 	QUIET_MS = 1000,
-	OWN_FDS = 3, /* in the poll set, before those of the commands */
+	OWN_FDS = 4, /* in the poll set, before those of the commands */
 };
 
 /* An ignored signal stays ignored across exec. box-init blocks them all instead, and its children unblock them. */
@@ -62,6 +63,14 @@ static void release_memory(void)
 	memory_is_held = false;
 }
 
+static void take_frame(const struct box_frame *frame, const char *payload)
+{
+	if (!channels_is_frame(frame))
+		commands_handle(frame, payload);
+	else if (!channels_take_frame(frame, payload))
+		stream_send(BOX_FRAME_RESET, frame->channel, NULL, 0);
+}
+
 /* One turn of the loop. Returns false when it is time to go. */
 static bool serve(int children, struct pollfd *fds)
 {
@@ -71,6 +80,7 @@ static bool serve(int children, struct pollfd *fds)
 	fds[0] = (struct pollfd){ STDIN_FILENO, POLLIN, 0 };
 	fds[1] = (struct pollfd){ children, POLLIN, 0 };
 	fds[2] = (struct pollfd){ set_id_fd(), POLLIN, 0 };
+	fds[3] = (struct pollfd){ channels_fd(), POLLIN, 0 };
 	for (const struct command *command = commands; command; command = command->next, next += 3)
 		relay_want(command, next);
 	int ready = poll(fds, next - fds, memory_is_held ? QUIET_MS : -1);
@@ -82,11 +92,13 @@ static bool serve(int children, struct pollfd *fds)
 	next = fds + OWN_FDS;
 	for (struct command *command = commands; command; command = command->next, next += 3)
 		relay_serve(command, next);
+	if (fds[3].revents)
+		channels_serve();
 	if (fds[1].revents && read(children, &child, sizeof(child)) > 0)
 		commands_reap();
 	if (fds[2].revents)
 		set_id_serve();
-	if (fds[0].revents && !stream_receive(commands_handle))
+	if (fds[0].revents && !stream_receive(take_frame))
 		return false;
 	commands_forget_finished();
 	return true;
@@ -95,6 +107,7 @@ static bool serve(int children, struct pollfd *fds)
 static const char *prepare(bool confined, int *children)
 {
 	umask(022);
+	channels_send = stream_send;
 	*children = take_over_signals();
 	if (*children < 0)
 		return "cannot watch for child processes";

@@ -27,6 +27,12 @@ static const struct {
 	[BOX_FRAME_DONE] = { BOX_FROM_INIT, 0, 0 },
 	[BOX_FRAME_HITS] = { BOX_FROM_INIT, EXACTLY(struct box_hits) },
 	[BOX_FRAME_NOTICE] = { BOX_FROM_KEEPER, 0, BOX_MAX_CHUNK },
+	[BOX_FRAME_PUBLISHED] = { BOX_FROM_KEEPER, 1, 1024 },
+	[BOX_FRAME_CONNECT] = { BOX_FROM_KEEPER, EXACTLY(uint16_t) },
+	[BOX_FRAME_DATA] = { BOX_FROM_INIT | BOX_FROM_KEEPER, 1, BOX_MAX_CHUNK },
+	[BOX_FRAME_DATA_END] = { BOX_FROM_INIT | BOX_FROM_KEEPER, 0, 0 },
+	[BOX_FRAME_CREDIT] = { BOX_FROM_INIT | BOX_FROM_KEEPER, EXACTLY(uint32_t) },
+	[BOX_FRAME_RESET] = { BOX_FROM_INIT | BOX_FROM_KEEPER, 0, 0 },
 };
 
 bool box_frame_is_allowed(const struct box_frame *frame, enum box_sender sender)

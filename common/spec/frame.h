@@ -34,14 +34,22 @@ enum box_frame_type {
 	BOX_FRAME_STDOUT,
 	BOX_FRAME_STDERR,
 	BOX_FRAME_STDIN_END,
-	BOX_FRAME_ACK,    /* struct box_ack */
-	BOX_FRAME_SIGNAL, /* struct box_signal, for the foreground process group */
-	BOX_FRAME_END,    /* struct box_signal, for the whole tree; EXITED then waits for the last of it */
-	BOX_FRAME_RESIZE, /* struct box_window */
-	BOX_FRAME_EXITED, /* struct box_exit */
-	BOX_FRAME_DONE,   /* what the command wrote before it exited has been sent */
-	BOX_FRAME_NOTICE, /* text: how the sandbox's start is going, in place of the last; empty when it is over */
-	BOX_FRAME_HITS,   /* struct box_hits, before EXITED, where the keeper cannot count them */
+	BOX_FRAME_ACK,       /* struct box_ack */
+	BOX_FRAME_SIGNAL,    /* struct box_signal, for the foreground process group */
+	BOX_FRAME_END,       /* struct box_signal, for the whole tree; EXITED then waits for the last of it */
+	BOX_FRAME_RESIZE,    /* struct box_window */
+	BOX_FRAME_EXITED,    /* struct box_exit */
+	BOX_FRAME_DONE,      /* what the command wrote before it exited has been sent */
+	BOX_FRAME_NOTICE,    /* text: how the sandbox's start is going, in place of the last; empty when it is over */
+	BOX_FRAME_HITS,      /* struct box_hits, before EXITED, where the keeper cannot count them */
+	BOX_FRAME_PUBLISHED, /* text: where a port has just been published */
+
+	/* A connection to a published port. These have channels of their own; see box-exec/channels.h. */
+	BOX_FRAME_CONNECT, /* uint16_t: the port */
+	BOX_FRAME_DATA,
+	BOX_FRAME_DATA_END,
+	BOX_FRAME_CREDIT, /* uint32_t: how many bytes have been passed on */
+	BOX_FRAME_RESET,
 };
 
 enum box_sender {

@@ -1,0 +1,31 @@
+/*
+ * Connections to a published port, carried as channels of the stream between the keeper and box-init. Both ends run
+ * this code, each with its own socket, so no descriptor crosses the sandbox's wall. It uses libc alone.
+ */
+#pragma once
+
+#include "common/spec/frame.h"
+
+enum {
+	CHANNELS_MOST = 256,
+	CHANNEL_WINDOW = 128 << 10, /* of one direction's bytes, sent and not yet acknowledged */
+};
+
+/* Set this first. */
+extern void (*channels_send)(enum box_frame_type type, uint32_t channel, const void *payload, size_t length);
+
+/* Readable when channels_serve has work. It is -1 until the first connection. */
+int channels_fd(void);
+void channels_serve(void);
+
+/* Takes over a connection, and has the other end make one to that port of its own loopback. */
+void channels_open(int socket, uint16_t port);
+
+bool channels_is_frame(const struct box_frame *frame);
+/* Returns false if the other end has broken the rules. */
+bool channels_take_frame(const struct box_frame *frame, const char *payload);
+
+size_t channels_count(void);
+/* Whether any socket has yet to be given the end of what the other end sends. */
+bool channels_are_delivering(void);
+void channels_close_all(void);

@@ -109,6 +109,10 @@ static bool try_backend(struct sandbox *sandbox, const struct box_abilities *bac
 {
 	if (!check_network(sandbox->spec, backend, error))
 		return false;
+	if (sandbox->spec->secrets && !find_backend(backend)->listen_for_proxy)
+		return box_fail(error, BOX_BACKEND_UNAVAILABLE, "use another backend",
+				"the %s backend has no gateway, so it cannot keep a secret (--secret, box.secrets)",
+				backend->name);
 	sandbox->abilities = backend;
 	if (!start_backend(sandbox, find_backend(backend), error) || !await_ready(sandbox->stream, error)) {
 		sandbox_stop(sandbox);

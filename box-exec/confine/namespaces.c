@@ -4,6 +4,7 @@
 #include "box-exec/confine/landlock.h"
 #include "box-exec/limits/limits.h"
 #include "common/base/file.h"
+#include "common/spec/secrets.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -40,6 +41,7 @@ bool namespaces_begin(struct sandbox *sandbox, GError **error)
 bool namespaces_make_directories(const struct sandbox *sandbox, GError **error)
 {
 	return make_own_directory(sandbox, "tmp", error) && make_own_directory(sandbox, "home", error) &&
+	       (!sandbox->spec->secrets || make_own_directory(sandbox, BOX_TRUST_DIRECTORY, error)) &&
 	       (sandbox->spec->workspace || make_own_directory(sandbox, "workspace", error));
 }
 

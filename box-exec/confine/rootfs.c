@@ -13,6 +13,7 @@
 #include "common/base/file.h"
 #include "common/base/program.h"
 #include "common/spec/host-path.h"
+#include "common/spec/secrets.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -127,6 +128,8 @@ static void plan_mounts(struct rootfs *rootfs, const struct sandbox *sandbox)
 
 	plan_own_directory(rootfs, sandbox, "tmp", "/tmp", true);
 	plan_own_directory(rootfs, sandbox, "home", BOX_HOME, true);
+	if (spec->secrets)
+		plan_own_directory(rootfs, sandbox, BOX_TRUST_DIRECTORY, BOX_TRUST_DIRECTORY_INSIDE, false);
 	if (spec->workspace)
 		plan_mount(rootfs, spec->workspace, spec->workspace_target, spec->workspace_writable, false);
 	else

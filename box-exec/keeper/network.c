@@ -1,7 +1,9 @@
 #include "box-exec/keeper/network.h"
 
 #include "box-exec/keeper/offline.h"
+#include "box-exec/keeper/secrets.h"
 #include "box-exec/keeper/state.h"
+#include "box-exec/keeper/trust.h"
 #include "box-exec/network/contract.h"
 #include "common/audit/audit.h"
 #include "common/base/child.h"
@@ -9,6 +11,7 @@
 #include "common/base/json.h"
 #include "common/base/spawn.h"
 #include "common/settings/hosts.h"
+#include "common/spec/secrets.h"
 
 #include <errno.h>
 #include <glib-unix.h>
@@ -115,8 +118,11 @@ static const char *const proxy_variables[] = { "http_proxy",  "https_proxy", "al
 /* See box-exec/network/contract.h. */
 static json_t *proxy_settings(const struct box_spec *spec)
 {
-	return json_pack("{so sb}", "allow_hosts", box_json_from_strv(spec->allow_hosts), "public",
-			 spec->network_mode == BOX_NETWORK_PUBLIC);
+	g_auto(GStrv) hosts = box_spec_hosts(spec);
+
+	return json_pack("{so sb so so}", "allow_hosts", box_json_from_strv(hosts), "public",
+			 spec->network_mode == BOX_NETWORK_PUBLIC, "secrets", secrets_for_gateway(spec), "authorities",
+			 box_json_text(spec->authorities));
 }
 
 static bool spawn_proxy(int listener, GError **error)
@@ -144,7 +150,7 @@ bool network_start(GError **error)
 		return true;
 	BOX_AUTO_FD int listener = sandbox->backend->listen_for_proxy(sandbox, error);
 
-	if (listener < 0 || !spawn_proxy(listener, error))
+	if (listener < 0 || !secrets_start(sandbox->spec, NULL, error) || !spawn_proxy(listener, error))
 		return false;
 	TEMP_FAILURE_RETRY(poll(&(struct pollfd){ proxy.reports, POLLIN, 0 }, 1, START_PATIENCE_MS));
 	json_auto_t *greeting = receive_report();
@@ -153,6 +159,8 @@ bool network_start(GError **error)
 		return box_fail(error, BOX_FAILED, "install box again", PROGRAM " did not start");
 	if (!box_json_bool(greeting, "ok"))
 		return box_error_from_json(greeting, error);
+	if (sandbox->spec->secrets && !trust_install(sandbox, box_json_string(greeting, "authority"), error))
+		return false;
 	proxy.watch = g_unix_fd_add(proxy.reports, G_IO_IN, on_reports, NULL);
 	return true;
 }
@@ -194,10 +202,12 @@ void network_prepare(struct box_launch *launch)
 	if (proxy.reports < 0)
 		return;
 	g_autofree char *url = g_strdup_printf("http://127.0.0.1:%d", PROXY_PORT);
-	bool to_loopback = lists_loopback(keeper.sandbox.spec->allow_hosts);
+	g_auto(GStrv) hosts = box_spec_hosts(keeper.sandbox.spec);
+	bool to_loopback = lists_loopback(hosts);
 
 	/* What a background job was refused earlier is not this command's. */
 	network_take_decisions();
+	secrets_prepare(launch);
 	set_default(launch, "http_proxy", url);
 	set_default(launch, "https_proxy", url);
 	set_default(launch, "all_proxy", url);

@@ -7,6 +7,7 @@
 #include "common/spec/git-access.h"
 #include "common/spec/host-path.h"
 #include "common/spec/mount.h"
+#include "common/spec/secrets.h"
 #include "common/spec/skill-place.h"
 
 static bool is_given(const struct box_spec *spec, const char *field)
@@ -104,9 +105,22 @@ static bool has_new_profile(const struct box_spec *spec, const struct box_spec *
 	       g_strcmp0(spec->profile, was->profile) != 0;
 }
 
-static void inherit_settings(struct box_spec *spec, const struct box_spec *was)
+/* What a flag gave is taken, and what the settings gave only where the caller's are for another profile. */
+static bool inherit_secrets(struct box_spec *spec, const struct box_spec *was, bool other_settings, GError **error)
 {
-	bool same_profile = !has_new_profile(spec, was);
+	if (is_given(spec, "secrets"))
+		return box_spec_set_secrets(spec, spec->secrets, error);
+	if (spec->network_mode == BOX_NETWORK_OFF ||
+	    (spec->network_mode == BOX_NETWORK_ON && !is_given(was, "secrets")))
+		return box_spec_set_secrets(spec, NULL, error);
+	if (is_given(was, "secrets"))
+		box_spec_mark_given(spec, "secrets");
+	return !(is_given(was, "secrets") || other_settings) || box_spec_set_secrets(spec, was->secrets, error);
+}
+
+static bool inherit_settings(struct box_spec *spec, const struct box_spec *was, GError **error)
+{
+	bool same_profile = !has_new_profile(spec, was), other_settings = g_strcmp0(spec->profile, was->profile) != 0;
 
 	/* Both --network and --allow-host mark this one as given. */
 	if (same_profile && !is_given(spec, "allow_hosts")) {
@@ -120,6 +134,7 @@ static void inherit_settings(struct box_spec *spec, const struct box_spec *was)
 	box_spec_inherit(spec, was, same_profile);
 	if (is_given(was, "workspace"))
 		box_spec_mark_given(spec, "workspace");
+	return !same_profile || inherit_secrets(spec, was, other_settings, error);
 }
 
 static void start_anew(struct box_spec *spec, const struct box_spec *was)
@@ -162,8 +177,7 @@ bool box_session_recall(struct box_spec *spec, bool *restarted, GError **error)
 	if ((!is_given(spec, "workspace") && !inherit_workspace(spec, was, record, error)) ||
 	    !inherit_mounts(spec, was, record, error))
 		return false;
-	inherit_settings(spec, was);
-	if (!box_host_path_add_twins(spec, spec, error))
+	if (!inherit_settings(spec, was, error) || !box_host_path_add_twins(spec, spec, error))
 		return false;
 	box_spec_identify(spec);
 	*restarted = box_json_bool(record, "started");

@@ -13,13 +13,17 @@ struct box_flags {
 	/* box_profile_options */
 	char *backend, *profile;
 	/* box_sandbox_options */
-	char *image, *memory, *cpus, *pids, *disk, *network, **mounts, **allow_hosts;
+	char *image, *memory, *cpus, *pids, *disk, *network, **mounts, **allow_hosts, **secrets;
 	gboolean no_toolchains;
 	/* box_run_options */
 	char *timeout, *workdir, **env;
 	/* box_binding_options */
 	char **only, *max_output;
 	gboolean edit_skills;
+
+	/* These are no flags. The first keeps box.secrets from a server or a setup; for the second see box_spec. */
+	gboolean for_stranger;
+	json_t *secret_values;
 };
 
 extern const GOptionEntry box_general_options[], box_session_options[], box_workspace_options[], box_profile_options[];

@@ -7,11 +7,13 @@
 #include "common/settings/layout.h"
 #include "common/settings/profile-flags.h"
 #include "common/settings/profile.h"
+#include "common/settings/secret-rules.h"
 #include "common/settings/setting.h"
 #include "common/spec/git-access.h"
 #include "common/spec/host-path.h"
 #include "common/spec/mount.h"
 #include "common/spec/protect.h"
+#include "common/spec/secrets.h"
 
 enum {
 	MAX_MOUNTS = 256
@@ -88,6 +90,51 @@ static bool apply_network(struct box_spec *spec, const struct box_flags *flags, 
 		return apply_network_flags(spec, flags, error);
 	}
 	return apply_network_flags(spec, &usual, error);
+}
+
+/* The config's and the profile's, and then the flag's. */
+static char **list_secrets(const struct box_flags *flags, GError **error)
+{
+	g_autoptr(GStrvBuilder) all = g_strv_builder_new();
+	g_auto(GStrv) more = box_add_to_profile("secret", flags->secrets);
+
+	if (!flags->for_stranger)
+		g_strv_builder_addv(all, (const char **)box_config_list("secrets"));
+	g_strv_builder_addv(all, (const char **)more);
+	g_auto(GStrv) texts = g_strv_builder_end(all);
+	char **rules = box_secret_rules_normalise(texts, error);
+
+	if (!rules)
+		g_prefix_error(error, "--secret: ");
+	return rules;
+}
+
+/* Those that only the settings name give way to --network. Their values are missed when a sandbox starts. */
+static bool apply_secrets(struct box_spec *spec, const struct box_flags *flags, GError **error)
+{
+	const struct box_profile *profile = box_profile_current();
+	bool off = spec->network_mode == BOX_NETWORK_OFF &&
+		   (profile->locked || flags->network || box_profile_flag(profile, "network"));
+	g_auto(GStrv) rules = list_secrets(flags, error);
+
+	if (!rules || !*rules || (off && !flags->secrets))
+		return rules != NULL;
+	if (off)
+		return flags->network
+			       ? box_fail(error, BOX_USAGE, "leave one of them out",
+					  "--secret contradicts --network off")
+			       : box_fail(error, BOX_USAGE, "use another profile",
+					  "--secret needs a network, and the profile %s has it off", spec->profile);
+	if (!flags->secrets && flags->network && spec->network_mode == BOX_NETWORK_ON) {
+		box_warn("the config's secrets are left out: they need the gateway, which --network on goes without");
+		return true;
+	}
+	json_auto_t *values = box_secret_values(flags->secrets, flags->secret_values);
+
+	if (flags->secrets)
+		box_spec_mark_given(spec, "secrets");
+	spec->secret_values = json_incref(flags->secret_values);
+	return box_spec_set_secrets(spec, rules, error) && box_secret_values_check(values, error);
 }
 
 /* A flag's mount has the place of the profile's. */
@@ -198,8 +245,9 @@ struct box_spec *box_spec_from_flags(const struct box_flags *flags, GError **err
 	mark_flags_given(spec, flags);
 	/* The workspace is late, because it may be created. Mounts are checked against it. */
 	if (!apply_limit_flags(spec, flags, error) || !apply_network(spec, flags, error) ||
-	    !apply_workspace_flag(spec, flags, error) || !apply_mount_flags(spec, flags, error) ||
-	    !box_protect_check_named(spec, flags->protect, error) || !box_protect_admit(spec, error))
+	    !apply_secrets(spec, flags, error) || !apply_workspace_flag(spec, flags, error) ||
+	    !apply_mount_flags(spec, flags, error) || !box_protect_check_named(spec, flags->protect, error) ||
+	    !box_protect_admit(spec, error))
 		return NULL;
 	box_git_describe(spec);
 	return g_steal_pointer(&spec);

@@ -3,6 +3,7 @@
 #include "common/base/json.h"
 #include "common/settings/hosts.h"
 #include "common/settings/profile.h"
+#include "common/settings/secret-rules.h"
 
 #include <math.h>
 #include <pwd.h>
@@ -20,6 +21,7 @@ const struct box_setting box_settings[] = {
 	{ "default_memory_mb", BOX_SETTING_INT, "1536", BOX_MIN_MEMORY_MB, BOX_MAX_MEMORY_MB },
 	{ "default_network", BOX_SETTING_NETWORK, "public", 0, 0 },
 	{ "allow_hosts", BOX_SETTING_HOSTS, NULL, 0, 0 },
+	{ "secrets", BOX_SETTING_SECRET_RULES, NULL, 0, 0 },
 	{ "edit_skills", BOX_SETTING_BOOL, "false", 0, 0 },
 	{ "toolchains", BOX_SETTING_BOOL, "true", 0, 0 },
 	{ "protect", BOX_SETTING_WORKSPACE_PATHS, NULL, 0, 0 },
@@ -240,6 +242,22 @@ static json_t *check_hosts(const json_t *given, GError **error)
 	return NULL;
 }
 
+static json_t *check_secrets(const json_t *given, GError **error)
+{
+	static const struct box_setting list = { .type = BOX_SETTING_WORKSPACE_PATHS };
+	json_auto_t *checked = check_paths(&list, given, NULL, NULL);
+	g_auto(GStrv) texts = box_json_to_strv(checked), rules = box_secret_rules_normalise(texts, error);
+
+	if (checked && rules)
+		return box_json_from_strv(rules);
+	if (checked)
+		g_prefix_error(error, "must be a list of secrets, but ");
+	else
+		box_fail(error, BOX_BAD_CONFIG, NULL, "must be a list of NAME@HOST[:PORT]");
+	box_refine(error, BOX_BAD_CONFIG, "write each as API_KEY@api.example.com, and export the value as $API_KEY");
+	return NULL;
+}
+
 static json_t *check_scalar(const struct box_setting *setting, const char *text, const char *base, GError **error)
 {
 	enum box_network mode;
@@ -274,6 +292,8 @@ json_t *box_setting_check(const struct box_setting *setting, const json_t *given
 		box_fail(error, BOX_BAD_CONFIG, NULL, "must be UTF-8 text");
 		return NULL;
 	}
+	if (setting->type == BOX_SETTING_SECRET_RULES)
+		return check_secrets(given, error);
 	if (setting->type == BOX_SETTING_HOSTS)
 		return check_hosts(given, error);
 	if (setting->type == BOX_SETTING_PATHS || setting->type == BOX_SETTING_WORKSPACE_PATHS)

@@ -84,6 +84,7 @@ static const struct field {
 	{ "disk_entries", AT(disk_entries), INT, BOX_SPEC_SHOWN, NEVER },
 	{ "ttl_sec", AT(ttl_sec), INT, BOX_SPEC_SHOWN, NEVER },
 	{ "allow_hosts", AT(allow_hosts), STRV, BOX_SPEC_SHOWN, NEVER },
+	{ "secrets", AT(secrets), STRV, BOX_SPEC_SHOWN, NEVER },
 	{ "mounts", AT(mounts), MOUNTS, BOX_SPEC_SHOWN, NEVER },
 	{ "protect", AT(protect), STRV, BOX_SPEC_SHOWN, IF_GIVEN },
 	{ "unprotect", AT(unprotect), STRV, BOX_SPEC_SHOWN, IF_GIVEN },
@@ -100,6 +101,8 @@ static const struct field {
 	{ "activated", AT(activated), NAMES, BOX_SPEC_PRIVATE, NEVER },
 	{ "bound", AT(bound), STRV, BOX_SPEC_PRIVATE, NEVER },
 	{ "project", AT(project), BOOL, BOX_SPEC_PRIVATE, NEVER },
+	{ "authorities", AT(authorities), TEXT, BOX_SPEC_PRIVATE, NEVER },
+	{ "trusted", AT(trusted), STRV, BOX_SPEC_PRIVATE, NEVER },
 	{ "git", AT(git), OBJECT, BOX_SPEC_PRIVATE, NEVER },
 	{ "toolchains", AT(toolchains), OBJECT, BOX_SPEC_PRIVATE, NEVER },
 };
@@ -255,6 +258,7 @@ void box_spec_free(struct box_spec *spec)
 	for (EACH_FIELD(field))
 		free_field(spec, field);
 	json_decref(spec->directories);
+	json_decref(spec->secret_values);
 	g_clear_error(&spec->unusable_workspace);
 	g_free(spec);
 }

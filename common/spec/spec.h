@@ -28,6 +28,7 @@ typedef struct box_spec {
 	enum box_network network_mode;
 	char **allow_hosts;   /* with a gateway, the listed hosts (common/settings/hosts.h); else NULL */
 	bool network_implied; /* nobody has said which network it is to be */
+	char **secrets;       /* NAME@HOST[:PORT] (common/spec/secrets.h); NULL without any */
 	double cpus;
 	gint64 memory_mb, pids, ttl_sec;
 	gint64 disk_mb, disk_entries; /* with a disk_mb of 0, neither is capped */
@@ -48,10 +49,13 @@ typedef struct box_spec {
 	bool project;       /* the workspace is someone's project, and not box's own; see box_spec_set_workspace */
 	json_t *toolchains; /* see common/toolchains/plan.h; filled in as a command is sent */
 	json_t *git;        /* see common/spec/git-access.h */
+	char *authorities;  /* with secrets, the file against which their hosts are verified; NULL: the system's */
+	char **trusted;     /* with secrets, the host's files of more authorities that commands are to trust */
 	char **protect, **unprotect; /* paths in the workspace, as the config and then the flags gave them */
 
 	/* These are not in the JSON. */
 	GError *unusable_workspace; /* see box_spec_check_startable */
+	json_t *secret_values;      /* by name, in place of this process's variables; may be NULL */
 	json_t *directories;        /* see box_spec_identify */
 } BoxSpec;
 

@@ -11,6 +11,7 @@
 #include "common/base/rights.h"
 #include "common/spec/host-path.h"
 #include "common/spec/mount.h"
+#include "common/spec/secrets.h"
 
 #include <fcntl.h>
 #include <linux/openat2.h>
@@ -228,6 +229,8 @@ static bool plan_all(struct plan *plan, GError **error)
 	if (!plan_private(plan, "workspace", spec->workspace_target, spec->workspace_writable, error) ||
 	    !plan_private(plan, "tmp", "/tmp", true, error) || !plan_private(plan, "home", BOX_HOME, true, error) ||
 	    !plan_skill_staging(plan, error) || !plan_artifact_staging(plan, error) || !plan_proxy(plan, error))
+		return false;
+	if (spec->secrets && !plan_private(plan, BOX_TRUST_DIRECTORY, BOX_TRUST_DIRECTORY_INSIDE, false, error))
 		return false;
 	for (guint i = 0; i < spec->mounts->len; i++) {
 		const struct box_mount *mount = spec->mounts->pdata[i];

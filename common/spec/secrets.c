@@ -1,0 +1,110 @@
+#include "common/spec/secrets.h"
+
+#include "common/base/json.h"
+#include "common/settings/secret-rules.h"
+#include "common/settings/setting.h"
+
+enum {
+	SHORTEST_VALUE = 8, /* a shorter one, or its stand-in, would be met by chance in what passes the gateway */
+	LONGEST_VALUE = 8192,
+};
+
+bool box_spec_set_secrets(struct box_spec *spec, char *const *rules, GError **error)
+{
+	char **copy = rules && *rules ? g_strdupv((char **)rules) : NULL;
+	const char *authorities = g_getenv("SSL_CERT_FILE");
+
+	g_strfreev(spec->secrets);
+	spec->secrets = copy;
+	g_free(spec->authorities);
+	spec->authorities = copy && authorities && *authorities ? box_absolute_path(authorities, NULL) : NULL;
+	if (copy && spec->network_mode == BOX_NETWORK_OFF)
+		box_spec_set_network(spec, BOX_NETWORK_LIST, (char *[]){ NULL });
+	return !copy || spec->network_mode != BOX_NETWORK_ON ||
+	       box_fail(error, BOX_USAGE, "give --network public, and --allow-host for each private service",
+			"the secret %s needs the gateway, which --network on goes without", *copy);
+}
+
+char **box_spec_hosts(const struct box_spec *spec)
+{
+	g_autoptr(GPtrArray) hosts = g_ptr_array_new_with_free_func(g_free);
+
+	for (char **host = spec->allow_hosts; host && *host; host++)
+		g_ptr_array_add(hosts, g_strdup(*host));
+	for (char **rule = spec->secrets; rule && *rule; rule++) {
+		const char *at = strchr(*rule, '@');
+
+		if (at && !g_ptr_array_find_with_equal_func(hosts, at + 1, g_str_equal, NULL))
+			g_ptr_array_add(hosts, g_strdup(at + 1));
+	}
+	g_ptr_array_add(hosts, NULL);
+	return (char **)g_ptr_array_free(g_steal_pointer(&hosts), FALSE);
+}
+
+json_t *box_secret_values(char *const *rules, const json_t *known)
+{
+	json_t *values = json_object();
+
+	for (; rules && *rules; rules++) {
+		g_autofree char *name = g_strndup(*rules, strcspn(*rules, "@"));
+
+		json_object_set_new(values, name, box_json_text(box_json_string(known, name) ?: g_getenv(name)));
+	}
+	return values;
+}
+
+/* Returns what is wrong with the value, or NULL. */
+static const char *find_fault(const char *value)
+{
+	size_t length = value ? strlen(value) : 0;
+
+	if (length == 0)
+		return value ? "is empty" : "is not set";
+	if (strpbrk(value, "\r\n"))
+		return "has a line break, which a header cannot hold";
+	if (*value == ' ' || value[length - 1] == ' ')
+		return "starts or ends with a space";
+	for (const char *at = value; *at; at++)
+		if (!g_ascii_isprint(*at))
+			return "has a character that is not printable ASCII";
+	if (length < SHORTEST_VALUE)
+		return "is shorter than 8 characters";
+	return length > LONGEST_VALUE ? "is longer than 8192 characters" : NULL;
+}
+
+bool box_secret_values_check(json_t *values, GError **error)
+{
+	const char *name;
+	json_t *value;
+
+	json_object_foreach (values, name, value) {
+		const char *fault = find_fault(json_string_value(value));
+
+		if (fault)
+			return box_fail(error, BOX_USAGE,
+					"export the value in the environment that box is started with",
+					"the secret $%s %s", name, fault);
+	}
+	return true;
+}
+
+bool box_secret_values_check_apart(json_t *values, char *const *env, GError **error)
+{
+	const char *name;
+	json_t *value;
+
+	json_object_foreach (values, name, value) {
+		if (g_environ_getenv((char **)env, name))
+			return box_fail(error, BOX_USAGE, "leave that variable out: commands get a stand-in in it",
+					"$%s is a secret, so it cannot also be set for a command", name);
+		for (char *const *variable = env; variable && *variable; variable++) {
+			const char *equals = strchrnul(*variable, '=');
+
+			if (*equals && g_strcmp0(equals + 1, json_string_value(value)) == 0)
+				return box_fail(error, BOX_USAGE, "make that variable a secret too",
+						"$%.*s would give the sandbox the value of the secret $%s",
+						(int)(equals - *variable), *variable, name);
+		}
+	}
+	return true;
+}

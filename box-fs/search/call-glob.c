@@ -1,9 +1,9 @@
 /* box call glob */
 #include "box-fs/commands.h"
 #include "box-fs/search/report.h"
+#include "box-fs/search/scope.h"
 #include "common/base/file.h"
 #include "common/base/json.h"
-#include "common/spec/host-path.h"
 #include "common/tools/tool.h"
 
 #include <fcntl.h>
@@ -72,9 +72,10 @@ static json_t *describe(const GArray *newest, json_int_t total, struct report *r
 static json_t *call_glob(const struct box_flags *flags G_GNUC_UNUSED, const struct box_spec *spec,
 			 const json_t *arguments, GError **error)
 {
-	g_autofree char *pattern = box_host_path_translate(spec, box_json_string(arguments, "pattern"));
-	g_autoptr(Glob) glob = glob_parse((const char *[]){ pattern, NULL }, error);
-	g_autoptr(Walk) walk = glob ? report_walk(spec, arguments, glob, true, error) : NULL;
+	g_auto(Scope) scope =
+		scope_choose(spec, box_json_string(arguments, "path"), box_json_string(arguments, "pattern"));
+	g_autoptr(Glob) glob = glob_parse((const char *[]){ scope.glob, NULL }, error);
+	g_autoptr(Walk) walk = glob ? report_walk(spec, arguments, scope.path, glob, true, error) : NULL;
 	g_autoptr(GArray) newest = g_array_new(FALSE, FALSE, sizeof(struct match));
 	struct report report;
 	json_int_t total = 0;
@@ -92,6 +93,9 @@ static json_t *call_glob(const struct box_flags *flags G_GNUC_UNUSED, const stru
 	report_note_end_of_walk(&report, walk);
 	if (total == 0)
 		report_note_skipped(&report, walk);
+	if (total == 0 && scope.glob[0] == '/' && !box_path_beneath(scope.glob, BOX_WORKSPACE))
+		report_hint(&report,
+			    "the leading / stood for the directory in path: only commands see the whole sandbox");
 	json_auto_t *result = report_end(&report, describe(newest, total, &report));
 
 	return walk_check_filter(walk, error) ? json_incref(result) : NULL;

@@ -2,9 +2,9 @@
 #include "box-fs/commands.h"
 #include "box-fs/search/grep.h"
 #include "box-fs/search/report.h"
+#include "box-fs/search/scope.h"
 #include "common/base/json.h"
 #include "common/base/text.h"
-#include "common/spec/host-path.h"
 #include "common/tools/tool.h"
 
 #define NARROW_HINT "there are more matches: narrow the pattern, the path or include to see them"
@@ -166,8 +166,8 @@ static json_t *describe(struct collector *collector, const struct walk *walk)
 static json_t *call_grep(const struct box_flags *flags G_GNUC_UNUSED, const struct box_spec *spec,
 			 const json_t *arguments, GError **error)
 {
-	const char *given = box_json_string(arguments, "include");
-	g_autofree char *only = given ? box_host_path_translate(spec, given) : NULL;
+	g_auto(Scope) scope =
+		scope_choose(spec, box_json_string(arguments, "path"), box_json_string(arguments, "include"));
 	g_autoptr(Glob) include = NULL;
 	bool files_only = box_json_bool(arguments, "files_only");
 
@@ -176,9 +176,9 @@ static json_t *call_grep(const struct box_flags *flags G_GNUC_UNUSED, const stru
 			 "context needs lines, and files_only gives none");
 		return NULL;
 	}
-	if (only && *only && !(include = glob_parse((const char *[]){ only, NULL }, error)))
+	if (scope.glob && *scope.glob && !(include = glob_parse((const char *[]){ scope.glob, NULL }, error)))
 		return NULL;
-	g_autoptr(Walk) walk = report_walk(spec, arguments, include, false, error);
+	g_autoptr(Walk) walk = report_walk(spec, arguments, scope.path, include, false, error);
 
 	if (!walk)
 		return NULL;

@@ -1,8 +1,8 @@
 /* box fs glob */
 #include "box-fs/commands.h"
 #include "box-fs/search/listing.h"
+#include "box-fs/search/scope.h"
 #include "common/base/json.h"
-#include "common/spec/host-path.h"
 #include "common/tools/tool.h"
 
 static bool print_entry(struct listing *listing, const struct walk_entry *entry)
@@ -23,15 +23,15 @@ static bool print_entry(struct listing *listing, const struct walk_entry *entry)
 static int run_glob(const struct box_flags *flags, char **arguments, GError **error)
 {
 	g_autoptr(BoxSpec) spec = box_tool_spec(flags, error);
-	g_autofree char *pattern = spec ? box_host_path_translate(spec, arguments[0]) : NULL;
-	g_autoptr(Glob) glob = pattern ? glob_parse((const char *[]){ pattern, NULL }, error) : NULL;
-	g_autoptr(Walk) walk = glob ? listing_walk(spec, arguments[1], glob, true, error) : NULL;
+	g_auto(Scope) scope = spec ? scope_choose(spec, arguments[1], arguments[0]) : (struct scope){ 0 };
+	g_autoptr(Glob) glob = spec ? glob_parse((const char *[]){ scope.glob, NULL }, error) : NULL;
+	g_autoptr(Walk) walk = glob ? listing_walk(spec, scope.path, glob, true, error) : NULL;
 	struct listing listing;
 	struct walk_entry entry;
 
 	if (!walk)
 		return 0;
-	listing_begin(&listing, arguments[1], flags->json);
+	listing_begin(&listing, scope.path, flags->json);
 	while (walk_next(walk, &entry) && print_entry(&listing, &entry))
 		continue;
 	return listing_end(&listing, walk, !walk_check_filter(walk, error));

@@ -8,10 +8,9 @@ enum {
 	MAX_PROBLEM_BYTES = 600,
 };
 
-struct walk *report_walk(const struct box_spec *spec, const json_t *arguments, const struct glob *filter,
-			 bool directory_only, GError **error)
+struct walk *report_walk(const struct box_spec *spec, const json_t *arguments, const char *path,
+			 const struct glob *filter, bool directory_only, GError **error)
 {
-	const char *path = box_json_string(arguments, "path");
 	struct walk_options options = { .path = path && *path ? path : "/workspace",
 					.filter = filter,
 					.skip = box_json_bool(arguments, "no_skip") ? SKIP_NOTHING : SKIP_NAMES,

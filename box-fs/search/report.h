@@ -14,9 +14,9 @@ struct report {
 	const char *truncated_by;
 };
 
-/* Opens the walk of the "path" argument, with an agent's caps. */
-struct walk *report_walk(const struct box_spec *spec, const json_t *arguments, const struct glob *filter,
-			 bool directory_only, GError **error);
+/* Opens the walk of `path` as the other arguments ask, with an agent's caps. */
+struct walk *report_walk(const struct box_spec *spec, const json_t *arguments, const char *path,
+			 const struct glob *filter, bool directory_only, GError **error);
 
 void report_begin(struct report *report);
 

@@ -11,6 +11,8 @@
 
 #include <unistd.h>
 
+#define MARK "\xef\xbb\xbf"
+
 enum {
 	MOST_HELD = 1 << 20, /* longer input goes to the disk as it comes */
 	CHUNK = 64 << 10,
@@ -21,7 +23,7 @@ struct incoming {
 	const char *name;
 	struct charset *charset;
 	struct text_scan scan; /* of the text as it was given */
-	bool is_wide;          /* the charset is the UTF-16 of the file that is appended to */
+	bool is_wide;          /* the charset is the UTF-16 of the file that is there */
 	bool at_end;
 };
 
@@ -110,9 +112,12 @@ static json_t *write_tool(const struct box_flags *flags G_GNUC_UNUSED, const str
 	g_autoptr(Charset) charset = charset_open(box_json_string(arguments, "charset"), error);
 	g_autoptr(GString) bytes = g_string_new(NULL);
 	const char *name = box_json_string(arguments, "path");
-	g_autoptr(Charset) wide = charset && change.append ? peek_at_wide_charset(spec, name) : NULL;
+	bool follows_file = change.append || !box_json_string(arguments, "charset");
+	g_autoptr(Charset) wide = charset && follows_file ? peek_at_wide_charset(spec, name) : NULL;
 	struct incoming text = { .name = name, .charset = wide ? wide : charset, .is_wide = wide != NULL };
 
+	if (wide && !change.append && !g_str_has_prefix(change.bytes, MARK))
+		charset_encode(wide, MARK, strlen(MARK), false, bytes, NULL);
 	if (!charset || !charset_encode(text.charset, change.bytes, change.length, true, bytes, error))
 		return NULL;
 	text_scan_add(&text.scan, change.bytes, change.length);

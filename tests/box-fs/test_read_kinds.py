@@ -95,6 +95,16 @@ def test_utf16_is_text_and_stays_utf16(box, charset):
 
 
 @as_user
+@pytest.mark.parametrize("charset", ["UTF-16LE", "UTF-16BE"])
+def test_utf16_that_a_model_overwrites_stays_utf16(box, charset):
+    path = box.write("f", "\ufeffold".encode(charset))
+    for content in ("", "\ufeffmarked", "new 😀\r\n"):
+        assert call(box, "write", path="f", content=content)["ok"]
+        assert path.read_bytes() == ("\ufeff" + content.lstrip("\ufeff")).encode(charset)
+    assert call(box, "write", path="f", content="é", charset="utf-8")["ok"] and path.read_bytes() == "é".encode()
+
+
+@as_user
 def test_broken_utf16_is_flagged_and_left_alone(box):
     data = b"\xff\xfea\0\x00\xd8b\0c"
     path = box.write("f", data)

@@ -4,10 +4,12 @@
 #include "common/base/json.h"
 #include "common/client/download.h"
 #include "common/settings/config.h"
+#include "common/settings/history.h"
 #include "common/settings/layout.h"
 #include "common/spec/spec.h"
 
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -35,32 +37,54 @@ static bool make_executable(int fd)
 	return fstat(fd, &st) == 0 && fchmod(fd, (st.st_mode & 0777) | (st.st_mode & 0444) >> 2) == 0;
 }
 
+/* What was checked is opened without symlinks, since the session's commands may be swapping them. */
+static int open_directory_of(const char *destination, GError **error)
+{
+	g_autofree char *path = g_path_get_dirname(destination);
+	g_auto(BoxRoute) route = box_route_trace(path);
+	g_autofree char *cause = box_history_explain_link(&route);
+
+	if (cause) {
+		box_fail(error, BOX_OUTSIDE_WORKSPACE, BOX_OWN_LINK_HINT, "cannot write %s: %s", destination, cause);
+		return -1;
+	}
+	int fd = box_openat2(AT_FDCWD, route.resolved, O_PATH | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS);
+
+	if (fd < 0)
+		box_fail_errno(error, "cannot write %s", destination);
+	return fd;
+}
+
 /*
  * The rename keeps the old file if the copy fails. It also replaces a symlink and does not follow it, since a command
  * may have left that in the workspace.
  */
 static bool copy_to_file(struct box_download *download, const char *destination, GError **error)
 {
-	g_autofree char *directory = g_path_get_dirname(destination);
-	g_autofree char *draft = g_build_filename(directory, ".box-cp-XXXXXX", NULL);
+	BOX_AUTO_FD int directory = open_directory_of(destination, error);
+	g_autofree char *name = g_path_get_basename(destination);
+	g_autofree char *draft = g_strdup_printf(".box-cp-%08x", g_random_int());
 	struct stat old;
-	bool exists = lstat(destination, &old) == 0 && !S_ISLNK(old.st_mode);
+
+	if (directory < 0)
+		return false;
+	bool exists = fstatat(directory, name, &old, AT_SYMLINK_NOFOLLOW) == 0 && !S_ISLNK(old.st_mode);
 
 	if (exists && !S_ISREG(old.st_mode))
 		return box_fail(error, BOX_NOT_A_FILE, "give - for standard output",
 				"%s is there already, and is not a regular file", destination);
 	BOX_AUTO_FD int fd = download->to =
-		g_mkstemp_full(draft, O_WRONLY | O_CLOEXEC, exists ? (int)old.st_mode & 0777 : 0666);
+		openat(directory, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, exists ? old.st_mode & 0777 : 0666);
 
 	if (fd < 0)
 		return box_fail_errno(error, "cannot write %s", destination);
 	if (box_download(download, error)) {
 		if ((download->kind != BOX_DOWNLOAD_PROGRAM || make_executable(fd)) && fsync(fd) == 0 &&
-		    rename(draft, destination) == 0)
+		    renameat(directory, draft, directory, name) == 0)
 			return true;
 		box_fail_errno(error, "cannot write %s", destination);
 	}
-	unlink(draft);
+	unlinkat(directory, draft, 0);
 	return false;
 }
 

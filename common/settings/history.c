@@ -89,3 +89,18 @@ bool box_history_has_tenant(const char *tenant)
 
 	return exists(entry);
 }
+
+/* A link that stays in the directory that the sandbox had gives away nothing more. */
+char *box_history_explain_link(const struct box_route *route)
+{
+	for (guint i = 0; i < route->links->len; i++) {
+		g_autofree char *parent = g_path_get_dirname(route->links->pdata[i]);
+		g_autofree char *written = box_history_find_written(parent);
+
+		if (written && !box_path_beneath(route->resolved, written))
+			return g_strdup_printf("it leads through a symlink in the workspace or writable mount %s, "
+					       "which a command could have left there",
+					       written);
+	}
+	return NULL;
+}

@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include "common/base/path-route.h"
+
 #include "common/base/error.h"
 
 #define BOX_PRIVATE_DIRECTORY ".box" /* in box.local.host_root */
@@ -17,3 +19,8 @@ char *box_history_find_written(const char *path);
 
 bool box_history_note_tenant(const char *tenant, GError **error);
 bool box_history_has_tenant(const char *tenant);
+
+#define BOX_OWN_LINK_HINT "if you made that link yourself, give the path that it leads to"
+
+/* Why a path is not to be trusted, if it leads out of such a directory through a symlink there; else NULL. */
+char *box_history_explain_link(const struct box_route *route);

@@ -1,7 +1,6 @@
 #include "common/spec/mount.h"
 
 #include "common/base/file.h"
-#include "common/base/path-route.h"
 #include "common/base/rights.h"
 #include "common/settings/config.h"
 #include "common/settings/history.h"
@@ -155,27 +154,14 @@ static bool check_kind(const struct source *source, GError **error)
 	       refuse(source, "it is neither a directory nor a regular file", NULL, error);
 }
 
-/* A link that stays in the directory that the sandbox had gives away nothing more. */
 static bool check_links(const struct source *source, GError **error)
 {
 	if (g_str_equal(source->typed, source->resolved))
 		return true;
 	g_auto(BoxRoute) route = box_route_trace(source->typed);
+	g_autofree char *cause = box_history_explain_link(&route);
 
-	for (guint i = 0; i < route.links->len; i++) {
-		g_autofree char *parent = g_path_get_dirname(route.links->pdata[i]);
-		g_autofree char *written = box_history_find_written(parent);
-
-		if (!written || box_path_beneath(source->resolved, written))
-			continue;
-		g_autofree char *cause =
-			g_strdup_printf("it leads through a symlink in the workspace or writable mount "
-					"%s, which a command could have left there",
-					written);
-
-		return refuse(source, cause, "if you made that link yourself, give the path that it leads to", error);
-	}
-	return true;
+	return !cause || refuse(source, cause, BOX_OWN_LINK_HINT, error);
 }
 
 static char *check_source(const char *path, enum use use, GError **error)
@@ -211,8 +197,7 @@ bool box_mount_check_route(const char *path, const char *resolved, const char *w
 		g_autofree char *meant = box_absolute_path(slash + strspn(slash, "/"), reached);
 
 		if (box_path_beneath(meant, workspace))
-			return box_fail(error, BOX_BAD_MOUNT,
-					"if you made that link yourself, give the path that it leads to",
+			return box_fail(error, BOX_BAD_MOUNT, BOX_OWN_LINK_HINT,
 					"cannot mount %s: it leads to %s through a symlink in the workspace, which a "
 					"command could have left there",
 					path, resolved);

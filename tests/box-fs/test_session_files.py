@@ -29,6 +29,11 @@ def test_tools_read_tmp_and_home(box):
         both = [f"{place}/d/e/n.txt", f"{place}/d/h.txt"]
         assert sorted(call(box, "glob", *flags, pattern="**/*.txt", path=f"{place}/d")["matches"]) == both
         assert sorted(hit["file"] for hit in call(box, "grep", *flags, pattern="^2", path=place)["matches"]) == both
+        for path in (None, place):
+            assert sorted(call(box, "glob", *flags, pattern=f"{place}/**/*.txt", path=path)["matches"]) == both
+        assert box.out("fs", "glob", *flags, f"{place}/d/*.txt").split() == both[1:]
+        assert call(box, "grep", *flags, pattern="^2", include=f"{place}/d/h.txt")["total"] == 1
+        assert "leading /" in call(box, "glob", *flags, pattern="/etc/*")["hint"]
         assert call(box, "write", *flags, path=f"{place}/new", content="x")["code"] == "outside_workspace"
         assert call(box, "read", "-s", "other", path=f"{place}/l")["code"] == "outside_workspace"
 
@@ -79,3 +84,16 @@ def test_session_cp(box):
     ]:
         assert box.json("session", "cp", source, out / "same")["code"] == code
     assert sorted(os.listdir(out)) == ["a:b c", "p", "same"] and (out / "same").stat().st_size == 3000000
+
+
+@pytest.mark.not_on("e2b", reason="a link that leads out of the workspace is not fetched")
+def test_session_cp_follows_no_link_that_a_command_left(box):
+    mine = box.mkdir(box.root / "mine")
+    box.out("exec", "-s", "s", "-c", f"echo 1 >a; ln -s {mine} out; mkdir d; ln -s d within")
+    for name in ("out", "out/", "out/b"):
+        assert "symlink" in box.json("session", "cp", "s:a", f"{box.workspace}/{name}")["error"]
+    assert not os.listdir(mine)
+    (box.root / "own").symlink_to(mine)
+    for link, place in [(box.workspace / "within", box.workspace / "d"), (box.root / "own", mine)]:
+        box.out("session", "cp", "s:a", link)
+        assert (place / "a").read_text() == "1\n"

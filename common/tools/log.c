@@ -54,7 +54,8 @@ void box_tool_log(const struct box_flags *flags, const char *tool, const json_t 
 	json_t *fields = describe(tool, arguments);
 
 	find_scope(flags, fields);
-	if (began || !error)
+	/* A tool checks for itself an argument that only some calls need. */
+	if (!error || (began && !box_error_is(error, BOX_MISSING_ARGUMENT)))
 		box_audit_outcome(fields, error);
 	else
 		box_audit_refused(fields, error);

@@ -237,6 +237,17 @@ def test_a_background_process_belongs_to_its_server(box, serve):
     wait_until(lambda: not box.running("cat -n"))
 
 
+def test_output_that_was_cut_is_read_through_the_same_server(box, serve):
+    client = serve(Stdio)
+    text = client.call("exec", command="seq 5000")["content"][0]["text"]
+    path = re.search(r"^output_path: (.+)", text, re.M)[1]
+    assert "\n2500\n" not in text
+    assert client.call("read", path=path, offset=2500, limit=1)["content"][0]["text"].endswith("\n2500")
+    assert client.call("grep", path=path, pattern="^2500$")["content"][0]["text"] == f"{path}:2500:2500"
+    assert client.call("glob", pattern=os.path.dirname(path) + "/*.txt")["content"][0]["text"] == path
+    assert serve(Stdio).call("read", path=path)["isError"]
+
+
 def test_an_image_is_sent_once_as_an_image(box, serve):
     pixel = "R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7"
     client = serve(Stdio)

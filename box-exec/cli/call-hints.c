@@ -11,14 +11,17 @@ static void hint_at_timeout(GString *hint, struct timeout timeout)
 
 	g_string_append_printf(hint, "The command was killed after %.15g s. ", timeout.seconds);
 	if (timeout.seconds < timeout.most)
-		g_string_append_printf(hint, "Raise timeout_sec (at most %.15g), or run", timeout.most);
+		g_string_append_printf(hint, "Raise timeout_sec (at most %.15g), or ", timeout.most);
 	else
-		g_string_append(hint, "That is the most allowed: run");
-	if (box_tool_check_allowed("process", &withheld))
+		g_string_append(hint, "That is the most allowed: ");
+	if (timeout.binding)
+		g_string_append(hint, "split the work into shorter commands. ");
+	else if (box_tool_check_allowed("process", &withheld))
 		g_string_append(
-			hint, " it with \"background\": true and no timeout_sec, and read it with the process tool. ");
+			hint,
+			"run it with \"background\": true and no timeout_sec, and read it with the process tool. ");
 	else
-		g_string_append(hint, " it as `COMMAND >log 2>&1 &`, and read the log later. ");
+		g_string_append(hint, "run it as `COMMAND >log 2>&1 &`, and read the log later. ");
 }
 
 static void hint_at_limit(GString *hint, const struct box_spec *spec, const char *limit)

@@ -19,8 +19,13 @@ struct timeout call_choose_timeout(const struct box_spec *spec, const json_t *ar
 {
 	double most = box_tool_longest_timeout(spec, flag, timeout_flag);
 	double asked = (double)box_json_int(arguments, "timeout_sec");
+	bool binding = timeout_flag && flag > 0;
 
-	return (struct timeout){ MIN(asked, most), most, asked > MAX(most, BOX_TOOL_TIMEOUT_SEC) };
+	if (box_json_bool(arguments, "background") && !binding)
+		return (struct timeout){ .seconds = asked };
+	if (asked == 0)
+		asked = box_json_bool(arguments, "background") ? most : BOX_TOOL_TIMEOUT_SEC;
+	return (struct timeout){ MIN(asked, most), most, asked > MAX(most, BOX_TOOL_TIMEOUT_SEC), binding };
 }
 
 static bool take_workdir(const struct box_spec *spec, struct box_launch *launch, const char *workdir, GError **error)

@@ -7,6 +7,7 @@
 struct timeout {
 	double seconds, most;
 	bool lowered; /* from what the model asked for */
+	bool binding; /* the operator gave --timeout, which holds in the background too */
 };
 
 /* A session that was joined by name keeps its own profile. */

@@ -41,9 +41,18 @@ static json_t *exec_tool(const struct box_flags *flags, const struct box_spec *s
 		box_audit(spec, "command", box_audit_refused(box_audit_command(&asked), *error));
 		return NULL;
 	}
-	if (background)
-		return call_start_process(spec, &launch, (double)box_json_int(arguments, "timeout_sec"), error);
-	return call_run(spec, &launch, call_choose_timeout(spec, arguments, timeout_flag, flags->timeout), error);
+	struct timeout timeout = call_choose_timeout(spec, arguments, timeout_flag, flags->timeout);
+
+	if (!background)
+		return call_run(spec, &launch, timeout, error);
+	json_t *result = call_start_process(spec, &launch, timeout.seconds, error);
+
+	/* Replaces the advice to leave timeout_sec out. */
+	if (result && timeout.binding)
+		json_object_set_new(result, "hint",
+				    json_sprintf("It will be killed after %.15g s. No command may run past %.15g s.",
+						 timeout.seconds, timeout.most));
+	return result;
 }
 
 static int run_call(const struct box_flags *flags, char **arguments G_GNUC_UNUSED, GError **error)

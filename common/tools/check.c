@@ -318,9 +318,5 @@ json_t *box_tool_check(const char *name, const json_t *arguments, GError **error
 	for (const struct box_parameter *parameter = tool->parameters; parameter->name; parameter++)
 		if (!take_argument(tool, parameter, arguments, checked, error))
 			return NULL;
-	/* The usual timeout would end a server. */
-	if (box_json_bool(checked, "background") &&
-	    is_absent(&(struct box_parameter){ 0 }, json_object_get(arguments, "timeout_sec")))
-		json_object_del(checked, "timeout_sec");
 	return check_names(tool, arguments, error) ? json_incref(checked) : NULL;
 }

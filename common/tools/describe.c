@@ -96,6 +96,19 @@ static void append_sandbox(GString *text, const struct box_spec *spec)
 	append_mounts(text, spec);
 }
 
+/* The default is given in words: a client that filled it in would cut short every command in the background. */
+static void describe_timeout(json_t *schema, double most, bool binding)
+{
+	g_autofree char *in_background = binding ? g_strdup_printf("%.15g", most) : g_strdup("no limit");
+
+	json_object_del(schema, "default");
+	json_object_set_new(schema, "maximum", json_integer(MAX((json_int_t)most, 1)));
+	json_object_set_new(schema, "description",
+			    json_sprintf("%s By default %.15g. With background (see `process`), by default %s.",
+					 box_json_string(schema, "description"), MIN(most, BOX_TOOL_TIMEOUT_SEC),
+					 in_background));
+}
+
 static bool describe_exec(json_t *parameters, GString *text, const struct box_flags *flags, const struct box_spec *spec,
 			  GError **error)
 {
@@ -106,10 +119,8 @@ static bool describe_exec(json_t *parameters, GString *text, const struct box_fl
 	if (!box_run_flags(flags, &flag, &workdir, &env, error))
 		return false;
 	double seconds = box_tool_longest_timeout(spec, flag, flags->timeout);
-	json_int_t most = MAX((json_int_t)seconds, 1);
 
-	json_object_update_new(json_object_get(parameters, "timeout_sec"),
-			       json_pack("{sI sI}", "default", MIN(most, BOX_TOOL_TIMEOUT_SEC), "maximum", most));
+	describe_timeout(json_object_get(parameters, "timeout_sec"), seconds, flags->timeout && flag > 0);
 	json_object_set_new(json_object_get(parameters, "workdir"), "default",
 			    box_json_text(workdir ?: spec->workspace_target));
 	g_string_append_printf(text,

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 
 enum {
-	BOX_TOOL_TIMEOUT_SEC = 30 /* the default of exec's timeout_sec */
+	BOX_TOOL_TIMEOUT_SEC = 30 /* where timeout_sec is absent, and so 0, in the foreground */
 };
 
 enum box_parameter_type {

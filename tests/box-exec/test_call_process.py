@@ -140,11 +140,18 @@ def test_kill_ends_the_whole_tree(box):
 
 
 def test_only_a_timeout_that_is_given_holds(box):
-    free, timed = Process(box, "sleep 99", "--timeout", "1"), Process(box, "sleep 98", timeout_sec=1)
+    free, timed = Process(box, "sleep 99", "--timeout", "0"), Process(box, "sleep 98", timeout_sec=1)
     assert "killed after 1 s" in timed.started["hint"] and "hint" not in free.started
     assert timed.end()["status"] == "timed_out"
     assert free.do("read", wait_sec=1)["running"]
     assert "background" in call(box, "exec", command="sleep 9", timeout_sec=1)["hint"]
+
+
+def test_the_operators_timeout_holds_in_the_background(box):
+    started = [Process(box, "sleep 99", "--timeout", "0.5", **asked) for asked in ({}, {"timeout_sec": 99})]
+    for each in started:
+        assert "No command may run past 0.5 s" in each.started["hint"] and each.end()["status"] == "timed_out"
+    assert "background" not in call(box, "exec", "--timeout", "0.2", command="sleep 9")["hint"]
 
 
 def test_a_model_reaches_only_its_own_processes(box):

@@ -46,7 +46,9 @@ def test_it_takes_the_flags_of_call(box):
 def test_the_timeout_is_the_real_one(box, flags, default, most):
     tool = tools(box, *flags)["exec"]
     timeout = tool["inputSchema"]["properties"]["timeout_sec"]
-    assert (timeout["default"], timeout["maximum"]) == (default, most) and f" {most} s" in tool["description"]
+    assert timeout["maximum"] == most and f" {most} s" in tool["description"]
+    assert "default" not in timeout and f"By default {default}." in timeout["description"]
+    assert timeout["description"].endswith(f"by default {most if '--timeout' in flags else 'no limit'}.")
     result = box.json("call", "exec", *flags, stdin='{"command": "true", "timeout_sec": 9999}', status=0)
     assert f"lowered to {most}," in result["hint"]
 

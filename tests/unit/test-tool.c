@@ -15,10 +15,10 @@ static void test_accepted(void)
 {
 	static const char *const cases[][4] = {
 		/* tool, arguments, a parameter, its value */
-		{ "exec", "{'command':'x'}", "timeout_sec", "30" },
+		{ "read", "{'path':'x'}", "limit", "2000" },
 		{ "exec", "{'command':'x','timeout_sec':' 5 '}", "timeout_sec", "5" },
 		{ "exec", "{'command':'x','timeout_sec':5.0}", "timeout_sec", "5" },
-		{ "exec", "{'command':'x','timeout_sec':null}", "timeout_sec", "30" },
+		{ "read", "{'path':'x','limit':null}", "limit", "2000" },
 		{ "exec", "{'command':'x','env':{'A':1,'B':0.1,'C':true,'D':null}}", "env",
 		  "{'A':'1','B':'0.1','C':'true'}" },
 		{ "exec", "{'command':'x','workdir':''}", "workdir", NULL },

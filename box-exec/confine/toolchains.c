@@ -101,7 +101,8 @@ json_t *toolchains_begin(const struct sandbox *sandbox)
 {
 	json_t *plan = find_missing(sandbox) ?: box_plan_new();
 
-	if (box_spec_has_gateway(sandbox->spec))
+	/* Under a wider network, private packages could be sent anywhere. */
+	if (sandbox->spec->network_mode == BOX_NETWORK_LIST)
 		plan_overlays(plan, sandbox->spec);
 	note_given(sandbox, plan);
 	return plan;

@@ -24,7 +24,10 @@ static guint64 find_counter(char *const *lines, const char *protocol, const char
 	return 0;
 }
 
-/* An address outside has no route. A name is asked of the resolver's default, the loopback, where nobody answers. */
+/*
+ * With the network off, an address outside has no route, and a name is asked of the resolver's default, the loopback,
+ * where nobody answers. With the public one, what the gateway does not hear of is a closed port of the sandbox's own.
+ */
 static bool has_new_attempts(void)
 {
 	static guint64 seen;
@@ -36,7 +39,10 @@ static bool has_new_attempts(void)
 	g_auto(GStrv) lines = g_strsplit(table->str, "\n", -1);
 	guint64 before = seen;
 
-	seen = find_counter(lines, "Ip:", "OutNoRoutes") + find_counter(lines, "Udp:", "NoPorts");
+	if (keeper.sandbox.spec->network_mode == BOX_NETWORK_PUBLIC)
+		seen = find_counter(lines, "Tcp:", "AttemptFails");
+	else
+		seen = find_counter(lines, "Ip:", "OutNoRoutes") + find_counter(lines, "Udp:", "NoPorts");
 	return seen > before;
 }
 
@@ -49,8 +55,9 @@ static gboolean on_idle(void *user G_GNUC_UNUSED)
 void offline_note_exit(struct command *command)
 {
 	const struct sandbox *sandbox = &keeper.sandbox;
+	enum box_network mode = sandbox->spec->network_mode;
 
-	if (sandbox->spec->network_mode != BOX_NETWORK_OFF || !sandbox->init ||
+	if ((mode != BOX_NETWORK_OFF && mode != BOX_NETWORK_PUBLIC) || !sandbox->init ||
 	    !box_json_bool(keeper.enforcement, "isolated"))
 		return;
 	if (command->exit.code != 0)
@@ -64,9 +71,18 @@ void offline_describe(const struct command *command, json_t *result)
 {
 	if (!command->tried_network)
 		return;
+	if (keeper.sandbox.spec->network_mode == BOX_NETWORK_PUBLIC) {
+		json_object_set_new(
+			result, "network_notice",
+			json_string(
+				"a connection to localhost, which is the sandbox's own, was refused; for a service of "
+				"this machine, the operator can give --network public --allow-host localhost:PORT"));
+		return;
+	}
 	const struct box_profile *profile = box_profile_find(keeper.sandbox.spec->profile);
-	const char *remedy = profile && profile->locked ? "the profile locks it off"
-							: "the operator can give --allow-host HOST, or --network on";
+	const char *remedy = profile && profile->locked
+				     ? "the profile locks it off"
+				     : "the operator can give --allow-host HOST, or --network public";
 
 	json_object_set_new(result, "network_notice",
 			    json_sprintf("the command tried to use the network, which is off; %s", remedy));

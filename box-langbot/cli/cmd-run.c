@@ -57,6 +57,8 @@ static bool prepare_environment(const struct box_flags *flags, GError **error)
 
 		g_setenv(ALLOW_HOSTS_VARIABLE, rules, TRUE);
 	}
+	if (flags->network)
+		g_setenv(NETWORK_VARIABLE, flags->network, TRUE);
 	if (flags->disk)
 		g_setenv(DISK_VARIABLE, flags->disk, TRUE);
 	if (flags->config) {
@@ -69,7 +71,7 @@ static bool prepare_environment(const struct box_flags *flags, GError **error)
 
 static int run(const struct box_flags *flags, char **arguments, GError **error)
 {
-	if (!check_no_tenant_flag(flags->tenant, error) || !take_allow_host_flag(flags->allow_hosts, error) ||
+	if (!check_no_tenant_flag(flags->tenant, error) || !take_network_flags(flags, error) ||
 	    !take_disk_flag(flags->disk, error) || !prepare_environment(flags, error))
 		return BOX_EXIT_BOX_FAILED;
 	(void)signal(SIGPIPE, SIG_DFL);
@@ -80,7 +82,8 @@ static int run(const struct box_flags *flags, char **arguments, GError **error)
 	return cause == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
 }
 
-static const GOptionEntry run_options[] = { BOX_ALLOW_HOST_OPTION, BOX_DISK_OPTION, G_OPTION_ENTRY_NULL };
+static const GOptionEntry run_options[] = { NETWORK_OPTION, BOX_ALLOW_HOST_OPTION, BOX_DISK_OPTION,
+					    G_OPTION_ENTRY_NULL };
 
 const struct box_command langbot_run_command = {
 	.name = "langbot run",

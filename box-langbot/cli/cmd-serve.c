@@ -24,6 +24,7 @@ static const GOptionEntry serve_options[] = {
 	BOX_VALUE("host", 0, &host_flag, "ADDRESS", "listen on this IP address (127.0.0.1)"),
 	BOX_VALUE("port", 0, &port_flag, "PORT", "listen on this port (5410); 0 picks a free one"),
 	BOX_FLAG("insecure-no-token", 0, &no_token_needed, "without a control token, serve anyone, on any address"),
+	NETWORK_OPTION,
 	BOX_ALLOW_HOST_OPTION,
 	BOX_DISK_OPTION,
 	BOX_FLAG("stdio-control", 0, &use_stdio, "the same as --stdio"),
@@ -89,20 +90,19 @@ bool take_disk_flag(const char *disk_flag, GError **error)
 			box_config_set("local.workspace_quota_mb", cap, "--disk", error));
 }
 
-bool take_allow_host_flag(char *const *allow_hosts_flag, GError **error)
+bool take_network_flags(const struct box_flags *flags, GError **error)
 {
-	json_auto_t *rules = allow_hosts_flag ? box_json_from_strv(allow_hosts_flag) : NULL;
-
-	return !rules || box_config_assign("allow_hosts", rules, "--allow-host", NULL, error) ||
-	       box_refine(error, BOX_USAGE, NULL);
-}
-
-static bool take_allow_list(char *const *allow_hosts_flag, GError **error)
-{
+	const char *network = flags->network ? flags->network : g_getenv(NETWORK_VARIABLE);
 	const char *from_run = g_getenv(ALLOW_HOSTS_VARIABLE);
+	json_auto_t *rules = flags->allow_hosts ? box_json_from_strv(flags->allow_hosts)
+			     : from_run         ? box_json_text(from_run)
+						: NULL;
 
-	return (!from_run || box_config_set("allow_hosts", from_run, "--allow-host", error)) &&
-	       take_allow_host_flag(allow_hosts_flag, error);
+	if ((network && !box_config_set("default_network", network, "--network", error)) ||
+	    (rules && !box_config_assign("allow_hosts", rules, "--allow-host", NULL, error)))
+		return box_refine(error, BOX_USAGE, NULL);
+	return !rules || !network || !g_str_equal(box_config_string("default_network"), "off") ||
+	       box_fail(error, BOX_USAGE, "leave one of them out", "--allow-host contradicts --network off");
 }
 
 static int run_serve(const struct box_flags *flags, G_GNUC_UNUSED char **arguments, GError **error)
@@ -112,7 +112,7 @@ static int run_serve(const struct box_flags *flags, G_GNUC_UNUSED char **argumen
 	gint64 port = DEFAULT_PORT;
 
 	if ((port_flag && !box_parse_int("--port", port_flag, 0, G_MAXUINT16, &port, error)) ||
-	    !check_no_tenant_flag(flags->tenant, error) || !take_allow_list(flags->allow_hosts, error) ||
+	    !check_no_tenant_flag(flags->tenant, error) || !take_network_flags(flags, error) ||
 	    !take_disk_flag(flags->disk, error) || !box_check_host(host, error) ||
 	    !access_start(no_token_needed, error) || !check_exposure(host, error))
 		return 0;

@@ -171,7 +171,10 @@ static bool read_limits(struct session_spec *wanted, const json_t *data, GError 
 	/* The operator's cap can only be tightened. */
 	if (quota && (!spec->disk_mb || quota < spec->disk_mb))
 		spec->disk_mb = quota;
-	box_spec_set_network(spec, g_str_equal(network, "on") ? BOX_NETWORK_ON : BOX_NETWORK_OFF, NULL);
+	if (g_str_equal(network, "on"))
+		box_spec_imply_network(spec);
+	else
+		box_spec_set_network(spec, BOX_NETWORK_OFF, NULL);
 	box_spec_set_image(spec, image);
 	wanted->fixed_fields = json_pack("{ss ss sb sb sf sI sI sI}", "image", image, "network", network, "persistent",
 					 spec->persistent, "read_only_rootfs", spec->read_only_root, "cpus", spec->cpus,

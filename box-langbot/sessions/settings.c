@@ -56,9 +56,16 @@ static bool take_plain_keys(const json_t *block, GError **error)
 		    !take(block, key, error))
 			return false;
 	}
-	/* A client may set a list where the operator has none, which only narrows the network. */
-	if (!box_config_is_set("allow_hosts") && !take(block, "allow_hosts", error))
-		return false;
+	/* A client may set a list where the operator has none, but not one that would add to the operator's network. */
+	bool would_add =
+		box_config_is_set("default_network") && g_str_equal(box_config_string("default_network"), "public");
+
+	if (!box_config_is_set("allow_hosts") && look_up(block, "allow_hosts")) {
+		if (would_add)
+			box_warn("LangBot's box.allow_hosts is not used, since box was started with --network public");
+		else if (!take(block, "allow_hosts", error))
+			return false;
+	}
 	return take(block, "session_ttl_sec", error);
 }
 

@@ -199,6 +199,13 @@ static bool read_host_path(struct import *import, json_t *block, json_t *options
 										: json_string(path)) == 0;
 }
 
+static bool means_on(const json_t *value)
+{
+	bool on = json_is_true(value);
+
+	return on || (json_is_string(value) && box_text_to_bool(json_string_value(value), &on) && on);
+}
+
 /* LangBot's `box` block. */
 static bool read_limits(struct import *import, const char *name, json_t *block, json_t *options)
 {
@@ -216,6 +223,9 @@ static bool read_limits(struct import *import, const char *name, json_t *block, 
 
 		if (json_is_null(value) || g_strcmp0(json_string_value(value), "") == 0 ||
 		    g_strv_contains(elsewhere, lower))
+			continue;
+		/* LangBot's "on" is box's default, and not the host's own network. */
+		if (g_str_equal(lower, "network") && means_on(value))
 			continue;
 		if (!flag)
 			box_warn("%s: its box.%s is not used", name, key);

@@ -7,8 +7,8 @@
 #include "common/tools/filter.h"
 
 static struct box_spec *sandbox;
-static char **named, **hosts;
-static bool read_only, offline, servers_named;
+static char **named;
+static bool read_only, offline, bounded, servers_named;
 
 /* The default profile has no network either, but whoever uses it has not asked to keep the added servers offline. */
 static bool asked_to_be_offline(const struct box_spec *spec)
@@ -24,7 +24,8 @@ bool offer_start(struct box_spec *spec, char *const *tools, bool names_servers, 
 	servers_named = names_servers;
 	read_only = !spec->workspace_writable;
 	offline = asked_to_be_offline(spec);
-	hosts = spec->network_mode == BOX_NETWORK_LIST ? g_strdupv(spec->allow_hosts) : NULL;
+	bounded = spec->network_mode == BOX_NETWORK_LIST ||
+		  (spec->network_mode == BOX_NETWORK_PUBLIC && !spec->network_implied);
 	for (char **name = named; name && *name; name++)
 		if (!strstr(*name, BOX_TOOL_SEPARATOR) && !box_tool_check_name(*name, error))
 			return false;
@@ -59,14 +60,16 @@ const char *offer_withholds_hosted(const char *name, const json_t *server, const
 {
 	if (named)
 		return names_hosted(name, tool) ? NULL : BOX_TOOL_NOT_NAMED;
-	if (servers_named || (!read_only && !offline && !hosts))
+	if (servers_named || (!read_only && !offline && !bounded))
 		return NULL;
-	struct server_rights rights = server_rights(server, serve_flags.shared->tenant, hosts);
+	struct server_rights rights = server_rights(server, serve_flags.shared->tenant, sandbox);
 
 	if (read_only && rights.writes)
 		return "its server can write files, and this one is read-only";
-	if (hosts && rights.network)
-		return "its server can reach hosts that this one does not list";
+	if (bounded && rights.network)
+		return sandbox->network_mode == BOX_NETWORK_LIST
+			       ? "its server can reach hosts that this one does not list"
+			       : "its server can reach private hosts that this one cannot";
 	return offline && rights.network ? "its server has a network, and this one is offline" : NULL;
 }
 

@@ -2,13 +2,13 @@
 
 #include "box-mcp/servers/mounts.h"
 #include "box-mcp/servers/program.h"
+#include "box-mcp/servers/reach.h"
 #include "box-mcp/servers/registry.h"
 #include "common/base/file.h"
 #include "common/base/json.h"
 #include "common/options/flag-values.h"
 #include "common/options/spec-flags.h"
 #include "common/settings/config.h"
-#include "common/settings/hosts.h"
 #include "common/settings/profile-flags.h"
 #include "common/settings/profile.h"
 #include "common/settings/setting.h"
@@ -230,7 +230,7 @@ static struct box_spec *own_sandbox(struct box_flags flags, GError **error)
 		box_spec_set_workspace(spec, NULL);
 	if (!flags.profile && !flags.network && spec->network_mode != BOX_NETWORK_LIST &&
 	    !box_profile_current()->locked)
-		box_spec_set_network(spec, BOX_NETWORK_ON, NULL);
+		box_spec_imply_network(spec);
 	if (!flags.profile && !flags.memory)
 		spec->memory_mb = box_config_int("default_memory_mb");
 	return spec;
@@ -437,15 +437,13 @@ bool server_prepare(const char *name, const json_t *server, struct box_spec **sp
 	return *spec != NULL;
 }
 
-static struct server_rights rights_in(const struct box_spec *spec, char *const *hosts)
+static struct server_rights rights_in(const struct box_spec *spec, const struct box_spec *bound)
 {
 	/* A shared session has the rights of whoever started it. */
 	if (!spec || spec->session || mounts_are_absent(spec))
 		return (struct server_rights){ .writes = true, .network = true };
-	bool covered =
-		hosts && spec->network_mode == BOX_NETWORK_LIST && box_host_rules_cover(hosts, spec->allow_hosts);
 	struct server_rights rights = { .writes = spec->workspace && spec->workspace_writable,
-					.network = spec->network_mode != BOX_NETWORK_OFF && !covered };
+					.network = !reach_is_within(spec, bound) };
 
 	for (guint i = 0; i < spec->mounts->len; i++)
 		rights.writes |= ((const struct box_mount *)spec->mounts->pdata[i])->writable;
@@ -453,7 +451,7 @@ static struct server_rights rights_in(const struct box_spec *spec, char *const *
 }
 
 /* This process's own profile says nothing of a server that another has started, so only the record's counts. */
-struct server_rights server_rights(const json_t *server, const char *tenant_flag, char *const *hosts)
+struct server_rights server_rights(const json_t *server, const char *tenant_flag, const struct box_spec *bound)
 {
 	struct replay replay;
 	g_auto(BoxLaunch) launch = { 0 };
@@ -463,12 +461,15 @@ struct server_rights server_rights(const json_t *server, const char *tenant_flag
 	g_autoptr(BoxSpec) spec = usable ? describe(server, &replay, &launch, &error) : NULL;
 
 	end_replay(&replay);
-	return rights_in(spec, hosts);
+	return rights_in(spec, bound);
 }
 
 char *server_hidden_paths(const json_t *server, const struct box_spec *spec, const struct box_launch *launch)
 {
-	return mounts_explain_arguments(spec, launch, box_json_string(server, "directory"));
+	g_autofree char *paths = mounts_explain_arguments(spec, launch, box_json_string(server, "directory"));
+	g_autofree char *service = reach_explain_localhost(spec, launch);
+
+	return paths && service ? g_strconcat(paths, "; ", service, NULL) : g_strdup(paths ? paths : service);
 }
 
 bool server_check(const char *name, const json_t *server, const char *tenant_flag, GError **error)

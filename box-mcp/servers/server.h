@@ -23,12 +23,12 @@ bool server_check(const char *name, const json_t *server, const char *tenant_fla
 /* Whether two records differ in no more than who described them. */
 bool server_same(const json_t *one, const json_t *other);
 
-/* What a server can reach beyond its own home and cache, and the `hosts`, if any. In doubt, everything. */
+/* What a server can reach beyond its own home and cache, and the network of `bound`. In doubt, everything. */
 struct server_rights {
 	bool writes, network;
 };
 
-struct server_rights server_rights(const json_t *server, const char *tenant_flag, char *const *hosts);
+struct server_rights server_rights(const json_t *server, const char *tenant_flag, const struct box_spec *bound);
 
 bool server_forget_cache(const char *name, const char *tenant_flag, GError **error);
 bool server_forget_home(const char *name, const char *tenant_flag, GError **error);
@@ -40,7 +40,8 @@ bool server_forget_home(const char *name, const char *tenant_flag, GError **erro
 bool server_prepare(const char *name, const json_t *server, struct box_spec **spec, struct box_launch *launch,
 		    const char *tenant_flag, GError **error);
 
-/* Names the arguments that are the host's paths and missing inside, and the flags that would help; or NULL. */
+/* Names the arguments that mean the host's paths or services and are out of reach inside, and the flags that would
+ * help; or NULL. */
 char *server_hidden_paths(const json_t *server, const struct box_spec *spec, const struct box_launch *launch);
 
 /* How long a server may take to start, and to answer one request. */

@@ -120,7 +120,10 @@ static GError *explain_exit(const json_t *result, bool was_running)
 					"went over its disk cap and exited with status %d%s", status, when);
 	if (lifecycle.verdict)
 		return supervisor_error(BOX_SERVER_FAILED, NULL, "%s", lifecycle.verdict);
-	return supervisor_error(BOX_SERVER_FAILED, was_running ? NULL : lifecycle.hidden_paths,
+	return supervisor_error(BOX_SERVER_FAILED,
+				box_json_string(result, "refusal")
+					?: was_running ? NULL
+						       : lifecycle.hidden_paths,
 				"exited with status %d%s", status, when);
 }
 

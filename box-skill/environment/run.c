@@ -57,8 +57,9 @@ static bool check_result(const json_t *result, GError **error)
 	if (limit)
 		return box_fail(error, BOX_FAILED, "raise that limit", "it hit the %s limit (--%s)", limit, limit);
 	g_autofree char *words = g_strstrip(g_strdelimit(g_strdup(last_words(result)), "\n", ' '));
+	const char *hint = box_json_string(result, "refusal") ?: box_json_string(result, "network_notice");
 
-	return box_fail(error, BOX_FAILED, NULL, "exit status %d: %s", box_result_status(result), words);
+	return box_fail(error, BOX_FAILED, hint, "exit status %d: %s", box_result_status(result), words);
 }
 
 char *run_in_sandbox(const struct box_spec *spec, const struct box_launch *launch, json_t *fields, GError **error)

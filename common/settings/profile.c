@@ -8,8 +8,8 @@ static const struct box_profile profiles[] = {
 	/* name, network_mode, workspace_writable, read_only_root, locked, cpus, memory_mb, pids, max_timeout_sec */
 	{ "default", BOX_NETWORK_OFF, true, true, false, 1.0, 512, 128, 120 },
 	{ "offline_readonly", BOX_NETWORK_OFF, false, true, true, 0.5, 256, 64, 60 },
-	{ "network_basic", BOX_NETWORK_ON, true, true, false, 1.0, 512, 128, 120 },
-	{ "network_extended", BOX_NETWORK_ON, true, false, false, 2.0, 1024, 256, 300 },
+	{ "network_basic", BOX_NETWORK_PUBLIC, true, true, false, 1.0, 512, 128, 120 },
+	{ "network_extended", BOX_NETWORK_PUBLIC, true, false, false, 2.0, 1024, 256, 300 },
 	/* Later versions of LangBot give "default" a network, and these values this name. */
 	{ "offline", BOX_NETWORK_OFF, true, true, false, 1.0, 512, 128, 120 },
 };

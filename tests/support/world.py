@@ -65,6 +65,12 @@ class World:
                 return self._sockets[-1]
         raise AssertionError(self._builder.stderr.read().decode())
 
+    def ip(self, *words):
+        """Runs ip(8) on the machine."""
+        with self._lock:
+            self._control.send(json.dumps(" ".join(words)).encode())
+            assert self._control.recv(1), self._builder.stderr.read().decode()
+
     def socket(self, address, port=0, kind=socket.SOCK_STREAM):
         """A socket that is bound to one of OUTSIDE, or else on the machine."""
         return self._socket(address in OUTSIDE, address, kind, address, port)

@@ -59,6 +59,10 @@ def make_socket(network, machine, family, kind):
 def main():
     machine, outside = build(json.loads(sys.argv[1]))
     while request := CONTROL.recv(1024):
+        if isinstance(command := json.loads(request), str):
+            ip(command)
+            CONTROL.send(b".")
+            continue
         is_outside, family, kind, address, port = json.loads(request)
         with make_socket(outside if is_outside else machine, machine, family, kind) as made:
             if address:

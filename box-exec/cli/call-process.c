@@ -20,6 +20,15 @@ static void copy_fields(json_t *to, const json_t *from, const char *const *keys)
 		json_object_set(to, *keys, json_object_get(from, *keys));
 }
 
+static json_t *add_ports(json_t *result, const json_t *reply)
+{
+	json_t *ports = json_object_get(json_object_get(reply, "session"), "ports");
+
+	if (json_array_size(ports) > 0)
+		json_object_set(result, "ports", ports);
+	return result;
+}
+
 json_t *call_start_process(const struct box_spec *spec, struct box_launch *launch, double timeout_sec, GError **error)
 {
 	g_autofree char *token = box_token_new();
@@ -41,6 +50,7 @@ json_t *call_start_process(const struct box_spec *spec, struct box_launch *launc
 
 	copy_fields(result, json_object_get(reply, "session"),
 		    (const char *[]){ "backend", "unenforced", "isolated", NULL });
+	add_ports(result, reply);
 	if (timeout_sec > 0)
 		json_object_set_new(
 			result, "hint",
@@ -71,7 +81,7 @@ static json_t *list_processes(const struct box_spec *spec, GError **error)
 							"command", command, "running", running, "exit_code",
 							json_object_get(process, "exit_code")));
 	}
-	return json_pack("{so}", "processes", list);
+	return add_ports(json_pack("{so}", "processes", list), reply);
 }
 
 struct reading {

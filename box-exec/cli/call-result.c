@@ -20,8 +20,9 @@ static json_t *preview(const json_t *result)
 /* The keeper's other fields would only cost the model tokens. */
 static json_t *describe(const json_t *outcome, struct excerpt streams[2])
 {
-	static const char *const fields[] = { "ok",          "session_id", "backend",    "status",   "exit_code",
-					      "duration_ms", "limit_hit",  "unenforced", "isolated", "refused_hosts" };
+	static const char *const fields[] = { "ok",        "session_id",    "backend",   "status",
+					      "exit_code", "duration_ms",   "limit_hit", "unenforced",
+					      "isolated",  "refused_hosts", "ports" };
 	json_t *result = json_object();
 
 	for (size_t i = 0; i < G_N_ELEMENTS(fields); i++)

@@ -151,9 +151,11 @@ static int run_detached(struct box_request *request, bool as_json, GError **erro
 	request->op = "detach";
 	json_object_set_new(request->fields, "process", json_string(process_name));
 	json_auto_t *reply = box_ask(request, 0, error);
+	json_t *ports = json_object_get(json_object_get(reply, "session"), "ports");
 	json_auto_t *result =
 		json_pack("{sb ss ss}", "ok", true, "session_id", request->spec->session, "process", process_name);
 
+	json_object_set(result, "ports", json_array_size(ports) > 0 ? ports : NULL);
 	if (reply && as_json)
 		box_json_print(result);
 	else if (reply)

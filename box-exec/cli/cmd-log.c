@@ -75,6 +75,8 @@ static void print_text(const json_t *record)
 		{ "tool", "" },
 		{ "host", "" },
 		{ "port", "port=" },
+		{ "host_address", "host_address=" },
+		{ "host_port", "host_port=" },
 		{ "workspace", "workspace=" },
 		{ "profile", "profile=" },
 		{ "exit_code", "exit=" },

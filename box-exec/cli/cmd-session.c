@@ -7,6 +7,7 @@
 #include "common/client/session-record.h"
 #include "common/settings/config.h"
 #include "common/settings/layout.h"
+#include "common/settings/ports.h"
 #include "common/spec/mount.h"
 
 #include <signal.h>
@@ -130,6 +131,15 @@ static int run_list(const struct box_flags *flags, char **arguments G_GNUC_UNUSE
 	return 0;
 }
 
+static void print_ports(const json_t *ports)
+{
+	static const char *const columns[][2] = { { "PORT", "port" },
+						  { "HOST ADDRESS", "host_address" },
+						  { "HOST PORT", "host_port" } };
+
+	print_objects(ports, columns, G_N_ELEMENTS(columns));
+}
+
 static void print_session(const json_t *session)
 {
 	static const char *const fields[] = {
@@ -159,6 +169,10 @@ static void print_session(const json_t *session)
 	if (json_array_size(mounts) > 0) {
 		putchar('\n');
 		print_objects(mounts, mount_columns, G_N_ELEMENTS(mount_columns));
+	}
+	if (json_array_size(json_object_get(session, "ports")) > 0) {
+		putchar('\n');
+		print_ports(json_object_get(session, "ports"));
 	}
 	if (json_array_size(processes) > 0) {
 		putchar('\n');
@@ -288,6 +302,20 @@ static int run_mount(const struct box_flags *flags, char **arguments, GError **e
 	return acknowledge(ask_session("show", arguments[0], fields, flags->tenant, error), flags->json);
 }
 
+static int run_publish(const struct box_flags *flags, char **arguments, GError **error)
+{
+	if (!box_config_require_enabled("publishing ports", error) || !box_ports_check(arguments + 1, error))
+		return 0;
+	json_auto_t *fields = json_pack("{s[s]}", "publish", arguments[1]);
+	json_auto_t *reply = ask_session("publish", arguments[0], fields, flags->tenant, error);
+
+	if (reply && flags->json)
+		box_json_print(reply);
+	else if (reply)
+		print_ports(json_object_get(reply, "ports"));
+	return 0;
+}
+
 static int run_kill(const struct box_flags *flags, char **arguments, GError **error)
 {
 	json_auto_t *fields = json_pack("{so}", "process", box_json_text(arguments[1]));
@@ -324,7 +352,7 @@ const struct box_command session_list_command = {
 const struct box_command session_show_command = {
 	.name = "session show",
 	.arguments = "NAME",
-	.summary = "Show a session's settings, mounts and named processes",
+	.summary = "Show a session's settings, mounts, ports and named processes",
 	.min_arguments = 1,
 	.max_arguments = 1,
 	.run = run_show,
@@ -351,6 +379,15 @@ const struct box_command session_mount_command = {
 	.min_arguments = 2,
 	.max_arguments = 2,
 	.run = run_mount,
+};
+
+const struct box_command session_publish_command = {
+	.name = "session publish",
+	.arguments = "NAME [[ADDRESS:]HOSTPORT:]PORT",
+	.summary = "Open a running session's port on this machine",
+	.min_arguments = 2,
+	.max_arguments = 2,
+	.run = run_publish,
 };
 
 const struct box_command session_attach_command = {

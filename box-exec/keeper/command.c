@@ -12,18 +12,14 @@ enum {
 	WAIT_BEFORE_KILL_MS = 5000,
 	WAIT_AFTER_TIMEOUT_MS = 2000,
 	WAIT_BEFORE_GIVING_UP_MS = 10000,
-	LONGEST_BACKLOG = 8 * BOX_MAX_MESSAGE,
 };
 
 static void send_to_init(const struct command *command, enum box_frame_type type, const void *payload, size_t length)
 {
-	if (command->held) {
+	if (command->held)
 		frame_queue_add(command->held, &(struct box_frame){ length, command->channel, type }, payload);
-		return;
-	}
-	box_link_send(keeper.init, type, command->channel, payload, length);
-	if (box_link_backlog(keeper.init) > LONGEST_BACKLOG)
-		keeper_end(NEW_SESSION_HINT, "the sandbox was ended, because box-init no longer reads");
+	else
+		keeper_send(type, command->channel, payload, length);
 }
 
 struct limit_hits command_count_hits(void)

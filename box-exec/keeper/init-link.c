@@ -1,10 +1,12 @@
 #include "box-exec/keeper/init-link.h"
 
+#include "box-exec/channels.h"
 #include "box-exec/keeper/audit.h"
 #include "box-exec/keeper/client.h"
 #include "box-exec/keeper/command.h"
 #include "box-exec/keeper/network.h"
 #include "box-exec/keeper/offline.h"
+#include "box-exec/keeper/ports.h"
 #include "box-exec/keeper/process.h"
 #include "box-exec/keeper/protection.h"
 #include "box-exec/keeper/result.h"
@@ -89,9 +91,10 @@ static void finish(struct command *command)
 	struct client *client = g_steal_pointer(&command->client);
 
 	protection_conclude(command);
-	/* After a single command, box-init exits while the line is written. */
+	/* After a single command, box-init exits while the line is written, unless it still carries an answer. */
 	if (!keeper.sandbox.spec->session) {
-		box_link_end_output(keeper.init);
+		if (channels_count() == 0)
+			box_link_end_output(keeper.init);
 		audit_end(command);
 	}
 	if (client) {
@@ -113,6 +116,8 @@ void init_link_resume_exit(struct command *command)
 
 static bool on_init_frame(void *user G_GNUC_UNUSED, const struct box_frame *frame, const char *payload)
 {
+	if (channels_is_frame(frame))
+		return ports_take_frame(frame, payload);
 	struct command *command = g_hash_table_lookup(keeper.commands, GUINT_TO_POINTER(frame->channel));
 
 	if (!command || command->held || command->drained)
@@ -165,4 +170,9 @@ static void on_init_closed(void *user G_GNUC_UNUSED, bool malformed)
 		on_explained(cause);
 }
 
-const struct box_link_handlers init_handlers = { .frame = on_init_frame, .closed = on_init_closed };
+static void on_init_drained(void *user G_GNUC_UNUSED)
+{
+	ports_resume();
+}
+
+const struct box_link_handlers init_handlers = { on_init_frame, on_init_closed, on_init_drained };

@@ -7,6 +7,7 @@
 #include "box-exec/keeper/init-link.h"
 #include "box-exec/keeper/listener.h"
 #include "box-exec/keeper/network.h"
+#include "box-exec/keeper/ports.h"
 #include "box-exec/keeper/scratch.h"
 #include "box-exec/keeper/session.h"
 #include "box-exec/keeper/state.h"
@@ -65,7 +66,8 @@ bool lifecycle_start(const json_t *spec, GError **error)
 	if (listener_watch())
 		directories_hold();
 	if (!scratch_create(sandbox, error) || !start_with_notices(sandbox, error) ||
-	    !git_write_config(sandbox, error) || !network_start(error) || !session_save(error))
+	    !git_write_config(sandbox, error) || !network_start(error) ||
+	    !ports_publish(sandbox->spec->publish, keeper.clients->data, error) || !session_save(error))
 		return false;
 	if (sandbox->spec->automatic &&
 	    fchmodat(BOX_KEEPER_RUNTIME_DIRECTORY, listener_name(), BOX_SOCKET_GIVES_WAY | S_IRWXU, 0) < 0)
@@ -78,6 +80,7 @@ bool lifecycle_start(const json_t *spec, GError **error)
 	keeper.init = box_link_new(g_steal_fd(&sandbox->stream), BOX_FROM_INIT, &init_handlers, NULL);
 	session_describe_enforcement();
 	listener_accept();
+	ports_resume();
 	sweep_schedule();
 	session_touch();
 	return true;
@@ -104,6 +107,7 @@ void lifecycle_stop(void)
 	bool isolated = keeper.enforcement && json_is_true(json_object_get(keeper.enforcement, "isolated"));
 
 	listener_close();
+	ports_stop();
 	session_stop_timer();
 	g_clear_pointer(&keeper.disk, disk_watch_free);
 	g_clear_pointer(&keeper.reserve, disk_reserve_free);

@@ -4,6 +4,7 @@
 #include "box-exec/keeper/client.h"
 #include "box-exec/keeper/command.h"
 #include "box-exec/keeper/directories.h"
+#include "box-exec/keeper/ports.h"
 #include "box-exec/keeper/process.h"
 #include "box-exec/keeper/session.h"
 #include "common/base/json.h"
@@ -17,6 +18,7 @@ static json_t *describe_session(void)
 	g_autofree char *last_used_at = box_timestamp(keeper.last_used_at);
 
 	json_object_update(session, keeper.enforcement);
+	json_object_set_new(session, "ports", ports_describe());
 	if (keeper.disk)
 		json_object_set_new(session, "disk_usage", disk_watch_usage(keeper.disk));
 	json_object_update_new(session,
@@ -86,6 +88,17 @@ static bool serve_kill(struct client *client, struct new_command *new_command G_
 	return process_kill(client, box_json_string(client->request, "process"), error);
 }
 
+static bool serve_publish(struct client *client, struct new_command *new_command G_GNUC_UNUSED, GError **error)
+{
+	g_auto(GStrv) rules = box_json_to_strv(json_object_get(client->request, "publish"));
+
+	session_touch();
+	if (!ports_publish(rules, NULL, error))
+		return false;
+	client_reply(client, json_pack("{sb so}", "ok", true, "ports", ports_describe()));
+	return true;
+}
+
 static bool serve_stop(struct client *client, struct new_command *new_command G_GNUC_UNUSED,
 		       GError **error G_GNUC_UNUSED)
 {
@@ -119,6 +132,7 @@ static const struct operation operations[] = {
 	{ "show", serve_show, .in_every_protocol = true }, { "stop", serve_stop, .in_every_protocol = true },
 	{ "logs", serve_logs, .has_launch = false },       { "steer", serve_steer, .has_launch = false },
 	{ "watch", serve_watch, .has_launch = false },     { "give_way", serve_give_way, .has_launch = false },
+	{ "publish", serve_publish, .has_launch = false },
 };
 
 const struct operation *operation_find(const json_t *request)

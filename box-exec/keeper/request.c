@@ -8,6 +8,7 @@
 #include "box-exec/keeper/mounts.h"
 #include "box-exec/keeper/network.h"
 #include "box-exec/keeper/operations.h"
+#include "box-exec/keeper/ports.h"
 #include "box-exec/keeper/python.h"
 #include "box-exec/keeper/session.h"
 #include "common/base/json.h"
@@ -72,7 +73,8 @@ static bool apply_spec(struct request *request, const json_t *json, GError **err
 
 	session_touch();
 	if (!directories_follow(wanted, false, error) || !box_host_path_add_twins(keeper.sandbox.spec, wanted, error) ||
-	    !box_spec_check_agreement(keeper.sandbox.spec, wanted, error))
+	    !box_spec_check_agreement(keeper.sandbox.spec, wanted, error) ||
+	    !ports_publish(wanted->publish, request->client, error))
 		return false;
 	adopt_toolchains(keeper.sandbox.spec, wanted);
 	mounts_plan(wanted, box_json_bool(json, "no_other_skills"), &request->mounts);

@@ -1,6 +1,7 @@
 #include "box-exec/keeper/result.h"
 
 #include "box-exec/keeper/network.h"
+#include "box-exec/keeper/ports.h"
 #include "common/base/json.h"
 #include "common/toolchains/not-found.h"
 
@@ -23,6 +24,8 @@ json_t *command_result(const struct command *command)
 		json_object_set_new(result, "disk_notice", json_string(command->disk_notice));
 	if (command->protection_notice)
 		json_object_set_new(result, "protection_notice", box_json_text(command->protection_notice));
+	if (spec->publish && *spec->publish)
+		json_object_set_new(result, "ports", ports_describe());
 	network_describe_refusals(command, result);
 	return result;
 }

@@ -73,3 +73,6 @@ extern struct keeper keeper;
 
 /* Ends the keeper at the next turn of its loop. Commands fail with this cause. */
 void keeper_end(const char *hint, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+/* To box-init, whose sandbox is ended if too much piles up. */
+void keeper_send(enum box_frame_type type, guint32 channel, const void *payload, size_t length);

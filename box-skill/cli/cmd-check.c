@@ -52,6 +52,8 @@ static int run_check(const struct box_flags *flags, char **arguments, GError **e
 
 	if (!spec)
 		return 0;
+	if (!flags->publish)
+		g_clear_pointer(&spec->publish, g_strfreev);
 	g_auto(GStrv) names = *arguments ? g_strdupv(arguments) : all_names(spec->tenant, error);
 
 	if (!names)

@@ -331,6 +331,9 @@ static bool on_frame(void *user, const struct box_frame *frame, const char *payl
 
 		if (job->handlers->notice)
 			job->handlers->notice(job->user, text);
+	} else if (frame->type == BOX_FRAME_PUBLISHED) {
+		/* The terminal may be raw by now. */
+		fprintf(stderr, "box: %.*s%s\n", (int)frame->length, payload, isatty(STDERR_FILENO) ? "\r" : "");
 	} else if (job->handlers->output) {
 		job->handlers->output(job->user, frame->type == BOX_FRAME_STDOUT ? 1 : 2, payload, frame->length);
 	}

@@ -4,6 +4,7 @@
 #include "common/base/file.h"
 #include "common/base/json.h"
 #include "common/client/session-record.h"
+#include "common/settings/ports.h"
 #include "common/spec/git-access.h"
 #include "common/spec/host-path.h"
 #include "common/spec/mount.h"
@@ -118,6 +119,17 @@ static bool inherit_secrets(struct box_spec *spec, const struct box_spec *was, b
 	return !(is_given(was, "secrets") || other_settings) || box_spec_set_secrets(spec, was->secrets, error);
 }
 
+/* A caller's rule for a port replaces the record's, whose place on the host may have been taken meanwhile. */
+static void inherit_ports(struct box_spec *spec, const struct box_spec *was)
+{
+	g_auto(GStrv) asked = g_strdupv(spec->publish);
+	struct box_port rule;
+
+	for (char **text = was->publish; text && *text; text++)
+		if (box_port_parse(*text, &rule, NULL) && !box_ports_include(asked, rule.port))
+			box_ports_add(&spec->publish, *text);
+}
+
 static bool inherit_settings(struct box_spec *spec, const struct box_spec *was, GError **error)
 {
 	bool same_profile = !has_new_profile(spec, was), other_settings = g_strcmp0(spec->profile, was->profile) != 0;
@@ -131,6 +143,8 @@ static bool inherit_settings(struct box_spec *spec, const struct box_spec *was, 
 		if (is_given(was, "allow_hosts"))
 			box_spec_mark_given(spec, "allow_hosts");
 	}
+	if (same_profile)
+		inherit_ports(spec, was);
 	box_spec_inherit(spec, was, same_profile);
 	if (is_given(was, "workspace"))
 		box_spec_mark_given(spec, "workspace");

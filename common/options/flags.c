@@ -52,6 +52,8 @@ const GOptionEntry box_sandbox_options[] = {
 	BOX_ALLOW_HOST_OPTION,
 	BOX_SHARED_VALUES("secret", 0, secrets, "NAME@HOST[:PORT]",
 			  "give commands a stand-in for $NAME, and that host the value"),
+	BOX_SHARED_VALUES("publish", 0, publish, "[[ADDRESS:]HOSTPORT:]PORT",
+			  "open this port of the sandbox on 127.0.0.1"),
 	BOX_SHARED_VALUES("mount", 0, mounts, "SOURCE[:TARGET[:ro|rw]]",
 			  "share a path; by default read-only and at the same path"),
 	BOX_SHARED_FLAG("no-toolchains", 0, no_toolchains, "in a project, leave out the toolchains on your PATH"),

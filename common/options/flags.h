@@ -13,7 +13,7 @@ struct box_flags {
 	/* box_profile_options */
 	char *backend, *profile;
 	/* box_sandbox_options */
-	char *image, *memory, *cpus, *pids, *disk, *network, **mounts, **allow_hosts, **secrets;
+	char *image, *memory, *cpus, *pids, *disk, *network, **mounts, **allow_hosts, **publish, **secrets;
 	gboolean no_toolchains;
 	/* box_run_options */
 	char *timeout, *workdir, **env;

@@ -5,6 +5,7 @@
 #include "common/settings/config.h"
 #include "common/settings/hosts.h"
 #include "common/settings/layout.h"
+#include "common/settings/ports.h"
 #include "common/settings/profile-flags.h"
 #include "common/settings/profile.h"
 #include "common/settings/secret-rules.h"
@@ -137,6 +138,21 @@ static bool apply_secrets(struct box_spec *spec, const struct box_flags *flags, 
 	return box_spec_set_secrets(spec, rules, error) && box_secret_values_check(values, error);
 }
 
+/* The flag replaces the profile's list, and that the config's. */
+static bool apply_publish(struct box_spec *spec, const struct box_flags *flags, GError **error)
+{
+	const json_t *usual = box_profile_flag(box_profile_current(), "publish");
+
+	if (usual && !flags->publish)
+		spec->publish = box_json_to_strv(usual);
+	else
+		spec->publish = g_strdupv(flags->publish ?: (char **)box_config_list("publish"));
+	if (box_ports_check(spec->publish, error))
+		return true;
+	g_prefix_error(error, "--publish: ");
+	return false;
+}
+
 /* A flag's mount has the place of the profile's. */
 static bool add_profile_mounts(struct box_spec *spec, GError **error)
 {
@@ -245,9 +261,9 @@ struct box_spec *box_spec_from_flags(const struct box_flags *flags, GError **err
 	mark_flags_given(spec, flags);
 	/* The workspace is late, because it may be created. Mounts are checked against it. */
 	if (!apply_limit_flags(spec, flags, error) || !apply_network(spec, flags, error) ||
-	    !apply_secrets(spec, flags, error) || !apply_workspace_flag(spec, flags, error) ||
-	    !apply_mount_flags(spec, flags, error) || !box_protect_check_named(spec, flags->protect, error) ||
-	    !box_protect_admit(spec, error))
+	    !apply_secrets(spec, flags, error) || !apply_publish(spec, flags, error) ||
+	    !apply_workspace_flag(spec, flags, error) || !apply_mount_flags(spec, flags, error) ||
+	    !box_protect_check_named(spec, flags->protect, error) || !box_protect_admit(spec, error))
 		return NULL;
 	box_git_describe(spec);
 	return g_steal_pointer(&spec);

@@ -15,6 +15,7 @@ static const struct box_setting flags[] = {
 	{ "network", BOX_SETTING_NETWORK, NULL, 0, 0 },
 	{ "allow-host", BOX_SETTING_HOSTS, NULL, 0, 0 },
 	{ "secret", BOX_SETTING_SECRET_RULES, NULL, 0, 0 },
+	{ "publish", BOX_SETTING_PORTS, NULL, 0, 0 },
 	{ "mount", BOX_SETTING_PATHS, NULL, 0, 0 },
 	{ "env", BOX_SETTING_SECRET, NULL, 0, 0 },
 	{ "workdir", BOX_SETTING_TEXT, NULL, 0, 0 },

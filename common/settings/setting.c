@@ -2,6 +2,7 @@
 
 #include "common/base/json.h"
 #include "common/settings/hosts.h"
+#include "common/settings/ports.h"
 #include "common/settings/profile.h"
 #include "common/settings/secret-rules.h"
 
@@ -22,6 +23,7 @@ const struct box_setting box_settings[] = {
 	{ "default_network", BOX_SETTING_NETWORK, "public", 0, 0 },
 	{ "allow_hosts", BOX_SETTING_HOSTS, NULL, 0, 0 },
 	{ "secrets", BOX_SETTING_SECRET_RULES, NULL, 0, 0 },
+	{ "publish", BOX_SETTING_PORTS, NULL, 0, 0 },
 	{ "edit_skills", BOX_SETTING_BOOL, "false", 0, 0 },
 	{ "toolchains", BOX_SETTING_BOOL, "true", 0, 0 },
 	{ "protect", BOX_SETTING_WORKSPACE_PATHS, NULL, 0, 0 },
@@ -258,6 +260,23 @@ static json_t *check_secrets(const json_t *given, GError **error)
 	return NULL;
 }
 
+static json_t *check_ports(const json_t *given, GError **error)
+{
+	static const struct box_setting as_written = { .type = BOX_SETTING_WORKSPACE_PATHS };
+	json_auto_t *list = check_paths(&as_written, given, NULL, NULL);
+	g_auto(GStrv) texts = box_json_to_strv(list);
+
+	if (!list) {
+		box_fail(error, BOX_BAD_CONFIG, NULL, "must be a list of [[ADDRESS:]HOSTPORT:]PORT");
+		return NULL;
+	}
+	if (box_ports_check(texts, error))
+		return json_incref(list);
+	g_prefix_error(error, "must be a list of ports, but ");
+	box_refine(error, BOX_BAD_CONFIG, "write each as [[ADDRESS:]HOSTPORT:]PORT");
+	return NULL;
+}
+
 static json_t *check_scalar(const struct box_setting *setting, const char *text, const char *base, GError **error)
 {
 	enum box_network mode;
@@ -294,6 +313,8 @@ json_t *box_setting_check(const struct box_setting *setting, const json_t *given
 	}
 	if (setting->type == BOX_SETTING_SECRET_RULES)
 		return check_secrets(given, error);
+	if (setting->type == BOX_SETTING_PORTS)
+		return check_ports(given, error);
 	if (setting->type == BOX_SETTING_HOSTS)
 		return check_hosts(given, error);
 	if (setting->type == BOX_SETTING_PATHS || setting->type == BOX_SETTING_WORKSPACE_PATHS)

@@ -91,6 +91,7 @@ static const struct field {
 	{ "given", AT(given), NAMES, BOX_SPEC_RECORDED, NEVER },
 	{ "no_toolchains", AT(no_toolchains), BOOL, BOX_SPEC_RECORDED, IF_GIVEN },
 	{ "network_implied", AT(network_implied), BOOL, BOX_SPEC_RECORDED, NEVER },
+	{ "publish", AT(publish), STRV, BOX_SPEC_RECORDED, NEVER },
 	{ "log", AT(log), BOOL, BOX_SPEC_PRIVATE, NEVER },
 	{ "disk_reserve_mb", AT(disk_reserve_mb), INT, BOX_SPEC_PRIVATE, NEVER },
 	{ "protected", AT(protected), OBJECT, BOX_SPEC_PRIVATE, NEVER },

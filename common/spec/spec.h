@@ -29,6 +29,7 @@ typedef struct box_spec {
 	char **allow_hosts;   /* with a gateway, the listed hosts (common/settings/hosts.h); else NULL */
 	bool network_implied; /* nobody has said which network it is to be */
 	char **secrets;       /* NAME@HOST[:PORT] (common/spec/secrets.h); NULL without any */
+	char **publish;       /* rules (common/settings/ports.h), which add to a running session's; may be NULL */
 	double cpus;
 	gint64 memory_mb, pids, ttl_sec;
 	gint64 disk_mb, disk_entries; /* with a disk_mb of 0, neither is capped */

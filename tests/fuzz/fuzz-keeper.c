@@ -1,10 +1,15 @@
-/* What the keeper makes of box-init's frames, while two commands run. The rest of the keeper is replaced below. */
+/*
+ * What the keeper makes of box-init's frames, while two commands run and a client is connected to a published port.
+ * The rest of the keeper is replaced below.
+ */
+#include "box-exec/channels.h"
 #include "box-exec/keeper/audit.h"
 #include "box-exec/keeper/client.h"
 #include "box-exec/keeper/command.h"
 #include "box-exec/keeper/init-link.h"
 #include "box-exec/keeper/network.h"
 #include "box-exec/keeper/offline.h"
+#include "box-exec/keeper/ports.h"
 #include "box-exec/keeper/process.h"
 #include "box-exec/keeper/protection.h"
 #include "box-exec/keeper/session.h"
@@ -37,6 +42,9 @@ void client_reply(struct client *client, json_t *reply)
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 // clang-format off
 void session_touch(void) {}
+bool ports_take_frame(const struct box_frame *frame, const char *payload) { return channels_take_frame(frame, payload); }
+void ports_resume(void) {}
+json_t *ports_describe(void) { abort(); }
 void audit_end(struct command *command) {}
 void offline_note_exit(struct command *command) {}
 void protection_take_output(struct command *command, const char *bytes, size_t length) {}
@@ -85,6 +93,21 @@ static void add_command(struct client *client, guint32 channel)
 	g_hash_table_insert(keeper.commands, GUINT_TO_POINTER(channel), command);
 }
 
+/* The client has sent its request, and reads nothing. Returns its socket. */
+static int add_connection(void)
+{
+	int ends[2];
+
+	g_assert_no_errno(socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
+	g_assert_no_errno(setsockopt(ends[0], SOL_SOCKET, SO_SNDBUF, &(int){ 1 }, sizeof(int)));
+	g_assert_no_errno(write(ends[1], "request", strlen("request")));
+	shutdown(ends[1], SHUT_WR);
+	channels_send = keeper_send;
+	channels_open(ends[0], 8000);
+	channels_serve();
+	return ends[1];
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static const struct backend backend;
@@ -102,6 +125,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		clients[i].link = client_link();
 		add_command(&clients[i], i + 1);
 	}
+	int connection = add_connection();
+
 	g_assert_cmpint(write(init, data, size), ==, size);
 	shutdown(init, SHUT_WR);
 	while (!keeper.end)
@@ -110,6 +135,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		g_assert_true(clients[i].replied != g_hash_table_contains(keeper.commands, GUINT_TO_POINTER(i + 1)));
 		g_assert_true(clients[i].replied || clients[i].command->unacknowledged[STDIN_FILENO] <= STDIN_SENT);
 	}
+	g_assert_cmpuint(channels_count(), <=, 1);
+	channels_close_all();
+	close(connection);
 	g_hash_table_unref(keeper.commands);
 	json_decref(keeper.enforcement);
 	g_error_free(keeper.end);

@@ -9,6 +9,7 @@
 #include "box-exec/keeper/network.h"
 #include "box-exec/keeper/ports.h"
 #include "box-exec/keeper/scratch.h"
+#include "box-exec/keeper/secrets.h"
 #include "box-exec/keeper/session.h"
 #include "box-exec/keeper/state.h"
 #include "box-exec/keeper/sweep.h"
@@ -18,6 +19,7 @@
 #include "common/client/idle.h"
 #include "common/client/keeper.h"
 #include "common/client/session-record.h"
+#include "common/spec/secrets.h"
 
 #include <poll.h>
 #include <signal.h>
@@ -61,7 +63,8 @@ bool lifecycle_start(const json_t *spec, GError **error)
 
 	sandbox->spec = box_spec_from_json(spec);
 	undo_after_killed(false);
-	if (!git_add_mounts(sandbox->spec, error))
+	if (!secrets_start(sandbox->spec, json_object_get(spec, BOX_SECRET_VALUES), error) ||
+	    !git_add_mounts(sandbox->spec, error))
 		return false;
 	if (listener_watch())
 		directories_hold();

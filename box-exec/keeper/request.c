@@ -10,9 +10,11 @@
 #include "box-exec/keeper/operations.h"
 #include "box-exec/keeper/ports.h"
 #include "box-exec/keeper/python.h"
+#include "box-exec/keeper/secrets.h"
 #include "box-exec/keeper/session.h"
 #include "common/base/json.h"
 #include "common/spec/host-path.h"
+#include "common/spec/secrets.h"
 
 struct request {
 	struct client *client; /* NULL if it has gone while the backend was being asked */
@@ -39,6 +41,13 @@ static void request_free(struct request *request)
 
 static void refuse(struct request *request, const GError *error)
 {
+	/* Whatever the cause, the log is not to have a secret's value. */
+	if (request->command.audit && request->client && request->needs_preparing &&
+	    !secrets_check_launch(&request->command.launch, NULL)) {
+		audit_entry_free(request->command.audit);
+		request->command.audit =
+			audit_entry_new(request->client->request, &(struct box_launch){ .script = "***" });
+	}
 	audit_refusal(request->command.audit, error);
 	if (request->client)
 		client_fail(request->client, error);
@@ -74,6 +83,7 @@ static bool apply_spec(struct request *request, const json_t *json, GError **err
 	session_touch();
 	if (!directories_follow(wanted, false, error) || !box_host_path_add_twins(keeper.sandbox.spec, wanted, error) ||
 	    !box_spec_check_agreement(keeper.sandbox.spec, wanted, error) ||
+	    !secrets_check_unchanged(keeper.sandbox.spec, json_object_get(json, BOX_SECRET_VALUES), error) ||
 	    !ports_publish(wanted->publish, request->client, error))
 		return false;
 	adopt_toolchains(keeper.sandbox.spec, wanted);
@@ -131,6 +141,8 @@ static bool prepare(struct request *request, GError **error)
 	struct box_launch *launch = &request->command.launch;
 	const json_t *python_skills = json_object_get(request->client->request, "python_skills");
 
+	if (!secrets_check_launch(launch, error))
+		return false;
 	request->needs_preparing = false;
 	launch->bash = box_json_bool(request->client->request, "bash");
 	if (python_skills)

@@ -32,7 +32,7 @@ bool secrets_start(const struct box_spec *spec, const json_t *given, GError **er
 	const char *name;
 	json_t *value;
 
-	if (!spec->secrets)
+	if (!spec->secrets || values)
 		return true;
 	values = box_secret_values(spec->secrets, given);
 	stand_ins = json_object();
@@ -73,7 +73,7 @@ json_t *secrets_for_gateway(const struct box_spec *spec)
 
 bool secrets_check_launch(const struct box_launch *launch, GError **error)
 {
-	return box_secret_values_check_apart(values, launch->env, error);
+	return box_secret_values_check_apart(values, launch, error);
 }
 
 void secrets_prepare(struct box_launch *launch)

@@ -7,6 +7,7 @@
 #include "common/base/memory.h"
 #include "common/serving/address.h"
 #include "common/settings/config.h"
+#include "common/spec/secrets.h"
 
 #include <glib-unix.h>
 #include <stdio.h>
@@ -113,8 +114,8 @@ static int run_serve(const struct box_flags *flags, G_GNUC_UNUSED char **argumen
 
 	if ((port_flag && !box_parse_int("--port", port_flag, 0, G_MAXUINT16, &port, error)) ||
 	    !check_no_tenant_flag(flags->tenant, error) || !take_network_flags(flags, error) ||
-	    !take_disk_flag(flags->disk, error) || !box_check_host(host, error) ||
-	    !access_start(no_token_needed, error) || !check_exposure(host, error))
+	    !box_secrets_check_set(box_config_list("secrets"), NULL, error) || !take_disk_flag(flags->disk, error) ||
+	    !box_check_host(host, error) || !access_start(no_token_needed, error) || !check_exposure(host, error))
 		return 0;
 	box_memory_enable_trimming();
 	if ((use_stdio && !stdio_start(stop, error)) || !runtime_start(error)) {

@@ -9,6 +9,7 @@
 #include "common/settings/setting.h"
 #include "common/spec/mount.h"
 #include "common/spec/protect.h"
+#include "common/spec/secrets.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -225,6 +226,9 @@ bool session_spec_read(struct session_spec *wanted, const struct call *call, GEr
 	if (!read_limits(wanted, data, error) || !read_workspace(wanted, data, error))
 		return false;
 	apply_locks(spec);
+	/* Only the operator names secrets: a client's list would choose where box's variables are sent. */
+	if (spec->network_mode != BOX_NETWORK_OFF && !box_spec_set_secrets(spec, box_config_list("secrets"), error))
+		return box_refine(error, BOX_BAD_CONFIG, "remove box.secrets, or start box with --network public");
 	return read_command(wanted, data, error) && read_mounts(spec, data, error);
 }
 

@@ -3,6 +3,7 @@
 #include "box-mcp/serve/options.h"
 #include "box-mcp/servers/server.h"
 #include "common/skills/store.h"
+#include "common/spec/secrets.h"
 #include "common/tools/describe.h"
 #include "common/tools/filter.h"
 
@@ -17,6 +18,12 @@ static bool asked_to_be_offline(const struct box_spec *spec)
 	       (serve_flags.shared->network || !g_str_equal(spec->profile, "default"));
 }
 
+/* Nor has someone who only adds a secret to it. */
+static bool has_default_network(const struct box_spec *spec)
+{
+	return box_spec_lists_only_secrets(spec) && g_str_equal(spec->profile, "default");
+}
+
 bool offer_start(struct box_spec *spec, char *const *tools, bool names_servers, GError **error)
 {
 	sandbox = spec;
@@ -24,7 +31,7 @@ bool offer_start(struct box_spec *spec, char *const *tools, bool names_servers, 
 	servers_named = names_servers;
 	read_only = !spec->workspace_writable;
 	offline = asked_to_be_offline(spec);
-	bounded = spec->network_mode == BOX_NETWORK_LIST ||
+	bounded = (spec->network_mode == BOX_NETWORK_LIST && !has_default_network(spec)) ||
 		  (spec->network_mode == BOX_NETWORK_PUBLIC && !spec->network_implied);
 	for (char **name = named; name && *name; name++)
 		if (!strstr(*name, BOX_TOOL_SEPARATOR) && !box_tool_check_name(*name, error))

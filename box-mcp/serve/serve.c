@@ -6,6 +6,7 @@
 #include "common/audit/audit.h"
 #include "common/base/memory.h"
 #include "common/options/spec-flags.h"
+#include "common/spec/secrets.h"
 #include "common/spec/spec.h"
 #include "common/tools/tool.h"
 
@@ -28,7 +29,9 @@ bool serve_start(const struct box_flags *flags, GError **error)
 	double timeout_sec;
 
 	serve_flags.shared = flags;
-	if (!spec || !box_run_flags(flags, &timeout_sec, &workdir, &env, error) || !tools_start(error))
+	if (!spec || !box_run_flags(flags, &timeout_sec, &workdir, &env, error) ||
+	    (!spec->session && !box_secrets_check_set(spec->secrets, NULL, error)) ||
+	    !box_spec_check_apart(spec, &(struct box_launch){ .env = env }, error) || !tools_start(error))
 		return false;
 	box_audit_set_scope(spec);
 	serve_set_scope(spec->tenant);

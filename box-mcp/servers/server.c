@@ -15,6 +15,7 @@
 #include "common/skills/activation.h"
 #include "common/spec/abilities.h"
 #include "common/spec/mount.h"
+#include "common/spec/secrets.h"
 #include "common/toolchains/plan.h"
 
 #include <errno.h>
@@ -127,6 +128,8 @@ json_t *server_from_flags(const struct box_flags *flags, char *const *command, G
 			    !record_option(row, box_option_place(row, flags), json_object_get(server, "options"),
 					   error))
 				return NULL;
+	if (flags->secrets)
+		json_object_set_new(server, "secrets", box_secret_values(flags->secrets, NULL));
 	return record_env(flags, json_object_get(server, "env"), error) ? json_incref(server) : NULL;
 }
 
@@ -137,7 +140,8 @@ bool server_same(const json_t *one, const json_t *other)
 	for (size_t i = 0; i < G_N_ELEMENTS(keys); i++)
 		if (!json_equal(json_object_get(one, keys[i]), json_object_get(other, keys[i])))
 			return false;
-	return true;
+	return !json_object_get(one, "secrets") ||
+	       json_equal(json_object_get(one, "secrets"), json_object_get(other, "secrets"));
 }
 
 /* A record's options, as if they had been typed. The config has them too, until end_replay. */
@@ -195,6 +199,7 @@ static bool begin_replay(const json_t *server, struct replay *replay, const char
 	json_auto_t *unknown = json_copy(json_object_get(server, "options"));
 
 	*replay = (struct replay){ .flags.tenant = (char *)tenant_flag,
+				   .flags.secret_values = json_object_get(server, "secrets"),
 				   .vectors = g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev) };
 	box_config_mark();
 	for (const GOptionEntry *const *table = tables; *table; table++) {
@@ -220,20 +225,22 @@ static struct box_spec *own_sandbox(struct box_flags flags, GError **error)
 {
 	/* With a session named, a default workspace that cannot be used is no error. It is dropped below. */
 	flags.session = "mcp";
-	struct box_spec *spec = box_spec_from_flags(&flags, error);
+	flags.for_stranger = true;
+	g_autoptr(BoxSpec) spec = box_spec_from_flags(&flags, error);
 
 	if (!spec)
 		return NULL;
+	bool has_list = spec->network_mode == BOX_NETWORK_LIST && !box_spec_lists_only_secrets(spec);
+
 	g_clear_pointer(&spec->session, g_free);
 	g_clear_error(&spec->unusable_workspace);
 	if (!flags.workspace)
 		box_spec_set_workspace(spec, NULL);
-	if (!flags.profile && !flags.network && spec->network_mode != BOX_NETWORK_LIST &&
-	    !box_profile_current()->locked)
+	if (!flags.profile && !flags.network && !has_list && !box_profile_current()->locked)
 		box_spec_imply_network(spec);
 	if (!flags.profile && !flags.memory)
 		spec->memory_mb = box_config_int("default_memory_mb");
-	return spec;
+	return box_spec_set_secrets(spec, spec->secrets, error) ? g_steal_pointer(&spec) : NULL;
 }
 
 /* A shared session is the agent's, so it gets none of a server's more generous defaults. */
@@ -257,7 +264,7 @@ static struct box_spec *describe(const json_t *server, const struct replay *repl
 	launch->argv = box_json_to_strv(json_object_get(server, "command"));
 	if (!launch->workdir && !spec->workspace && directory && box_mount_holding(spec, directory))
 		launch->workdir = g_strdup(directory);
-	return g_steal_pointer(&spec);
+	return box_spec_check_apart(spec, launch, error) ? g_steal_pointer(&spec) : NULL;
 }
 
 /* A server without a name is known by its command and its workspace. */
@@ -401,7 +408,9 @@ static void pass_certificates(struct box_spec *spec, struct box_launch *launch)
 
 		if (!value || g_environ_getenv(launch->env, names[i]) || !realpath(value, path))
 			continue;
-		if (mounts_add(spec, path, &refusal))
+		if (spec->secrets && g_file_test(path, G_FILE_TEST_IS_REGULAR))
+			box_spec_trust(spec, path);
+		else if (mounts_add(spec, path, &refusal))
 			launch->env = g_environ_setenv(launch->env, names[i], path, TRUE);
 		else
 			box_warn("%s is not passed on: %s", names[i], refusal->message);

@@ -1,6 +1,6 @@
 /*
- * A server's record: "command" (an array), "env" (an object), "options" (by their long names), and the "path" and
- * "directory" of whoever described it.
+ * A server's record: "command" (an array), "env" (an object), "options" (by their long names), the values of any
+ * "secrets" that those name, and the "path" and "directory" of whoever described it.
  */
 #pragma once
 

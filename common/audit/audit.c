@@ -156,9 +156,10 @@ json_t *box_audit_rights(const struct box_spec *spec)
 
 		json_array_append_new(mounts, box_json_text(text));
 	}
-	return json_pack("{so so sb ss so}", "workspace", box_json_text(spec->workspace), "profile",
+	return json_pack("{so so sb ss so so*}", "workspace", box_json_text(spec->workspace), "profile",
 			 box_json_text(spec->profile), "writable", spec->workspace_writable, "network",
-			 box_network_name(spec->network_mode), "mounts", mounts);
+			 box_network_name(spec->network_mode), "mounts", mounts, "secrets",
+			 spec->secrets ? box_json_from_strv(spec->secrets) : NULL);
 }
 
 /* Masking comes first, since a cut could leave half of a credential that no longer looks like one. */

@@ -7,6 +7,7 @@
 #include "common/client/keeper.h"
 #include "common/client/link.h"
 #include "common/client/session-recall.h"
+#include "common/spec/secrets.h"
 #include "common/toolchains/project.h"
 
 #include <stdio.h>
@@ -53,11 +54,18 @@ static void send_request(struct box_job *job, int fd)
 		send_frame(job, BOX_FRAME_SPAWN, g_bytes_get_data(job->spawn, NULL), g_bytes_get_size(job->spawn));
 }
 
+static void add_secret_values(json_t *json, const struct box_spec *spec, const json_t *known)
+{
+	if (spec->secrets)
+		json_object_set_new(json, BOX_SECRET_VALUES, box_secret_values(spec->secrets, known));
+}
+
 /* The spec is read back from the request, since a second attempt comes when the caller may have freed its own. */
 static bool recall(struct box_job *job, GError **error)
 {
 	json_auto_t *request = json_loads(job->request, JSON_ALLOW_NUL, NULL);
-	g_autoptr(BoxSpec) spec = box_spec_from_json(json_object_get(request, "spec"));
+	json_t *json = json_object_get(request, "spec");
+	g_autoptr(BoxSpec) spec = box_spec_from_json(json);
 
 	spec->unusable_workspace = job->unusable_workspace ? g_error_copy(job->unusable_workspace) : NULL;
 	if (!box_session_recall(spec, &job->restarted, error))
@@ -69,7 +77,8 @@ static bool recall(struct box_job *job, GError **error)
 		json_decref(spec->toolchains);
 		spec->toolchains = plan;
 	}
-	json_object_update_new(json_object_get(request, "spec"), box_spec_to_json(spec, BOX_SPEC_PRIVATE));
+	json_object_update_new(json, box_spec_to_json(spec, BOX_SPEC_PRIVATE));
+	add_secret_values(json, spec, json_object_get(json, BOX_SECRET_VALUES));
 	g_free(job->request);
 	job->request = box_json_dump(request);
 	g_clear_error(&job->unusable_workspace);
@@ -141,8 +150,10 @@ static char *encode_request(const struct box_request *request)
 
 	if (request->fields)
 		json_object_update(json, request->fields);
-	if (request->spec)
+	if (request->spec) {
 		json_object_set_new(json, "spec", box_spec_to_json(request->spec, BOX_SPEC_PRIVATE));
+		add_secret_values(json_object_get(json, "spec"), request->spec, request->spec->secret_values);
+	}
 	/* Each command brings those of its own PATH. */
 	if (request->spec && request->launch)
 		json_object_set_new(json_object_get(json, "spec"), "toolchains", box_project_toolchains(request->spec));
@@ -176,6 +187,9 @@ static void log_failure(const struct box_job *job, const GError *error)
 struct box_job *box_job_start(const struct box_request *request, const struct box_job_handlers *handlers, void *user,
 			      GError **error)
 {
+	/* The keeper checks too, but a command that never reached it would be logged with the value. */
+	if (request->spec && request->launch && !box_spec_check_apart(request->spec, request->launch, error))
+		return NULL;
 	const struct box_spec *spec = request->spec;
 	struct box_job *job = g_new(struct box_job, 1);
 

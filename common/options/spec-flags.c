@@ -130,12 +130,11 @@ static bool apply_secrets(struct box_spec *spec, const struct box_flags *flags, 
 		box_warn("the config's secrets are left out: they need the gateway, which --network on goes without");
 		return true;
 	}
-	json_auto_t *values = box_secret_values(flags->secrets, flags->secret_values);
-
 	if (flags->secrets)
 		box_spec_mark_given(spec, "secrets");
 	spec->secret_values = json_incref(flags->secret_values);
-	return box_spec_set_secrets(spec, rules, error) && box_secret_values_check(values, error);
+	return box_spec_set_secrets(spec, rules, error) &&
+	       box_secrets_check_set(flags->secrets, flags->secret_values, error);
 }
 
 /* The flag replaces the profile's list, and that the config's. */

@@ -1,6 +1,7 @@
 #include "common/spec/secrets.h"
 
 #include "common/base/json.h"
+#include "common/settings/config.h"
 #include "common/settings/secret-rules.h"
 #include "common/settings/setting.h"
 
@@ -23,6 +24,23 @@ bool box_spec_set_secrets(struct box_spec *spec, char *const *rules, GError **er
 	return !copy || spec->network_mode != BOX_NETWORK_ON ||
 	       box_fail(error, BOX_USAGE, "give --network public, and --allow-host for each private service",
 			"the secret %s needs the gateway, which --network on goes without", *copy);
+}
+
+bool box_spec_lists_only_secrets(const struct box_spec *spec)
+{
+	return spec->secrets && spec->network_mode == BOX_NETWORK_LIST && !*spec->allow_hosts &&
+	       !box_config_is_set("allow_hosts");
+}
+
+void box_spec_trust(struct box_spec *spec, const char *path)
+{
+	guint count = spec->trusted ? g_strv_length(spec->trusted) : 0;
+
+	if (count > 0 && g_strv_contains((const char *const *)spec->trusted, path))
+		return;
+	spec->trusted = g_renew(char *, spec->trusted, count + 2);
+	spec->trusted[count] = g_strdup(path);
+	spec->trusted[count + 1] = NULL;
 }
 
 char **box_spec_hosts(const struct box_spec *spec)
@@ -88,23 +106,47 @@ bool box_secret_values_check(json_t *values, GError **error)
 	return true;
 }
 
-bool box_secret_values_check_apart(json_t *values, char *const *env, GError **error)
+bool box_secrets_check_set(char *const *rules, const json_t *known, GError **error)
+{
+	json_auto_t *values = box_secret_values(rules, known);
+
+	return box_secret_values_check(values, error);
+}
+
+static bool any_holds(char *const *texts, const char *value)
+{
+	for (; texts && *texts; texts++)
+		if (strstr(*texts, value))
+			return true;
+	return false;
+}
+
+bool box_secret_values_check_apart(json_t *values, const struct box_launch *launch, GError **error)
 {
 	const char *name;
-	json_t *value;
+	json_t *json;
 
-	json_object_foreach (values, name, value) {
-		if (g_environ_getenv((char **)env, name))
+	json_object_foreach (values, name, json) {
+		const char *value = json_string_value(json);
+
+		if (g_environ_getenv(launch->env, name))
 			return box_fail(error, BOX_USAGE, "leave that variable out: commands get a stand-in in it",
 					"$%s is a secret, so it cannot also be set for a command", name);
-		for (char *const *variable = env; variable && *variable; variable++) {
-			const char *equals = strchrnul(*variable, '=');
-
-			if (*equals && g_strcmp0(equals + 1, json_string_value(value)) == 0)
-				return box_fail(error, BOX_USAGE, "make that variable a secret too",
-						"$%.*s would give the sandbox the value of the secret $%s",
-						(int)(equals - *variable), *variable, name);
-		}
+		if (find_fault(value))
+			continue;
+		if (any_holds(launch->env, value))
+			return box_fail(error, BOX_USAGE, "leave that variable out, or make it a secret too",
+					"one of the command's variables holds the value of the secret $%s", name);
+		if (any_holds(launch->argv, value) || any_holds((char *[]){ launch->script, NULL }, value))
+			return box_fail(error, BOX_USAGE, "use single quotes, so that the sandbox's shell expands it",
+					"the command holds the value of the secret $%s", name);
 	}
 	return true;
+}
+
+bool box_spec_check_apart(const struct box_spec *spec, const struct box_launch *launch, GError **error)
+{
+	json_auto_t *values = spec->secrets ? box_secret_values(spec->secrets, spec->secret_values) : NULL;
+
+	return box_secret_values_check_apart(values, launch, error);
 }

@@ -37,19 +37,37 @@ static void append_list(GString *text, char *const *items)
 	g_string_append_c(text, '.');
 }
 
+/* A model would not look for a key, so its host comes first. */
+static char **describe_hosts(const struct box_spec *spec)
+{
+	g_autoptr(GStrvBuilder) hosts = g_strv_builder_new();
+
+	for (char **rule = spec->secrets; rule && *rule; rule++) {
+		const char *at = strchr(*rule, '@');
+		g_autofree char *host = g_strdup_printf("%s (key: $%.*s)", at + 1, (int)(at - *rule), *rule);
+
+		g_strv_builder_add(hosts, host);
+	}
+	if (spec->allow_hosts)
+		g_strv_builder_addv(hosts, (const char **)spec->allow_hosts);
+	return g_strv_builder_end(hosts);
+}
+
 static void append_network(GString *text, const struct box_spec *spec)
 {
+	g_auto(GStrv) hosts = describe_hosts(spec);
+
 	switch (spec->network_mode) {
 	case BOX_NETWORK_OFF:
 		g_string_append(text, " There is no network, so nothing can be downloaded.");
 		break;
 	case BOX_NETWORK_LIST:
-		append_list(g_string_append(text, " The network reaches only these hosts: "), spec->allow_hosts);
+		append_list(g_string_append(text, " The network reaches only these hosts: "), hosts);
 		break;
 	case BOX_NETWORK_PUBLIC:
 		g_string_append(text, " The network reaches the internet, but no private address.");
-		if (*spec->allow_hosts)
-			append_list(g_string_append(text, " It also reaches: "), spec->allow_hosts);
+		if (*hosts)
+			append_list(g_string_append(text, " It also reaches: "), hosts);
 		break;
 	case BOX_NETWORK_ON:
 		g_string_append(text, " The network is on.");

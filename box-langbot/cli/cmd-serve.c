@@ -100,7 +100,8 @@ bool take_network_flags(const struct box_flags *flags, GError **error)
 						: NULL;
 
 	if ((network && !box_config_set("default_network", network, "--network", error)) ||
-	    (rules && !box_config_assign("allow_hosts", rules, "--allow-host", NULL, error)))
+	    (rules && !box_config_assign("allow_hosts", rules, "--allow-host", NULL, error)) ||
+	    !box_secrets_check_set(box_config_list("secrets"), NULL, error))
 		return box_refine(error, BOX_USAGE, NULL);
 	return !rules || !network || !g_str_equal(box_config_string("default_network"), "off") ||
 	       box_fail(error, BOX_USAGE, "leave one of them out", "--allow-host contradicts --network off");
@@ -114,8 +115,8 @@ static int run_serve(const struct box_flags *flags, G_GNUC_UNUSED char **argumen
 
 	if ((port_flag && !box_parse_int("--port", port_flag, 0, G_MAXUINT16, &port, error)) ||
 	    !check_no_tenant_flag(flags->tenant, error) || !take_network_flags(flags, error) ||
-	    !box_secrets_check_set(box_config_list("secrets"), NULL, error) || !take_disk_flag(flags->disk, error) ||
-	    !box_check_host(host, error) || !access_start(no_token_needed, error) || !check_exposure(host, error))
+	    !take_disk_flag(flags->disk, error) || !box_check_host(host, error) ||
+	    !access_start(no_token_needed, error) || !check_exposure(host, error))
 		return 0;
 	box_memory_enable_trimming();
 	if ((use_stdio && !stdio_start(stop, error)) || !runtime_start(error)) {

@@ -81,7 +81,8 @@ static bool save(const struct box_spec *spec, const struct spool *out, const str
 	}
 	json_object_set_new(result, "output_path", box_json_text(path));
 	if (saved == out->total + err->total) {
-		g_string_append(hint, "All of it is in output_path");
+		g_string_append_printf(hint, "All %s is in output_path",
+				       box_json_int(result, "dropped_bytes") ? "that was not dropped" : "of it");
 	} else {
 		g_autofree char *size = g_format_size_full(saved, G_FORMAT_SIZE_IEC_UNITS);
 

@@ -124,9 +124,9 @@ static json_t *steer(const struct box_spec *spec, const json_t *arguments, bool 
 {
 	const char *id = box_json_string(arguments, "process_id");
 	json_auto_t *fields =
-		json_pack("{ss sO* sO sb sb sb sb si}", "process", id, "input", json_object_get(arguments, "input"),
+		json_pack("{ss sO* sO sb sb sb sb si sb}", "process", id, "input", json_object_get(arguments, "input"),
 			  "wait_sec", json_object_get(arguments, "wait_sec"), "end", ends, "follow", ends, "new", true,
-			  "text", true, "pause_ms", PAUSE_MS);
+			  "text", true, "pause_ms", PAUSE_MS, "log", spec->log);
 	g_autoptr(BoxScreen) screen = box_screen_new();
 	g_autoptr(GString) text = g_string_new(NULL);
 	struct reading reading = { .screen = screen, .text = text };

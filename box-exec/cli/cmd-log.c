@@ -70,6 +70,7 @@ static void print_text(const json_t *record)
 		{ "path", "" },
 		{ "source", "source=" },
 		{ "bytes", "bytes=" },
+		{ "hidden", "hidden=" },
 		{ "server", "server=" },
 		{ "method", "" },
 		{ "tool", "" },

@@ -148,6 +148,8 @@ void commands_handle(const struct box_frame *frame, const char *payload)
 		return; /* it finished while the frame was on its way */
 	else if (frame->type == BOX_FRAME_STDIN)
 		relay_queue_input(command, payload, frame->length);
+	else if (frame->type == BOX_FRAME_ASK_PROMPT)
+		relay_report_prompt(command);
 	else if (frame->type == BOX_FRAME_STDIN_END)
 		relay_end_input(command);
 	else if (frame->type == BOX_FRAME_ACK)

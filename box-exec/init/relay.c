@@ -8,6 +8,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/param.h>
+#include <termios.h>
 #include <unistd.h>
 
 static void close_fd(int *fd)
@@ -88,6 +89,16 @@ void relay_end_input(struct command *command)
 	command->input.ended = true;
 	if (command->input.fd >= 0)
 		write_input(command);
+}
+
+/* A line editor, such as a shell's, also turns the echo off, but it reads key by key. */
+void relay_report_prompt(const struct command *command)
+{
+	struct termios modes;
+	uint8_t is_password = tcgetattr(command->input.fd, &modes) == 0 && (modes.c_lflag & (ECHO | ICANON)) == ICANON;
+
+	if (command->phase == RUNNING)
+		stream_send(BOX_FRAME_PROMPT, command->channel, &is_password, sizeof(is_password));
 }
 
 static bool may_read(const struct command *command, const struct output *output)

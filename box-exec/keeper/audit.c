@@ -66,6 +66,17 @@ void audit_start(const struct audit_entry *entry)
 	write_line(entry, fields);
 }
 
+void audit_input(const char *process, char *text)
+{
+	struct box_spec spec = *keeper.sandbox.spec;
+	g_autofree char *shown = text ? box_audit_command_text(&(struct box_launch){ .script = text }) : NULL;
+
+	spec.log = true;
+	box_audit(&spec, "command",
+		  json_pack("{ss ss so ss}", "action", "input", "process", process, text ? "command" : "hidden",
+			    text ? box_json_text(shown) : json_true(), "outcome", "ok"));
+}
+
 static const char *name_outcome(const struct command *command)
 {
 	if (command->timed_out)

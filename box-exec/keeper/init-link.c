@@ -128,6 +128,8 @@ static bool on_init_frame(void *user G_GNUC_UNUSED, const struct box_frame *fram
 		return take_output(command, frame, payload);
 	case BOX_FRAME_ACK:
 		return take_ack(command, payload);
+	case BOX_FRAME_PROMPT:
+		return command->process && process_take_prompt(command->process, *payload);
 	case BOX_FRAME_HITS:
 		memcpy(&command->reported_hits, payload, sizeof(command->reported_hits));
 		return !keeper.sandbox.limits;

@@ -1,5 +1,6 @@
 #include "box-exec/keeper/process.h"
 
+#include "box-exec/keeper/audit.h"
 #include "box-exec/keeper/client.h"
 #include "box-exec/keeper/command.h"
 #include "box-exec/keeper/logs.h"
@@ -25,6 +26,7 @@ struct process {
 	struct ring held, stderr_tail; /* `held` is the stdout that waits for a client to attach */
 	guint64 handed_over;           /* the offset in `held` that clients have reached */
 	gint64 started_at, exited_at;
+	GQueue unlogged; /* what was typed, until box-init has said whether it is a password */
 	bool background; /* a model started it, and may steer it */
 	bool tty, input_ended;
 	bool doomed; /* it is being killed, and will be forgotten */
@@ -37,6 +39,7 @@ static void forget(struct process *process)
 	processes = g_list_remove(processes, process);
 	g_free(process->name);
 	json_decref(process->about);
+	g_queue_clear_full(&process->unlogged, g_free);
 	logs_clear(&process->logs);
 	ring_clear(&process->held);
 	ring_clear(&process->stderr_tail);
@@ -198,8 +201,31 @@ bool process_kill(struct client *client, const char *name, GError **error)
 	return true;
 }
 
+/* The keeper logs it, since the client may be killed while it waits for the answer. */
+static void send_input(struct process *process, const char *input, bool logged)
+{
+	g_autofree char *text = logged ? g_strdup(input) : NULL;
+
+	if (logged && process->tty) {
+		g_queue_push_tail(&process->unlogged, g_steal_pointer(&text));
+		command_take_frame(process->command, &(struct box_frame){ .type = BOX_FRAME_ASK_PROMPT }, NULL);
+	} else if (logged) {
+		audit_input(process->name, text);
+	}
+	command_take_frame(process->command, &(struct box_frame){ strlen(input), 0, BOX_FRAME_STDIN }, input);
+}
+
+bool process_take_prompt(struct process *process, bool is_password)
+{
+	g_autofree char *text = g_queue_pop_head(&process->unlogged);
+
+	if (text)
+		audit_input(process->name, is_password ? NULL : text);
+	return text != NULL;
+}
+
 /* Without a terminal nothing else would act on Ctrl-C and Ctrl-D. */
-static bool type(struct process *process, const char *input, GError **error)
+static bool type(struct process *process, const char *input, bool logged, GError **error)
 {
 	struct command *command = process->command;
 	struct box_signal interrupt = { .number = SIGINT };
@@ -221,7 +247,7 @@ static bool type(struct process *process, const char *input, GError **error)
 	if (!process->tty && g_str_equal(input, "\4"))
 		end_input(process);
 	else if (length > 0)
-		command_take_frame(command, &(struct box_frame){ length, 0, BOX_FRAME_STDIN }, input);
+		send_input(process, input, logged);
 	return true;
 }
 
@@ -233,7 +259,7 @@ bool process_steer(struct client *client, const char *name, GError **error)
 	if (!process || !process->background)
 		return box_fail(error, BOX_PROCESS_NOT_FOUND, "the action list gives those that there are",
 				"there is no background process \"%.100s\"", name);
-	if (input && !type(process, input, error))
+	if (input && !type(process, input, box_json_bool(client->request, "log"), error))
 		return false;
 	if (process->command && box_json_bool(client->request, "end")) {
 		command_end(process->command, SIGTERM);

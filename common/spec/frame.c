@@ -33,6 +33,8 @@ static const struct {
 	[BOX_FRAME_DATA_END] = { BOX_FROM_INIT | BOX_FROM_KEEPER, 0, 0 },
 	[BOX_FRAME_CREDIT] = { BOX_FROM_INIT | BOX_FROM_KEEPER, EXACTLY(uint32_t) },
 	[BOX_FRAME_RESET] = { BOX_FROM_INIT | BOX_FROM_KEEPER, 0, 0 },
+	[BOX_FRAME_ASK_PROMPT] = { BOX_FROM_KEEPER, 0, 0 },
+	[BOX_FRAME_PROMPT] = { BOX_FROM_INIT, 1, 1 },
 };
 
 bool box_frame_is_allowed(const struct box_frame *frame, enum box_sender sender)

@@ -50,6 +50,9 @@ enum box_frame_type {
 	BOX_FRAME_DATA_END,
 	BOX_FRAME_CREDIT, /* uint32_t: how many bytes have been passed on */
 	BOX_FRAME_RESET,
+
+	BOX_FRAME_ASK_PROMPT, /* is the command's terminal reading a password? */
+	BOX_FRAME_PROMPT,     /* the answer, unless the command has exited: one byte, which is 0 for no */
 };
 
 enum box_sender {

@@ -85,6 +85,20 @@ def test_a_password_is_neither_shown_nor_logged(box):
     assert [each["outcome"] for each in records if "command" in each] == ["started", "ok"]
     writes = [(each["outcome"], each["bytes"]) for each in records if each.get("action") == "write"]
     assert writes == [("ok", 8), ("failed", 4)]
+    assert [each["hidden"] for each in records if each.get("action") == "input"] == [True]
+
+
+@pytest.mark.every_backend
+@pytest.mark.parametrize("tty", [True, False])
+def test_what_is_typed_into_a_shell_is_logged(box, tty):
+    shell = Process(box, "echo ready; exec bash --norc", tty=tty)
+    shell.until(r"[$#]$" if tty else "ready")
+    shell.until(r"one(?s:.*)[$#]$" if tty else "one", "API_KEY=hunter2 echo o'n'e\n")
+    call(box, "process", "--no-log", action="write", process_id=shell.id, input="exit\n")
+    shell.end()
+    records = box.json("log")["records"]
+    assert [each["command"] for each in records if each.get("action") == "input"] == ["API_KEY=*** echo o'n'e\n"]
+    assert "API_KEY=*** echo" in box.out("log")
 
 
 def test_control_keys_work_without_a_terminal(box):
@@ -115,7 +129,7 @@ def test_a_flood_is_bounded_and_reported(box):
     result = flood.do("read")
     assert result["dropped_bytes"] == sum(len(str(n)) + 1 for n in range(1, 500001)) - 2**20
     assert result["output"].endswith("\n500000") and len(result["output"]) <= 4000 and result["output_truncated"]
-    assert "dropped" in result["hint"]
+    assert "was dropped" in result["hint"] and "All of it" not in result["hint"]
     assert call(box, "grep", path=result["output_path"], pattern="^444444$")["total"] == 1
 
 

@@ -53,6 +53,7 @@ json_t *box_spec_to_json(const struct box_spec *spec, enum box_spec_view view) {
 void network_take_decisions(void) {}
 void network_describe_refusals(const struct command *command, json_t *result) {}
 void process_take_output(struct process *process, int stream, const char *bytes, size_t length) { abort(); }
+bool process_take_prompt(struct process *process, bool is_password) { abort(); }
 void process_finish(struct process *process) { abort(); }
 struct limit_hits limits_count_hits(struct limits *limits) { abort(); }
 guint64 disk_watch_before_command(struct disk_watch *watch) { abort(); }

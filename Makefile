@@ -13,7 +13,7 @@ PYTHON ?= /usr/bin/python3
 TEST_JOBS ?= $(shell echo $$(($$(nproc) < 8 ? 2 * $$(nproc) : 16)))
 
 PUBLIC := box box-exec box-fs box-skill box-mcp box-langbot
-HELPERS := box-init box-exec-proxy box-exec-docker box-skill-archive box-skill-fetch box-mcp-http box-exec-e2b box-unpack
+HELPERS := box-init box-exec-proxy box-exec-tls box-exec-docker box-skill-archive box-skill-fetch box-mcp-http box-exec-e2b box-unpack
 
 all: $(addprefix $(BIN)/,$(PUBLIC) $(HELPERS))
 
@@ -105,9 +105,29 @@ $(BIN)/box-exec-docker: $(call provider_objects,docker) $(COMMON) | $(BIN)
 $(BIN)/box-exec-e2b: $(call provider_objects,e2b) $(COMMON) | $(BIN)
 	$(link) $(call libs,libcurl libarchive)
 
-# Debian's http-parser has no pkg-config file.
-$(BIN)/box-exec-proxy: $(call objects,box-exec/network/*.c) $(COMMON) | $(BIN)
-	$(link) $(call libs,libseccomp) -lhttp_parser
+# llhttp is a library from Debian 13 on. Before that, node-llhttp holds its C files. Ubuntu 22.04 has only its
+# forerunner, which LLHTTP=none picks.
+LLHTTP_SOURCES := $(wildcard /usr/share/llhttp/*.c)
+LLHTTP ?= $(shell $(PKG_CONFIG) --exists libllhttp && echo library || echo $(if $(LLHTTP_SOURCES),sources,none))
+PARSER_FLAGS_sources := -isystem /usr/share/include/llhttp
+PARSER_FLAGS_none := -DBOX_WITHOUT_LLHTTP
+PARSER_LIBS_library := -lllhttp
+PARSER_LIBS_none := -lhttp_parser
+PARSER_LIBS := $(PARSER_LIBS_$(LLHTTP))
+PARSER_OBJECTS := $(if $(filter sources,$(LLHTTP)),$(LLHTTP_SOURCES:/usr/share/%.c=$(OBJ)/%.o))
+BOX_CPPFLAGS += $(PARSER_FLAGS_$(LLHTTP))
+
+$(OBJ)/llhttp/%.o: /usr/share/llhttp/%.c
+	@mkdir -p $(@D)
+	$(compile) -w $(SANITIZERS)
+
+GATEWAY := $(filter-out %/no-secrets.o,$(call objects,box-exec/network/*.c)) $(PARSER_OBJECTS) $(COMMON)
+
+$(BIN)/box-exec-proxy: $(GATEWAY) $(OBJ)/box-exec/network/no-secrets.o | $(BIN)
+	$(link) $(call libs,libseccomp) $(PARSER_LIBS)
+
+$(BIN)/box-exec-tls: $(GATEWAY) $(call objects,box-exec/network/secrets/*.c) | $(BIN)
+	$(link) $(call libs,libseccomp gnutls zlib) $(PARSER_LIBS)
 
 $(BIN)/box-fs: $(call objects,box-fs/*.c box-fs/edit/*.c box-fs/search/*.c) $(COMMON) | $(BIN)
 	$(link) $(call libs,libpcre2-8 tre)
@@ -180,7 +200,7 @@ UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/te
 # A test of code outside common/ names the objects it needs in a rule of its own.
 $(UNIT_TESTS): $(BUILD)/unit/%: $(OBJ)/tests/unit/%.o $(COMMON)
 	@mkdir -p $(@D)
-	$(link) -lhttp_parser $(HTTP_LIBS)
+	$(link) $(PARSER_LIBS) $(call libs,zlib) $(HTTP_LIBS)
 
 $(BUILD)/unit/test-connect: $(OBJ)/box-exec/backends/e2b/connect.o
 $(BUILD)/unit/test-demux: $(OBJ)/box-exec/backends/docker/demux.o
@@ -188,7 +208,9 @@ $(BUILD)/unit/test-framing: $(OBJ)/box-langbot/rpc/framing.o
 $(BUILD)/unit/test-glob: $(OBJ)/box-fs/search/glob.o
 $(BUILD)/unit/test-lifetime: $(OBJ)/box-exec/backends/e2b/lifetime.o
 $(BUILD)/unit/test-mirror: $(OBJ)/box-exec/backends/docker/copy.o
-$(BUILD)/unit/test-proxy-message: $(OBJ)/box-exec/network/message.o
+$(BUILD)/unit/test-proxy-message: $(OBJ)/box-exec/network/message.o $(PARSER_OBJECTS)
+$(BUILD)/unit/test-secrets: $(PARSER_OBJECTS) $(call objects,$(addprefix box-exec/network/,message.c \
+	secrets/exchange.c secrets/frames.c secrets/swap.c))
 
 $(BUILD)/unit/test-front-matter: $(OBJ)/box-skill/document.o
 

@@ -14,8 +14,10 @@ apt_arm64() {
 
 download() {
 	apt_arm64 update || echo "going on with the package lists that could be had" >&2
+	# Where llhttp is not a library, this machine's copy of its C files serves.
 	# shellcheck disable=SC2046 # a list of words
-	apt_arm64 install --download-only --no-install-recommends $(grep -o 'lib[^ ]*-dev' packaging/debian/control)
+	apt_arm64 install --download-only --no-install-recommends $(apt-cache pkgnames libllhttp-dev) \
+		$(sed -n 's/^ \(z*lib[^ ]*-dev\),$/\1/p' packaging/debian/control)
 }
 
 make_sysroot() {

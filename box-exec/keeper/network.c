@@ -19,8 +19,6 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#define PROGRAM "box-exec-proxy"
-
 enum {
 	START_PATIENCE_MS = 60000,
 	MOST_REFUSALS = 20,  /* in one result */
@@ -125,6 +123,12 @@ static json_t *proxy_settings(const struct box_spec *spec)
 			 box_json_text(spec->authorities));
 }
 
+/* The two differ only in what they link: a TLS library takes longer to load than a sandbox takes to start. */
+static const char *proxy_program(void)
+{
+	return keeper.sandbox.spec->secrets ? "box-exec-tls" : "box-exec-proxy";
+}
+
 static bool spawn_proxy(int listener, GError **error)
 {
 	g_auto(GStrv) env = box_environment_of(proxy_variables);
@@ -133,11 +137,11 @@ static bool spawn_proxy(int listener, GError **error)
 	BOX_AUTO_FD int theirs = -1;
 
 	if (input < 0)
-		return box_fail_errno(error, "cannot give " PROGRAM " its settings");
+		return box_fail_errno(error, "cannot give %s its settings", proxy_program());
 	return box_socket_pair(SOCK_SEQPACKET, &proxy.reports, &theirs, error) &&
 	       box_spawn(
 		       &(struct box_spawning){
-			       (const char *const[]){ PROGRAM, NULL }, env,
+			       (const char *const[]){ proxy_program(), NULL }, env,
 			       BOX_SPAWN_FDS(input, -1, -1, [PROXY_REPORTS] = theirs, [PROXY_LISTENER] = listener) },
 		       &proxy.pid, error);
 }
@@ -156,7 +160,7 @@ bool network_start(GError **error)
 	json_auto_t *greeting = receive_report();
 
 	if (!greeting)
-		return box_fail(error, BOX_FAILED, "install box again", PROGRAM " did not start");
+		return box_fail(error, BOX_FAILED, "install box again", "%s did not start", proxy_program());
 	if (!box_json_bool(greeting, "ok"))
 		return box_error_from_json(greeting, error);
 	if (sandbox->spec->secrets && !trust_install(sandbox, box_json_string(greeting, "authority"), error))

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <sys/ioctl.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 
 static const char allowed_calls[] =
@@ -14,7 +15,7 @@ static const char allowed_calls[] =
 	"sched_getaffinity sched_yield sendmmsg sendmsg sendto set_robust_list setsockopt shutdown sigaltstack splice "
 	"uname write writev";
 
-bool confine_proxy(GError **error)
+bool confine_proxy(bool holds_secrets, GError **error)
 {
 	/* No Unix sockets: they would lead to the keepers, and to the user's other services. */
 	const struct box_conditional_call conditional[] = {
@@ -25,6 +26,7 @@ bool confine_proxy(GError **error)
 		{ SCMP_SYS(ioctl), SCMP_A1(SCMP_CMP_EQ, FIONREAD, 0) },
 		{ SCMP_SYS(fcntl), SCMP_A1(SCMP_CMP_LE, F_SETFL, 0) },
 		{ SCMP_SYS(fcntl), SCMP_A1(SCMP_CMP_EQ, F_SETPIPE_SZ, 0) },
+		{ SCMP_SYS(prctl), SCMP_A0(SCMP_CMP_EQ, PR_SET_DUMPABLE, 0) },
 	};
 	/* The resolver reads its settings at each use, and loads its modules at the first. */
 	g_autofree char *settings = realpath("/etc/resolv.conf", NULL);
@@ -39,5 +41,9 @@ bool confine_proxy(GError **error)
 		.conditional_count = G_N_ELEMENTS(conditional),
 	};
 
-	return box_confine(&confinement, error);
+	if (!box_confine(&confinement, error))
+		return false;
+	/* A core that is piped to a program heeds no limit. This comes last, because a change of user undoes it. */
+	return !holds_secrets || prctl(PR_SET_DUMPABLE, 0L, 0L, 0L, 0L) == 0 ||
+	       box_fail_errno(error, "the proxy cannot keep its memory out of core dumps");
 }

@@ -2,6 +2,7 @@
 
 #include "box-exec/network/message.h"
 #include "box-exec/network/route.h"
+#include "box-exec/network/secrets.h"
 #include "box-exec/network/tunnel.h"
 #include "common/base/file.h"
 
@@ -136,6 +137,16 @@ static void carry(struct connection *connection, bool both_ways)
 	tunnel_close(&tunnel);
 }
 
+/* `head` is what the client is taken to have sent before the bytes that wait. */
+static void carry_with_secrets(const struct connection *connection, const struct box_endpoint *endpoint, bool is_direct,
+			       const char *head)
+{
+	const struct side *client = &connection->client;
+	g_autoptr(GString) early = g_string_append_len(g_string_new(head), client->bytes, (gssize)client->length);
+
+	secrets_carry(&(struct secret_connection){ endpoint, client->fd, connection->server.fd, is_direct, early });
+}
+
 static bool open_tunnel(struct side *server, const struct box_endpoint *endpoint, const struct upstream *upstream,
 			const char *protocol, GError **error)
 {
@@ -169,9 +180,14 @@ static void serve_tunnel(struct connection *connection, const struct box_endpoin
 			 tunnel_answer *tell)
 {
 	g_autoptr(GError) error = NULL;
-	bool opened = open_tunnel(&connection->server, endpoint, upstream_for(endpoint, true), protocol, &error);
+	const struct upstream *upstream = upstream_for(endpoint, true);
+	bool opened = open_tunnel(&connection->server, endpoint, upstream, protocol, &error);
 
-	if (tell(connection, error) && opened)
+	if (!tell(connection, error) || !opened)
+		return;
+	if (secrets_concern(endpoint))
+		carry_with_secrets(connection, endpoint, !upstream, "");
+	else
 		carry(connection, true);
 }
 
@@ -210,12 +226,15 @@ static void *upload(void *user)
 {
 	struct connection *connection = user;
 	struct side *client = &connection->client;
-	GString *body = connection->request.body;
+	struct message *request = &connection->request;
+	g_autoptr(GString) body = g_string_new(NULL);
 	enum progress progress;
+	size_t used;
 	bool sent;
 
 	do {
-		progress = message_read_body(&connection->request, client->bytes, client->length);
+		progress = message_read_body(request, client->bytes, client->length, &used);
+		message_frame(body, request->body, request->framing, request->ended);
 		sent = send_bytes(&connection->server, body->str, body->len);
 		g_string_truncate(body, 0);
 		client->length = 0;
@@ -230,7 +249,7 @@ static void *upload(void *user)
 static unsigned pass_response_head(struct connection *connection)
 {
 	g_auto(Message) response;
-	const http_parser *head = &response.parser;
+	const llhttp_t *head = &response.parser;
 
 	message_init(&response, HTTP_RESPONSE);
 	for (bool busy = true; busy && connection->server.length == 0;) {
@@ -243,8 +262,9 @@ static unsigned pass_response_head(struct connection *connection)
 					       "Content-Length: 0\r\nConnection: close\r\n\r\n");
 		return 0;
 	}
+	g_autofree char *lines = message_header_lines(&response, NULL);
 	bool sent = send_text(&connection->client, "HTTP/%d.%d %03d %s\r\n%s%s\r\n", head->http_major, head->http_minor,
-			      head->status_code, response.target->str, response.headers->str,
+			      head->status_code, response.target->str, lines,
 			      head->status_code < 200 ? "" : "Connection: close\r\n");
 
 	return sent ? head->status_code : 0;
@@ -267,7 +287,7 @@ static void serve_request(struct connection *connection)
 	const struct message *request = &connection->request;
 	const struct upstream *upstream = upstream_for(&request->endpoint, false);
 	g_autoptr(GError) error = NULL;
-	bool has_body = !request->ended;
+	bool has_body = !request->ended, is_direct = !upstream;
 	pthread_t uploader;
 
 	/* A proxy takes the Host header from the URL, so an address cannot stand there for the name. */
@@ -279,10 +299,18 @@ static void serve_request(struct connection *connection)
 		answer_failure(connection, error);
 		return;
 	}
-	send_text(&connection->server, "%s %s%s%s HTTP/1.%d\r\nHost: %s\r\n%s%sConnection: close\r\n\r\n",
-		  http_method_str(request->parser.method), upstream ? "http://" : "",
-		  upstream ? request->authority : "", request->path, request->parser.http_minor > 0, request->authority,
-		  request->headers->str, upstream ? upstream->authorization : "");
+	g_autofree char *lines = message_header_lines(request, NULL);
+	g_autofree char *head =
+		g_strdup_printf("%s %s%s%s HTTP/1.%d\r\nHost: %s\r\n%s%sConnection: close\r\n\r\n",
+				llhttp_method_name(request->parser.method), upstream ? "http://" : "",
+				upstream ? request->authority : "", request->path, request->parser.http_minor > 0,
+				request->authority, lines, upstream ? upstream->authorization : "");
+
+	if (!upstream && secrets_concern(&request->endpoint)) {
+		carry_with_secrets(connection, &request->endpoint, is_direct, head);
+		return;
+	}
+	send_bytes(&connection->server, head, strlen(head));
 	connection->uploading = has_body;
 	if (has_body && pthread_create(&uploader, NULL, upload, connection) != 0)
 		return;
@@ -298,7 +326,7 @@ static void serve_http(struct connection *connection, gint64 deadline)
 {
 	enum progress progress = receive_head(&connection->client, &connection->request, deadline);
 
-	if (progress == MALFORMED) {
+	if (progress == MALFORMED || (progress == COMPLETE && !message_locate(&connection->request, NULL))) {
 		g_autofree char *cause = g_strconcat("malformed request: ", connection->request.fault, NULL);
 
 		answer(connection, 400, cause);

@@ -6,7 +6,10 @@
 #define PROXY_DIRECTORY "proxy" /* the same, in the sandbox's scratch directory */
 #define PROXY_SOCKET "socket"
 
-/* The proxy reads its settings from stdin, as {"allow_hosts": [RULE...], "public": BOOL}. */
+/*
+ * The proxy reads its settings from stdin, as {"allow_hosts": [RULE...], "public": BOOL, "secrets": [{"name", "host",
+ * "port", "value", "stand_in"}...], "authorities": PATH or null}. With secrets, its greeting has "authority", in PEM.
+ */
 
 enum {
 	PROXY_PORT = 3128, /* on the sandbox's loopback */
@@ -18,5 +21,5 @@ enum {
 	 */
 	PROXY_REPORTS = 3,
 	PROXY_LISTENER = 4,
-	PROXY_LONGEST_REPORT = 4096,
+	PROXY_LONGEST_REPORT = 64 << 10, /* the authority names each secret's host */
 };

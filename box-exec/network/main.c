@@ -4,6 +4,7 @@
 #include "box-exec/network/contract.h"
 #include "box-exec/network/policy.h"
 #include "box-exec/network/route.h"
+#include "box-exec/network/secrets.h"
 
 #include <fcntl.h>
 #include <netinet/in.h>
@@ -69,13 +70,14 @@ static void serve(void)
 	}
 }
 
-static bool prepare(const json_t *settings, GError **error)
+static bool prepare(const json_t *settings, json_t *greeting, GError **error)
 {
 	(void)signal(SIGPIPE, SIG_IGN);
 	finished = eventfd(0, EFD_CLOEXEC);
 	if (finished < 0)
 		return box_fail_errno(error, "the proxy cannot make an eventfd");
-	return policy_load(settings, error) && upstream_load(error) && confine_proxy(error);
+	return policy_load(settings, error) && upstream_load(error) && secrets_load(settings, greeting, error) &&
+	       confine_proxy(json_array_size(json_object_get(settings, "secrets")) > 0, error);
 }
 
 int main(void)
@@ -87,9 +89,10 @@ int main(void)
 		return 2;
 	}
 	json_t *settings = json_loadf(stdin, 0, NULL);
-	bool ready = prepare(settings, &error);
+	json_t *greeting = json_pack("{sb}", "ok", true);
+	bool ready = prepare(settings, greeting, &error);
 
-	route_report(ready ? json_pack("{sb}", "ok", true) : box_error_to_json(error));
+	route_report(ready ? greeting : box_error_to_json(error));
 	if (ready)
 		serve();
 	/* Threads may be running, so no exit handler may. */

@@ -58,7 +58,7 @@ def calls():
         # Programs that are linked apart may use one name, and then the nearest definition is the one meant.
         reachable = [other for other in defined[name] if other.parts[0] in (source.parts[0], "common")]
         if reachable:
-            yield source, max(reachable, key=lambda other: len(set(other.parents) & set(source.parents)))
+            yield source, min(reachable, key=lambda other: len(set(other.parents) ^ set(source.parents)))
 
 
 def find_cycle(pairs, unit):

@@ -3,10 +3,9 @@
 #include "tests/fuzz/fuzz.h"
 
 /* A stray CR, LF or NUL would let the next parser see a header that this one did not. */
-static void check_lines(const GString *headers)
+static void check_lines(const char *headers)
 {
-	g_assert_cmpuint(strlen(headers->str), ==, headers->len);
-	for (const char *line = headers->str; *line; line += 2) {
+	for (const char *line = headers; *line; line += 2) {
 		g_assert_true(!g_ascii_isspace(*line) && g_ascii_strncasecmp(line, "host:", strlen("host:")) != 0);
 		line += strcspn(line, "\r\n");
 		g_assert_true(line[0] == '\r' && line[1] == '\n');
@@ -22,7 +21,7 @@ static void check_endpoint(const struct box_endpoint *endpoint)
 	g_assert_cmpstr(again.host, ==, endpoint->host);
 }
 
-static void parse(enum http_parser_type type, struct pieces *input, GString *account)
+static void parse(llhttp_type_t type, struct pieces *input, GString *account)
 {
 	g_auto(Message) message;
 	enum progress progress = NEEDS_MORE;
@@ -35,19 +34,22 @@ static void parse(enum http_parser_type type, struct pieces *input, GString *acc
 	if (progress != COMPLETE)
 		return;
 	g_assert_cmpuint(used, <=, input->length);
-	check_lines(message.headers);
+	g_autofree char *lines = message_header_lines(&message, NULL);
+
+	check_lines(lines);
 	g_assert_null(strpbrk(message.target->str, "\r\n"));
-	note(account, message.target->str, message.headers->str, message.headers->len);
-	if (type == HTTP_RESPONSE)
+	note(account, message.target->str, lines, strlen(lines));
+	if (type == HTTP_REQUEST && !message_locate(&message, NULL))
 		return;
-	check_endpoint(&message.endpoint);
-	g_assert_true(message.path[0] == '/' && !strpbrk(message.path, " \t"));
-	progress = message_read_body(&message, input->bytes + used, input->length - used);
+	if (type == HTTP_REQUEST) {
+		check_endpoint(&message.endpoint);
+		g_assert_true(message.path[0] == '/' && !strpbrk(message.path, " \t"));
+	}
+	progress = message_read_body(&message, input->bytes + used, input->length - used, &used);
 	while (progress == NEEDS_MORE && next_piece(input))
-		progress = message_read_body(&message, input->bytes, input->length);
-	/* Chunks are cut anew as their bytes arrive. */
+		progress = message_read_body(&message, input->bytes, input->length, &used);
 	note(account, progress == COMPLETE ? "complete" : "cut", message.body->str,
-	     message.chunked ? 0 : message.body->len);
+	     progress == MALFORMED ? 0 : message.body->len);
 }
 
 static void parse_request(struct pieces *input, GString *account)

@@ -9,8 +9,10 @@ static enum progress feed(struct message *request, const char *text, size_t step
 	message_init(request, HTTP_REQUEST);
 	for (; progress == NEEDS_MORE && at < length; at += used)
 		progress = message_read_head(request, text + at, MIN(step, length - at), &used);
+	if (progress == COMPLETE && !message_locate(request, NULL))
+		return MALFORMED;
 	for (; progress != MALFORMED && at < length; at += step)
-		progress = message_read_body(request, text + at, MIN(step, length - at));
+		progress = message_read_body(request, text + at, MIN(step, length - at), &used);
 	return progress;
 }
 
@@ -26,7 +28,9 @@ static void test_any_split(void)
 		g_assert_cmpint(feed(&request, text, step), ==, COMPLETE);
 		g_assert_cmpstr(request.authority, ==, "a.test:81");
 		g_assert_cmpstr(request.path, ==, "/?q");
-		g_assert_cmpstr(request.headers->str, ==, "Empty: \r\nA: b c\r\nContent-Length: 4\r\n");
+		g_autofree char *lines = message_header_lines(&request, NULL);
+
+		g_assert_cmpstr(lines, ==, "Empty: \r\nA: b c\r\nContent-Length: 4\r\n");
 		g_assert_cmpstr(request.body->str, ==, "body");
 	}
 }
@@ -41,7 +45,10 @@ static void test_chunks_are_framed_anew(void)
 			     1000),
 			==, COMPLETE);
 	g_assert_cmpstr(request.authority, ==, "[::1]");
-	g_assert_cmpstr(request.body->str, ==, "2\r\nab\r\n0\r\n\r\n");
+	g_autoptr(GString) framed = g_string_new(NULL);
+
+	message_frame(framed, request.body, request.framing, request.ended);
+	g_assert_cmpstr(framed->str, ==, "2\r\nab\r\n0\r\n\r\n");
 }
 
 static void test_malformed(void)
@@ -61,6 +68,12 @@ static void test_malformed(void)
 		"PUT http://a.test/ HTTP/1.1\r\nContent-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n",
 		"PUT http://a.test/ HTTP/1.1\r\nTransfer-Encoding: gzip\r\n\r\n",
 		"PUT http://a.test/ HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\nzz\r\n",
+		"PUT http://a.test/ HTTP/1.1\r\nTransfer-Encoding: gzip, chunked\r\n\r\n",
+		"PUT http://a.test/ HTTP/1.1\r\nTransfer-Encoding:\r\nContent-Length: 1\r\n\r\n",
+		"PUT http://a.test/ HTTP/1.0\r\nTransfer-Encoding: chunked\r\n\r\n",
+		"PUT http://a.test/ HTTP/1.1\r\nContent-Length: +1\r\n\r\n",
+		"GET http://*.a.test/ HTTP/1.1\r\n\r\n",
+		"GET http://a.test/ HTTP/2.0\r\n\r\n",
 		huge,
 	};
 

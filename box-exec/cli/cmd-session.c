@@ -143,9 +143,10 @@ static void print_ports(const json_t *ports)
 static void print_session(const json_t *session)
 {
 	static const char *const fields[] = {
-		"session_id",  "tenant",     "backend",      "isolated",         "profile",   "workspace", "network",
-		"allow_hosts", "secrets",    "cpus",         "memory_mb",        "pids",      "disk_mb",   "unenforced",
-		"stand_ins",   "created_at", "last_used_at", "running_commands", "keeper_pid"
+		"session_id", "tenant",       "backend",          "isolated",   "profile",
+		"workspace",  "network_mode", "allow_hosts",      "secrets",    "cpus",
+		"memory_mb",  "pids",         "disk_mb",          "unenforced", "stand_ins",
+		"created_at", "last_used_at", "running_commands", "keeper_pid"
 	};
 	static const char *const mount_columns[][2] = { { "MOUNT", "target" },
 							{ "SOURCE", "source" },

@@ -226,21 +226,18 @@ static struct box_spec *own_sandbox(struct box_flags flags, GError **error)
 	/* With a session named, a default workspace that cannot be used is no error. It is dropped below. */
 	flags.session = "mcp";
 	flags.for_stranger = true;
-	g_autoptr(BoxSpec) spec = box_spec_from_flags(&flags, error);
+	flags.needs_network = !flags.profile;
+	struct box_spec *spec = box_spec_from_flags(&flags, error);
 
 	if (!spec)
 		return NULL;
-	bool has_list = spec->network_mode == BOX_NETWORK_LIST && !box_spec_lists_only_secrets(spec);
-
 	g_clear_pointer(&spec->session, g_free);
 	g_clear_error(&spec->unusable_workspace);
 	if (!flags.workspace)
 		box_spec_set_workspace(spec, NULL);
-	if (!flags.profile && !flags.network && !has_list && !box_profile_current()->locked)
-		box_spec_imply_network(spec);
 	if (!flags.profile && !flags.memory)
 		spec->memory_mb = box_config_int("default_memory_mb");
-	return box_spec_set_secrets(spec, spec->secrets, error) ? g_steal_pointer(&spec) : NULL;
+	return spec;
 }
 
 /* A shared session is the agent's, so it gets none of a server's more generous defaults. */

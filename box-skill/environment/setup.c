@@ -121,8 +121,7 @@ static struct box_spec *builder_spec(const struct box_flags *flags, GError **err
 	struct box_flags given = *flags;
 
 	given.for_stranger = true;
-	if (!given.network && !given.allow_hosts)
-		given.network = "on";
+	given.needs_network = true;
 	g_autoptr(BoxSpec) spec = box_spec_from_flags(&given, error);
 
 	if (!spec || !run_check_isolated(spec, error))

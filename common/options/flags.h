@@ -24,6 +24,7 @@ struct box_flags {
 	/* These are no flags. The first keeps box.secrets from a server or a setup; for the second see box_spec. */
 	gboolean for_stranger;
 	json_t *secret_values;
+	gboolean needs_network; /* also under a profile that has none, unless that turns it off in so many words */
 };
 
 extern const GOptionEntry box_general_options[], box_session_options[], box_workspace_options[], box_profile_options[];

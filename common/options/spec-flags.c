@@ -35,9 +35,9 @@ static bool apply_limit_flags(struct box_spec *spec, const struct box_flags *fla
 }
 
 /* A list in the config gives a network to every profile that is not locked. */
-static void apply_usual_network(struct box_spec *spec)
+static void apply_usual_network(struct box_spec *spec, bool is_needed)
 {
-	if (spec->network_mode != BOX_NETWORK_OFF)
+	if (is_needed || spec->network_mode != BOX_NETWORK_OFF)
 		box_spec_imply_network(spec);
 	else if (box_config_is_set("allow_hosts"))
 		box_spec_set_network(spec, BOX_NETWORK_LIST, NULL);
@@ -60,7 +60,7 @@ static bool apply_network_flags(struct box_spec *spec, const struct box_flags *f
 		if (off || flags->network)
 			box_spec_set_network(spec, off ? BOX_NETWORK_OFF : asked, NULL);
 		else
-			apply_usual_network(spec);
+			apply_usual_network(spec, flags->needs_network);
 		return true;
 	}
 	g_auto(GStrv) rules = box_host_rules_normalise(flags->allow_hosts, error);
@@ -84,6 +84,7 @@ static bool apply_network(struct box_spec *spec, const struct box_flags *flags, 
 	const json_t *hosts = box_profile_flag(profile, "allow-host");
 	g_auto(GStrv) rules = hosts ? box_json_to_strv(hosts) : NULL;
 	struct box_flags usual = { .allow_hosts = rules,
+				   .needs_network = flags->needs_network,
 				   .network = (char *)json_string_value(box_profile_flag(profile, "network")) };
 
 	if (flags->network || flags->allow_hosts) {

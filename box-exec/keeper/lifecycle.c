@@ -63,12 +63,12 @@ bool lifecycle_start(const json_t *spec, GError **error)
 
 	sandbox->spec = box_spec_from_json(spec);
 	undo_after_killed(false);
-	if (!secrets_start(sandbox->spec, json_object_get(spec, BOX_SECRET_VALUES), error) ||
-	    !git_add_mounts(sandbox->spec, error))
+	if (!git_add_mounts(sandbox->spec, error))
 		return false;
 	if (listener_watch())
 		directories_hold();
-	if (!scratch_create(sandbox, error) || !start_with_notices(sandbox, error) ||
+	if (!secrets_start(sandbox->spec, json_object_get(spec, BOX_SECRET_VALUES), error) ||
+	    !scratch_create(sandbox, error) || !start_with_notices(sandbox, error) ||
 	    !git_write_config(sandbox, error) || !network_start(error) ||
 	    !ports_publish(sandbox->spec->publish, keeper.clients->data, error) || !session_save(error))
 		return false;

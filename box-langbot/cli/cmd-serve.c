@@ -100,9 +100,10 @@ bool take_network_flags(const struct box_flags *flags, GError **error)
 						: NULL;
 
 	if ((network && !box_config_set("default_network", network, "--network", error)) ||
-	    (rules && !box_config_assign("allow_hosts", rules, "--allow-host", NULL, error)) ||
-	    !box_secrets_check_set(box_config_list("secrets"), NULL, error))
+	    (rules && !box_config_assign("allow_hosts", rules, "--allow-host", NULL, error)))
 		return box_refine(error, BOX_USAGE, NULL);
+	if (!box_secrets_check_set(box_config_list("secrets"), NULL, error))
+		return false;
 	return !rules || !network || !g_str_equal(box_config_string("default_network"), "off") ||
 	       box_fail(error, BOX_USAGE, "leave one of them out", "--allow-host contradicts --network off");
 }

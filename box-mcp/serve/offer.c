@@ -2,8 +2,8 @@
 
 #include "box-mcp/serve/options.h"
 #include "box-mcp/servers/server.h"
+#include "common/settings/config.h"
 #include "common/skills/store.h"
-#include "common/spec/secrets.h"
 #include "common/tools/describe.h"
 #include "common/tools/filter.h"
 
@@ -21,7 +21,8 @@ static bool asked_to_be_offline(const struct box_spec *spec)
 /* Nor has someone who only adds a secret to it. */
 static bool has_default_network(const struct box_spec *spec)
 {
-	return box_spec_lists_only_secrets(spec) && g_str_equal(spec->profile, "default");
+	return spec->secrets && !*spec->allow_hosts && !box_config_is_set("allow_hosts") &&
+	       g_str_equal(spec->profile, "default");
 }
 
 bool offer_start(struct box_spec *spec, char *const *tools, bool names_servers, GError **error)

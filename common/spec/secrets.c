@@ -1,7 +1,6 @@
 #include "common/spec/secrets.h"
 
 #include "common/base/json.h"
-#include "common/settings/config.h"
 #include "common/settings/secret-rules.h"
 #include "common/settings/setting.h"
 
@@ -24,12 +23,6 @@ bool box_spec_set_secrets(struct box_spec *spec, char *const *rules, GError **er
 	return !copy || spec->network_mode != BOX_NETWORK_ON ||
 	       box_fail(error, BOX_USAGE, "give --network public, and --allow-host for each private service",
 			"the secret %s needs the gateway, which --network on goes without", *copy);
-}
-
-bool box_spec_lists_only_secrets(const struct box_spec *spec)
-{
-	return spec->secrets && spec->network_mode == BOX_NETWORK_LIST && !*spec->allow_hosts &&
-	       !box_config_is_set("allow_hosts");
 }
 
 void box_spec_trust(struct box_spec *spec, const char *path)

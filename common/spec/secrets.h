@@ -16,9 +16,6 @@
 /* `rules` are normalised (common/settings/secret-rules.h); there may be none. A network that is off becomes a list. */
 bool box_spec_set_secrets(struct box_spec *spec, char *const *rules, GError **error);
 
-/* Whether its network would be off but for its secrets. */
-bool box_spec_lists_only_secrets(const struct box_spec *spec);
-
 /* Has the commands of a sandbox with secrets trust the authorities in this file of the host's too. */
 void box_spec_trust(struct box_spec *spec, const char *path);
 

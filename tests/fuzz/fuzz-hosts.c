@@ -1,5 +1,5 @@
-/* A rule of --allow-host on the first line, and a host on the second. */
-#include "common/settings/hosts.h"
+/* A rule of --allow-host or --secret on the first line, and a host on the second. */
+#include "common/settings/secret-rules.h"
 #include "tests/fuzz/fuzz.h"
 
 static bool covers(const struct box_host_rule *rule, const struct box_endpoint *endpoint)
@@ -11,6 +11,22 @@ static bool covers(const struct box_host_rule *rule, const struct box_endpoint *
 	return g_str_equal(rule->endpoint.host, endpoint->host);
 }
 
+/* The host of a secret is allowed by what follows its @. */
+static void check_secret(char *text)
+{
+	g_auto(GStrv) rules = box_secret_rules_normalise((char *[]){ text, NULL }, NULL);
+	struct box_secret_rule secret;
+
+	g_assert_true(box_secret_rule_parse(text, &secret, NULL) == (rules != NULL));
+	if (!rules)
+		return;
+	g_auto(GStrv) again = box_secret_rules_normalise(rules, NULL);
+
+	g_assert_cmpstrv(again, rules);
+	secret.endpoint.port = secret.endpoint.port ?: 443;
+	g_assert_true(box_host_rules_list((char *[]){ rules[0] + strlen(secret.name) + 1, NULL }, &secret.endpoint));
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	g_auto(GStrv) lines = input_lines(data, size, 2);
@@ -18,6 +34,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct box_host_rule rule;
 	struct box_endpoint endpoint;
 
+	check_secret(lines[0]);
 	g_assert_true(box_host_rule_parse(lines[0], &rule, NULL) == (rules != NULL));
 	if (!rules)
 		return 0;

@@ -86,7 +86,6 @@ def test_session_cp(box):
     assert sorted(os.listdir(out)) == ["a:b c", "p", "same"] and (out / "same").stat().st_size == 3000000
 
 
-@pytest.mark.not_on("e2b", reason="a link that leads out of the workspace is not fetched")
 def test_session_cp_follows_no_link_that_a_command_left(box):
     mine = box.mkdir(box.root / "mine")
     box.out("exec", "-s", "s", "-c", f"echo 1 >a; ln -s {mine} out; mkdir d; ln -s d within")

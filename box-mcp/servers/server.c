@@ -235,6 +235,9 @@ static struct box_spec *own_sandbox(struct box_flags flags, GError **error)
 	g_clear_error(&spec->unusable_workspace);
 	if (!flags.workspace)
 		box_spec_set_workspace(spec, NULL);
+	/* The ports in the config are the agent's. */
+	if (!flags.profile && !flags.publish)
+		g_clear_pointer(&spec->publish, g_strfreev);
 	if (!flags.profile && !flags.memory)
 		spec->memory_mb = box_config_int("default_memory_mb");
 	return spec;

@@ -126,6 +126,8 @@ static struct box_spec *builder_spec(const struct box_flags *flags, GError **err
 
 	if (!spec || !run_check_isolated(spec, error))
 		return NULL;
+	if (!flags->publish)
+		g_clear_pointer(&spec->publish, g_strfreev);
 	if (!box_environment_is_shareable(spec)) {
 		box_fail(error, BOX_BACKEND_UNAVAILABLE, "put the packages in its template",
 			 "the %s backend cannot share an environment that is on this machine", spec->backend);

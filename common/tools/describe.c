@@ -3,6 +3,7 @@
 #include "common/base/json.h"
 #include "common/base/text.h"
 #include "common/settings/config.h"
+#include "common/settings/ports.h"
 #include "common/skills/catalogue.h"
 #include "common/tools/table.h"
 #include "common/tools/tool.h"
@@ -75,6 +76,15 @@ static void append_network(GString *text, const struct box_spec *spec)
 	}
 }
 
+static void append_ports(GString *text, const struct box_spec *spec)
+{
+	struct box_port first;
+
+	if (spec->publish && *spec->publish && box_port_parse(*spec->publish, &first, NULL))
+		g_string_append_printf(text, " The user can open a server on port %d: see ports in the result.",
+				       first.port);
+}
+
 static void append_limits(GString *text, const struct box_spec *spec)
 {
 	/* On e2b the template sets the size. */
@@ -110,6 +120,7 @@ static void append_sandbox(GString *text, const struct box_spec *spec)
 	if (!spec->workspace_writable)
 		g_string_append(text, " /workspace is read-only: write in /tmp.");
 	append_network(text, spec);
+	append_ports(text, spec);
 	append_limits(text, spec);
 	append_mounts(text, spec);
 }

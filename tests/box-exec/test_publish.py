@@ -237,6 +237,7 @@ def test_the_flag_replaces_the_profile_and_that_the_config(box):
     box.write(box.config, "box:\n  publish: [7001]\n  profiles:\n    web:\n      publish: 0:7002\n")
     for flags, port in ([], 7001), (["--profile", "web"], 7002), (["--profile", "web", "--publish", 7003], 7003):
         assert [shown["port"] for shown in box.json("exec", *flags, "--", "true")["ports"]] == [port]
+    assert "is published" not in box.run("mcp", "run", "--network", "off", "--", "true").stderr
     assert "port 7004 is" in box.run("mcp", "run", "--network", "off", "--publish", 7004, "--", "true").stderr
     box.write(box.config, "box:\n  publish: [web]\n")
     assert "box.publish must be a list of ports" in box.run("exec", "true").stderr
@@ -250,6 +251,7 @@ def test_a_model_sees_the_address_and_cannot_publish(box):
         return json.loads(read_until(server.stdout, b"\n"))["result"]
 
     ask("initialize", protocolVersion="2025-06-18", capabilities={}, clientInfo={"name": "test", "version": "1"})
+    assert "port 8000" in next(tool for tool in ask("tools/list")["tools"] if tool["name"] == "exec")["description"]
     for more in {}, {"background": True}:
         result = ask("tools/call", name="exec", arguments={"command": "true"} | more)
         [shown] = result["structuredContent"]["ports"]

@@ -87,13 +87,15 @@ $(COMMON): $(call objects,common/*/*.c)
 $(BIN)/box: $(call static_objects,box/*.c common/base/program.c) | $(BIN)
 	$(link_static)
 
+LISTENERS := network/listeners.c network/divert.c
+
 # box-exec starts for every command and forks twice, so where it takes the archives it takes glibc's as well.
 # A library that has no archive here is still named by a flag.
 STATIC_EXEC := $(if $(SANITIZE)$(filter-out $(LIBC_PARTS),$(filter -l%,$(COMMON_LIBS))),,yes)
 $(BIN)/box-exec: PIE := $(if $(STATIC_EXEC),-static-pie,-pie)
 $(BIN)/box-exec: $(call objects,$(addprefix box-exec/,*.c cli/*.c keeper/*.c confine/*.c limits/*.c limits/disk/*.c \
 		backends/*.c backends/*/backend.c backends/native/*.c backends/nsjail/*.c backends/provider/message.c \
-		$(if $(STATIC_EXEC),static/*.c))) $(COMMON) | $(BIN)
+		$(LISTENERS) $(if $(STATIC_EXEC),static/*.c))) $(COMMON) | $(BIN)
 	$(link)
 
 # A provider's backend.c is its row in box-exec, and the rest of its folder is its helper program.
@@ -160,7 +162,7 @@ $(BIN)/box-langbot: $(call objects,box-langbot/*.c box-langbot/*/*.c) $(COMMON) 
 	$(link) $(HTTP_LIBS)
 
 # A sandbox started by root runs it under another user id, whatever the builder's umask.
-$(BIN)/box-init: $(call static_objects,box-exec/init/*.c box-exec/network/tunnel.c box-exec/channels.c box-exec/tag.c \
+$(BIN)/box-init: $(call static_objects,box-exec/init/*.c $(addprefix box-exec/,$(LISTENERS)) box-exec/channels.c box-exec/tag.c \
 		common/spec/frame.c) | $(BIN)
 	$(link_static)
 	chmod 755 $@

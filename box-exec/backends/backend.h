@@ -5,6 +5,7 @@
 #pragma once
 
 #include "box-exec/limits/limits.h"
+#include "box-exec/network/listeners.h"
 #include "box-exec/sandbox.h"
 #include "common/spec/launch.h"
 
@@ -23,10 +24,10 @@ struct backend {
 	 */
 	bool (*add_mount)(struct sandbox *sandbox, const struct box_mount *mount, GError **error);
 	/*
-	 * Called after start, with an allow-list: returns the listener that the sandbox's PROXY_PORT leads to, or -1.
+	 * Called after start, before any command, if the sandbox has a proxy: makes that one's sockets inside.
 	 * NULL if the backend enforces a list itself, or accepts none.
 	 */
-	int (*listen_for_proxy)(const struct sandbox *sandbox, GError **error);
+	bool (*listen_for_proxy)(struct sandbox *sandbox, struct listeners *listeners, GError **error);
 	/* May be NULL. Adapts a command, or refuses it, just before it starts. */
 	bool (*prepare)(struct sandbox *sandbox, struct box_launch *launch, GError **error);
 	/*

@@ -35,6 +35,11 @@ bool backend_check_name(const char *name, GError **error)
 	return box_fail(error, BOX_BACKEND_UNAVAILABLE, hint->str, "there is no backend named \"%s\"", name);
 }
 
+bool backend_has_proxy(const char *name)
+{
+	return find_backend(box_backend_find(name))->listen_for_proxy;
+}
+
 /* No command has run yet, so box-init can still be trusted to finish a frame. */
 static bool await_ready(int stream, GError **error)
 {

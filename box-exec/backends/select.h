@@ -6,6 +6,9 @@
 /* Fails for a name that is neither "local" nor a backend's. */
 bool backend_check_name(const char *name, GError **error);
 
+/* Whether box's own proxy serves that backend's sandboxes. */
+bool backend_has_proxy(const char *name);
+
 /* Starts the backend that the spec names, or for "local" the first that works, and waits until box-init is ready. */
 bool sandbox_start(struct sandbox *sandbox, GError **error);
 

@@ -33,6 +33,21 @@ static bool run_probe(struct box_spec *spec, json_t *finding, GError **error)
 			(int)box_json_int(result, "exit_code"));
 }
 
+/* A second sandbox, with an empty allow-list. A backend is of use even if that one fails. */
+static void examine_network(struct box_spec *spec, json_t *finding)
+{
+	json_auto_t *second = json_object();
+	g_autoptr(GError) error = NULL;
+
+	box_spec_set_network(spec, BOX_NETWORK_LIST, (char *[]){ NULL });
+	if (run_probe(spec, second, &error))
+		json_object_set(finding, "warnings", json_object_get(second, "warnings"));
+	else
+		json_array_append_new(json_object_get(finding, "warnings"),
+				      json_pack("{so so}", "problem", box_json_text(error->message), "fix",
+						box_json_text(box_error_hint(error))));
+}
+
 /* With a real workspace, since whether its file system can be id-mapped is part of the answer. */
 static json_t *examine(const char *backend, const char *workspace, bool trial)
 {
@@ -49,6 +64,8 @@ static json_t *examine(const char *backend, const char *workspace, bool trial)
 	if (error) {
 		json_object_update_new(finding, box_error_to_json(error));
 		json_object_del(finding, "ok");
+	} else if (backend_has_proxy(backend)) {
+		examine_network(spec, finding);
 	}
 	return finding;
 }

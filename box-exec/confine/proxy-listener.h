@@ -1,10 +1,15 @@
-/* The two ways in which a sandbox's loopback leads to the proxy. Each suits a backend's `listen_for_proxy`. */
+/* The two ways to get the proxy's listeners into a sandbox. Each suits a backend's `listen_for_proxy`. */
 #pragma once
 
+#include "box-exec/network/listeners.h"
 #include "box-exec/sandbox.h"
 
-/* For a namespace sandbox: a listener on that loopback itself. */
-int listener_in_namespace(const struct sandbox *sandbox, GError **error);
+/* For a namespace sandbox: a child of the keeper makes them. */
+bool listeners_from_namespace(struct sandbox *sandbox, struct listeners *listeners, GError **error);
 
-/* For a backend that has made and mounted PROXY_DIRECTORY: a Unix socket, to which box-init forwards. */
-int listener_in_directory(const struct sandbox *sandbox, GError **error);
+/*
+ * For a backend that has made and mounted PROXY_DIRECTORY. `launch` starts a second box-init in the sandbox's network
+ * with these arguments, which sends them over a socket there.
+ */
+bool listeners_from_init(struct sandbox *sandbox, bool (*launch)(struct sandbox *, char **arguments, GError **),
+			 struct listeners *listeners, GError **error);

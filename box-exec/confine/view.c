@@ -1,5 +1,6 @@
 #include "box-exec/confine/view.h"
 
+#include "box-exec/network/contract.h"
 #include "common/base/file.h"
 #include "common/spec/spec.h"
 #include "common/spec/system-paths.h"
@@ -19,7 +20,7 @@ static const struct {
 	{ VIEW_TEXT, "/etc/group", VIEW_NAME ":x:" ID ":\nnogroup:x:65534:\n" },
 	{ VIEW_TEXT, "/etc/hosts", "127.0.0.1 localhost\n::1 localhost\n127.0.1.1 " VIEW_NAME "\n" },
 	{ VIEW_TEXT, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n" },
-	{ VIEW_TEXT, VIEW_RESOLVER, "" }, /* with the network on, the host's is mounted on it */
+	{ VIEW_TEXT, VIEW_RESOLVER, PROXY_RESOLVER_SETTINGS }, /* with the network on, the host's is mounted on it */
 	{ VIEW_SYMLINK, "/etc/mtab", "/proc/self/mounts" },
 	{ VIEW_DEVICE, "/dev/null", "/dev/null" },
 	{ VIEW_DEVICE, "/dev/zero", "/dev/zero" },

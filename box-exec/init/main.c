@@ -2,8 +2,8 @@
 #include "box-exec/channels.h"
 #include "box-exec/init/command.h"
 #include "box-exec/init/confine.h"
-#include "box-exec/init/forward.h"
 #include "box-exec/init/hits.h"
+#include "box-exec/init/listen.h"
 #include "box-exec/init/mount-report.h"
 #include "box-exec/init/relay.h"
 #include "box-exec/init/set-id.h"
@@ -113,12 +113,7 @@ static const char *prepare(bool confined, int *children)
 		return "cannot watch for child processes";
 	if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
 		return "cannot adopt orphans";
-	const char *failed_step = confined ? confine() : NULL;
-
-	/* A thread has the filter only if it starts after it. */
-	if (!failed_step && hits_wanted && !forward_start())
-		return "cannot listen for the proxy's clients";
-	return failed_step;
+	return confined ? confine() : NULL;
 }
 
 int main(int argc, char **argv)
@@ -126,6 +121,8 @@ int main(int argc, char **argv)
 	bool confined = argc < 2 || strcmp(argv[1], "--unconfined") != 0;
 	int children;
 
+	if (argc >= 2 && strcmp(argv[1], "--listen") == 0)
+		return !listen_for_proxy(argv + 2);
 	hits_wanted = argc >= 2 && strcmp(argv[1], "--container") == 0;
 	if (isatty(STDIN_FILENO) || (!hits_wanted && argc > (confined ? 1 : 2))) {
 		fputs("box-init is the first process of a sandbox, and only box starts it; see box-init(8)\n", stderr);

@@ -29,6 +29,7 @@ static struct {
 	pid_t pid;
 	int reports;
 	guint watch;
+	struct listeners listeners; /* their descriptors only until the proxy has them */
 } proxy = { .reports = -1 };
 
 /* A listed name that was refused for its address needs a rule for that address. */
@@ -129,7 +130,7 @@ static const char *proxy_program(void)
 	return keeper.sandbox.spec->secrets ? "box-exec-tls" : "box-exec-proxy";
 }
 
-static bool spawn_proxy(int listener, GError **error)
+static bool spawn_proxy(GError **error)
 {
 	g_auto(GStrv) env = box_environment_of(proxy_variables);
 	json_auto_t *settings = proxy_settings(keeper.sandbox.spec);
@@ -139,22 +140,20 @@ static bool spawn_proxy(int listener, GError **error)
 	if (input < 0)
 		return box_fail_errno(error, "cannot give %s its settings", proxy_program());
 	return box_socket_pair(SOCK_SEQPACKET, &proxy.reports, &theirs, error) &&
-	       box_spawn(
-		       &(struct box_spawning){
-			       (const char *const[]){ proxy_program(), NULL }, env,
-			       BOX_SPAWN_FDS(input, -1, -1, [PROXY_REPORTS] = theirs, [PROXY_LISTENER] = listener) },
-		       &proxy.pid, error);
+	       box_spawn(&(struct box_spawning){ (const char *const[]){ proxy_program(), NULL }, env,
+						 BOX_SPAWN_FDS(input, -1, -1, [PROXY_REPORTS] = theirs) },
+			 &proxy.pid, error);
 }
 
 bool network_start(GError **error)
 {
-	const struct sandbox *sandbox = &keeper.sandbox;
+	struct sandbox *sandbox = &keeper.sandbox;
 
 	if (!box_spec_has_gateway(sandbox->spec) || !sandbox->backend->listen_for_proxy)
 		return true;
-	BOX_AUTO_FD int listener = sandbox->backend->listen_for_proxy(sandbox, error);
-
-	if (listener < 0 || !secrets_start(sandbox->spec, NULL, error) || !spawn_proxy(listener, error))
+	/* The proxy starts while its listeners are made. */
+	if (!secrets_start(sandbox->spec, NULL, error) || !spawn_proxy(error) ||
+	    !sandbox->backend->listen_for_proxy(sandbox, &proxy.listeners, error))
 		return false;
 	TEMP_FAILURE_RETRY(poll(&(struct pollfd){ proxy.reports, POLLIN, 0 }, 1, START_PATIENCE_MS));
 	json_auto_t *greeting = receive_report();
@@ -165,6 +164,9 @@ bool network_start(GError **error)
 		return box_error_from_json(greeting, error);
 	if (sandbox->spec->secrets && !trust_install(sandbox, box_json_string(greeting, "authority"), error))
 		return false;
+	if (!listeners_send(proxy.reports, &proxy.listeners))
+		return box_fail_errno(error, "cannot give %s its listeners", proxy_program());
+	listeners_close(&proxy.listeners);
 	proxy.watch = g_unix_fd_add(proxy.reports, G_IO_IN, on_reports, NULL);
 	return true;
 }
@@ -178,6 +180,7 @@ void network_stop(void)
 	}
 	g_clear_handle_id(&proxy.watch, g_source_remove);
 	box_close_fd(&proxy.reports);
+	listeners_close(&proxy.listeners);
 }
 
 static bool lists_loopback(char *const *rules)
@@ -226,14 +229,46 @@ void network_prepare(struct box_launch *launch)
 	launch->env = g_environ_setenv(launch->env, "MAVEN_OPTS", java, FALSE);
 }
 
+/* NULL if every connection is caught. */
+static json_t *describe_shortfall(void)
+{
+	const char *cause = g_strerror(proxy.listeners.cause);
+
+	if (proxy.pid <= 0 || proxy.listeners.caught == CAUGHT_ALL)
+		return NULL;
+	if (proxy.listeners.caught == CAUGHT_NONE)
+		return json_sprintf("programs that ignore the proxy variables reach nothing, because their connections "
+				    "cannot be diverted (%s)",
+				    cause);
+	return json_sprintf("programs that ignore the proxy variables reach only %s, over IPv4, because nftables "
+			    "cannot divert their connections (%s)",
+			    keeper.sandbox.spec->network_mode == BOX_NETWORK_PUBLIC
+				    ? "ports 22, 80, 443 and those of rules"
+				    : "the ports of rules",
+			    cause);
+}
+
+void network_describe(json_t *description)
+{
+	json_t *problem = describe_shortfall();
+
+	if (problem)
+		json_array_append_new(
+			json_object_get(description, "warnings"),
+			json_pack("{so ss}", "problem", problem, "fix",
+				  "run `modprobe nft_tproxy`; a container engine must also grant NET_ADMIN"));
+}
+
 void network_describe_refusals(const struct command *command, json_t *result)
 {
 	g_autoptr(GString) names = g_string_new(NULL), flags = g_string_new(NULL);
 	json_auto_t *hosts = json_array();
 	const char *name;
-	json_t *rule;
+	json_t *rule, *shortfall = command->exit.code != 0 ? describe_shortfall() : NULL;
 
 	offline_describe(command, result);
+	if (shortfall)
+		json_object_set_new(result, "network_notice", shortfall);
 	json_object_foreach (command->refusals, name, rule) {
 		json_array_append_new(hosts, json_string(name));
 		g_string_append_printf(names, "%s%s", names->len ? ", " : "", name);

@@ -11,5 +11,7 @@ void network_stop(void);
 void network_prepare(struct box_launch *launch);
 /* Catches up with what the proxy has reported. */
 void network_take_decisions(void);
+/* Warns if programs that ignore the proxy variables are not served in full. */
+void network_describe(json_t *description);
 /* Sets "refused_hosts" and, if there are any, the sentence "refusal". */
 void network_describe_refusals(const struct command *command, json_t *result);

@@ -1,6 +1,7 @@
 #include "box-exec/keeper/session.h"
 
 #include "box-exec/keeper/listener.h"
+#include "box-exec/keeper/network.h"
 #include "box-exec/keeper/state.h"
 #include "common/client/keeper.h"
 #include "common/client/session-record.h"
@@ -45,6 +46,7 @@ void session_describe_enforcement(void)
 		json_array_append_new(json_object_get(description, "unenforced"), json_string("protect"));
 	if (keeper.disk)
 		disk_watch_describe(keeper.disk, description);
+	network_describe(description);
 	disk_reserve_describe(keeper.reserve, sandbox, description);
 	if (sandbox->passed_over)
 		json_object_set(description, "passed_over", sandbox->passed_over);

@@ -1,81 +1,53 @@
-/* box-exec-proxy: a sandbox's only way out under --allow-host or --network public. Each connection has a thread. */
+/* box-exec-proxy: a sandbox's only way out under --allow-host or --network public. */
+#include "box-exec/network/clients.h"
 #include "box-exec/network/confine.h"
-#include "box-exec/network/connection.h"
 #include "box-exec/network/contract.h"
+#include "box-exec/network/dns.h"
+#include "box-exec/network/listeners.h"
+#include "box-exec/network/names.h"
 #include "box-exec/network/policy.h"
 #include "box-exec/network/route.h"
 #include "box-exec/network/secrets.h"
 
 #include <fcntl.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <poll.h>
-#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-enum {
-	ACCEPT_PAUSE_MS = 100
-};
-
-static int finished; /* an eventfd that counts the connections that have ended */
-
-static void *serve_client(void *client)
+static bool takes_datagrams(int listener)
 {
-	connection_serve(GPOINTER_TO_INT(client));
-	close(GPOINTER_TO_INT(client));
-	eventfd_write(finished, 1);
-	return NULL;
+	int type = 0;
+
+	getsockopt(listener, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){ sizeof(type) });
+	return type == SOCK_DGRAM;
 }
 
-static bool accept_client(void)
-{
-	int client = accept4(PROXY_LISTENER, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-	pthread_t thread;
-
-	if (client < 0)
-		return false;
-	setsockopt(client, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
-	if (pthread_create(&thread, NULL, serve_client, GINT_TO_POINTER(client)) != 0) {
-		close(client);
-		return false;
-	}
-	pthread_detach(thread);
-	return true;
-}
-
-/* Until the keeper goes. Connections beyond the limit wait in the listener's queue. */
+/* Until the keeper goes. Each listener has a turn in each round, so a flood of one holds up no other. */
 static void serve(void)
 {
-	eventfd_t running = 0, ended;
+	struct pollfd fds[1 + MOST_LISTENERS] = { { PROXY_REPORTS, POLLIN, 0 } };
+	void (*take[MOST_LISTENERS])(int listener);
+	struct listeners listeners;
 
-	for (;;) {
-		struct pollfd fds[] = {
-			{ PROXY_REPORTS, POLLIN, 0 },
-			{ finished, POLLIN, 0 },
-			{ running < PROXY_MOST_CONNECTIONS ? PROXY_LISTENER : -1, POLLIN, 0 },
-		};
-
-		if (TEMP_FAILURE_RETRY(poll(fds, G_N_ELEMENTS(fds), -1)) < 0 || fds[0].revents)
-			return;
-		if (fds[1].revents && eventfd_read(finished, &ended) == 0)
-			running -= ended;
-		if (fds[2].revents && accept_client())
-			running++;
-		else if (fds[2].revents)
-			poll(fds, 1, ACCEPT_PAUSE_MS);
+	if (!listeners_receive(PROXY_REPORTS, &listeners))
+		return;
+	names_begin(policy_rules());
+	for (unsigned i = 0; i < listeners.count; i++) {
+		fds[1 + i] = (struct pollfd){ listeners.fds[i], POLLIN, 0 };
+		take[i] = takes_datagrams(listeners.fds[i]) ? dns_serve_datagram : clients_accept;
 	}
+	while (TEMP_FAILURE_RETRY(poll(fds, 1 + listeners.count, -1)) > 0 && !fds[0].revents)
+		for (unsigned i = 0; i < listeners.count; i++)
+			if (fds[1 + i].revents)
+				take[i](listeners.fds[i]);
 }
 
 static bool prepare(const json_t *settings, json_t *greeting, GError **error)
 {
 	(void)signal(SIGPIPE, SIG_IGN);
-	finished = eventfd(0, EFD_CLOEXEC);
-	if (finished < 0)
-		return box_fail_errno(error, "the proxy cannot make an eventfd");
+	clients_begin();
 	return policy_load(settings, error) && upstream_load(error) && secrets_load(settings, greeting, error) &&
 	       confine_proxy(json_array_size(json_object_get(settings, "secrets")) > 0, error);
 }
@@ -84,7 +56,7 @@ int main(void)
 {
 	GError *error = NULL;
 
-	if (fcntl(PROXY_REPORTS, F_GETFD) < 0 || fcntl(PROXY_LISTENER, F_SETFL, O_NONBLOCK) < 0) {
+	if (fcntl(PROXY_REPORTS, F_GETFD) < 0) {
 		fputs("box-exec-proxy serves one sandbox, and only box starts it; see box-exec-proxy(8)\n", stderr);
 		return 2;
 	}

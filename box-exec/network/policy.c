@@ -22,9 +22,28 @@ bool policy_is_public(void)
 	return is_public;
 }
 
+char *const *policy_rules(void)
+{
+	return rules;
+}
+
 bool policy_lists(const struct box_endpoint *endpoint)
 {
 	return box_host_rules_list(rules, endpoint);
+}
+
+bool policy_lists_name(const char *name)
+{
+	struct box_endpoint endpoint = { 0 };
+	struct box_host_rule rule;
+
+	g_strlcpy(endpoint.host, name, sizeof(endpoint.host));
+	for (char **text = rules; *text && box_host_rule_parse(*text, &rule, NULL); text++) {
+		endpoint.port = rule.endpoint.port ? rule.endpoint.port : 443;
+		if (box_host_rules_list((char *[]){ *text, NULL }, &endpoint))
+			return true;
+	}
+	return false;
 }
 
 bool policy_considers(const struct box_endpoint *endpoint)

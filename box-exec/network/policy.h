@@ -7,9 +7,13 @@
 bool policy_load(const json_t *settings, GError **error);
 
 bool policy_is_public(void);
+char *const *policy_rules(void);
 
 /* Whether a rule names this host and port. */
 bool policy_lists(const struct box_endpoint *endpoint);
+
+/* Whether a rule names this host, on any port. */
+bool policy_lists_name(const char *name);
 
 /* Whether the host may be looked up. If so, its addresses decide. */
 bool policy_considers(const struct box_endpoint *endpoint);

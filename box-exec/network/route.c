@@ -41,7 +41,7 @@ static bool resolve(const struct box_endpoint *endpoint, struct addresses *addre
 {
 	struct addrinfo hints = { .ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV };
 	g_autofree char *port = g_strdup_printf("%d", endpoint->port);
-	int status = getaddrinfo(endpoint->host, port, &hints, &addresses->all);
+	int status = getaddrinfo(*endpoint->chosen ? endpoint->chosen : endpoint->host, port, &hints, &addresses->all);
 
 	for (const struct addrinfo *at = addresses->all; at && addresses->count < MOST_ADDRESSES; at = at->ai_next)
 		addresses->usable[addresses->count++] = at;

@@ -2,31 +2,44 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdatomic.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 enum {
 	BULK = 64 << 10,
 	WIDE_PIPE = 1 << 20,
+	MOST_WIDE_PIPES = 16,
 };
+
+/* Pipes count against an allowance of the user's. So an idle flow has none, and only a few large transfers a wide one.
+ */
+static atomic_int wide_pipes;
 
 bool tunnel_open(struct tunnel *tunnel, int one, int other)
 {
 	*tunnel = (struct tunnel){ { one, other }, { { .pipe = { -1, -1 } }, { .pipe = { -1, -1 } } } };
 	for (int i = 0; i < 2; i++)
-		if (pipe2(tunnel->flows[i].pipe, O_CLOEXEC) < 0 || fcntl(tunnel->sockets[i], F_SETFL, O_NONBLOCK) < 0)
+		if (fcntl(tunnel->sockets[i], F_SETFL, O_NONBLOCK) < 0)
 			return false;
 	return true;
 }
 
+static void close_pipe(struct flow *flow)
+{
+	if (flow->pipe[0] < 0)
+		return;
+	close(flow->pipe[0]);
+	close(flow->pipe[1]);
+	wide_pipes -= flow->widened;
+	flow->pipe[0] = -1;
+	flow->widened = false;
+}
+
 void tunnel_close(struct tunnel *tunnel)
 {
-	for (struct flow *flow = tunnel->flows; flow < tunnel->flows + 2; flow++) {
-		if (flow->pipe[0] >= 0) {
-			close(flow->pipe[0]);
-			close(flow->pipe[1]);
-		}
-	}
+	close_pipe(&tunnel->flows[0]);
+	close_pipe(&tunnel->flows[1]);
 }
 
 void tunnel_want(const struct tunnel *tunnel, struct pollfd *fds)
@@ -52,9 +65,9 @@ static void fill(struct flow *flow, int from, int to)
 		flow->ended = true;
 		shutdown(to, SHUT_WR);
 	}
-	/* Pipes count against an allowance of the user's, so only a large transfer gets a wide one. */
-	if (flow->held >= BULK && !flow->widened) {
+	if (flow->held >= BULK && !flow->widened && wide_pipes < MOST_WIDE_PIPES) {
 		flow->widened = true;
+		wide_pipes++;
 		fcntl(flow->pipe[0], F_SETPIPE_SZ, WIDE_PIPE);
 	}
 }
@@ -76,10 +89,16 @@ bool tunnel_serve(struct tunnel *tunnel, const struct pollfd *fds)
 	for (int i = 0; i < 2; i++) {
 		struct flow *flow = &tunnel->flows[i];
 
-		if (fds[i].revents && !flow->held)
+		if (!fds[i].revents)
+			continue;
+		if (flow->pipe[0] < 0 && pipe2(flow->pipe, O_CLOEXEC) < 0)
+			return false;
+		if (!flow->held)
 			fill(flow, tunnel->sockets[i], tunnel->sockets[!i]);
-		if (fds[i].revents && flow->held)
+		if (flow->held)
 			drain(flow, tunnel->sockets[!i]);
+		if (!flow->held && !flow->widened)
+			close_pipe(flow);
 	}
 	return !tunnel->flows[0].ended || !tunnel->flows[1].ended;
 }

@@ -1,4 +1,4 @@
-/* Carries bytes between two sockets without copying them. It uses libc alone, for box-init's sake. */
+/* Carries bytes between two sockets without copying them. It uses libc alone. */
 #pragma once
 
 #include <poll.h>
@@ -6,7 +6,7 @@
 #include <stddef.h>
 
 struct flow {
-	int pipe[2];
+	int pipe[2]; /* only while it holds bytes, or once it is widened */
 	size_t held; /* in the pipe */
 	bool ended, widened;
 };

@@ -13,6 +13,7 @@ struct box_endpoint {
 	char host[BOX_LONGEST_HOST + 1];
 	bool is_address;
 	int port;
+	char chosen[sizeof("255.255.255.255")]; /* for a name that a command has resolved: the address that it took */
 };
 
 struct box_host_rule {

@@ -133,11 +133,11 @@ def test_curl_reaches_the_listed_host_alone(box, site, other, way):
 
 @as_both
 @on_proxied
-def test_the_proxy_is_the_only_way_out(box, site):
-    code = """
+def test_the_proxy_is_the_only_way_out(box, site, other):
+    code = f"""
 import urllib.request
-print(urllib.request.urlopen(f"http://{sys.argv[1]}/hello").read().decode(), end="")
-print(socket.socket().connect_ex(("127.0.0.1", int(site.split(b":")[1]))) != 0)
+print(urllib.request.urlopen(f"http://{{sys.argv[1]}}/hello").read().decode(), end="")
+print(socket.socket().connect_ex(("127.0.0.1", {other.server_port})) != 0)
 print([line.split()[0] for line in open("/proc/net/route")][1:])
 """
     assert python(box, site, code, "--network", "on") == "hi\nTrue\n[]\n"
@@ -263,20 +263,6 @@ assert answer.count(b"HTTP/1.1 ") == 1 and b"Connection: close\r\n" in answer, a
     [(line, headers)] = site.seen
     assert line == "GET /hello HTTP/1.1" and not other.seen
     assert headers.items() == [("Host", site.address), ("Connection", "close")]
-
-
-@on_proxied
-def test_connections_past_the_limit_wait(box, site):
-    code = r"""
-import select
-held = [dial() for _ in range(128)]
-late = dial()
-late.sendall(get)
-assert not select.select([late], [], [], 0.3)[0]
-held.pop().close()
-assert ask(b"", late).endswith(b"hi\n")
-"""
-    python(box, site, code)
 
 
 def test_an_upstream_proxy_is_honoured(box, site, other):

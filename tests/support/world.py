@@ -98,6 +98,10 @@ class World:
         threading.Thread(target=accept, daemon=True).start()
         return listener.getsockname()[1]
 
+    def remove_nftables(self):
+        source = Path(__file__).with_name("without_nftables.py").read_text()
+        self.box.wrapper = [*self.box.wrapper, "/usr/bin/python3", "-ISc", source]
+
     def _answer(self, query):
         labels, end = [], 12
         while query[end]:

@@ -14,10 +14,15 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define LISTENER_SUFFIX "-listen"
+
 enum {
 	CPU_PERIOD_US = 100000,
 	NO_GROUP = 65534,
 };
+
+/* That of the second container, or NULL if the sandbox needs none. */
+static json_t *listener_config;
 
 /* As on the native backend, except that root's workspace needs root. */
 static struct owner choose_owner(void)
@@ -115,8 +120,8 @@ static void set_limits(json_t *host_config, struct traits traits)
 		set_number(host_config, "CpuQuota", (gint64)(spec->cpus * CPU_PERIOD_US));
 	}
 	if (offer_limit(traits.pids, "pids"))
-		/* The extra ones are box-init's threads. */
-		set_number(host_config, "PidsLimit", spec->pids + (box_spec_has_gateway(spec) ? 2 : 1));
+		/* The extra one is box-init. */
+		set_number(host_config, "PidsLimit", spec->pids + 1);
 }
 
 /* box-init sets no_new_privs. Asked of the engine, it would keep Ubuntu's snap from starting any program. */
@@ -171,6 +176,28 @@ static json_t *new_config(const json_t *image, struct traits traits, struct owne
 		"OpenStdin", true, "StdinOnce", true, "AttachStdin", true, "AttachStdout", true, "AttachStderr", true,
 		"Healthcheck", "Test", "NONE",
 		"HostConfig", new_host_config(traits));
+	/* clang-format on */
+}
+
+static json_t *new_listener_config(const char *name, const json_t *config)
+{
+	/* clang-format off */
+	return json_pack("{sO sO sO sO ss ss s[ss] s{sb sb s[s] s[ss] so s[o] sO*}}",
+		"Image", json_object_get(config, "Image"),
+		"Labels", json_object_get(config, "Labels"),
+		"Healthcheck", json_object_get(config, "Healthcheck"),
+		"StopSignal", json_object_get(config, "StopSignal"),
+		"User", "0:0",
+		"WorkingDir", "/",
+		"Entrypoint", INIT_DIRECTORY "/box-init", "--listen",
+		"HostConfig",
+			"AutoRemove", true,
+			"ReadonlyRootfs", true,
+			"CapDrop", "ALL",
+			"CapAdd", "NET_ADMIN", "NET_BIND_SERVICE",
+			"NetworkMode", json_sprintf("container:%s", name),
+			"VolumesFrom", json_sprintf("%s:ro", name),
+			"UsernsMode", json_object_get(json_object_get(config, "HostConfig"), "UsernsMode"));
 	/* clang-format on */
 }
 
@@ -240,5 +267,39 @@ bool container_create(const char *name, GError **error)
 	json_auto_t *config =
 		new_config(image, podman ? podman_traits(info.answer) : docker_traits(info.answer), owner, labels);
 
+	if (box_spec_has_gateway(provider.spec))
+		listener_config = new_listener_config(name, config);
 	return hand_over_own_mounts(owner, error) && create(name, config, owner, error);
+}
+
+static bool start_listener(const char *name, GError **error)
+{
+	g_auto(EngineCall) creation = { .method = "POST", .json = listener_config }, start = { .method = "POST" };
+
+	return engine_call(&creation, error, "/containers/create?name=%s", name) &&
+	       engine_call(&start, error, "/containers/%s/start", name);
+}
+
+bool container_start_listener(const char *name, const json_t *places, GError **error)
+{
+	g_autofree char *listener = g_strconcat(name, LISTENER_SUFFIX, NULL);
+
+	json_object_set(listener_config, "Cmd", (json_t *)places);
+	if (start_listener(listener, NULL))
+		return true;
+	/* An engine may grant no capability. The proxy then serves only the programs that ask for it, and box says so.
+	 */
+	leftovers_remove(listener);
+	json_object_del(json_object_get(listener_config, "HostConfig"), "CapAdd");
+	return start_listener(listener, error);
+}
+
+void container_remove(const char *name)
+{
+	g_autofree char *listener = g_strconcat(name, LISTENER_SUFFIX, NULL);
+
+	if (listener_config)
+		leftovers_remove(listener);
+	g_clear_pointer(&listener_config, json_decref);
+	leftovers_remove(name);
 }

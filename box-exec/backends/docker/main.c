@@ -38,6 +38,11 @@ static bool start(GError **error)
 	return true;
 }
 
+static bool listen_for_proxy(const json_t *places, GError **error)
+{
+	return container_start_listener(container, places, error);
+}
+
 static bool prepare(GError **error)
 {
 	if (guards_check(provider.spec, error) && mounts_refresh(error))
@@ -63,6 +68,7 @@ int main(void)
 {
 	static const struct provider_operations operations = {
 		.start = start,
+		.listen = listen_for_proxy,
 		.add_mount = mounts_add,
 		.prepare = prepare,
 		.explain_loss = explain_loss,
@@ -76,7 +82,7 @@ int main(void)
 		;
 	relay_stop();
 	if (container)
-		leftovers_remove(container);
+		container_remove(container);
 	leftovers_finish_removal();
 	relay_free();
 	binds_forget();

@@ -19,6 +19,7 @@
 #include <unistd.h>
 
 #define ARTIFACTS "/opt/langbot-artifacts"
+#define RESOLVER "/etc/resolv.conf"
 #define STRICTLY (RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS)
 
 /* The staging directories, or -1; and the directory in the workspace on which the first is mounted. */
@@ -199,6 +200,17 @@ static bool plan_artifact_staging(struct plan *plan, GError **error)
 	return artifact_staging >= 0;
 }
 
+/* An engine would give the container the host's, which names servers that are out of reach. */
+static bool plan_resolver(struct plan *plan, GError **error)
+{
+	g_autofree char *scratch = box_resolve_existing(provider.scratch_path);
+	g_autofree char *path = g_build_filename(scratch, PROXY_DIRECTORY, "resolv.conf", NULL);
+
+	g_ptr_array_add(plan->binds, box_mount_new(path, RESOLVER, false));
+	return g_file_set_contents_full(path, PROXY_RESOLVER_SETTINGS, -1, G_FILE_SET_CONTENTS_NONE, 0644, NULL) ||
+	       box_fail(error, BOX_FAILED, NULL, "cannot write %s", path);
+}
+
 /* The keeper puts the proxy's socket there. */
 static bool plan_proxy(struct plan *plan, GError **error)
 {
@@ -209,7 +221,7 @@ static bool plan_proxy(struct plan *plan, GError **error)
 				"--allow-host needs an engine that sees box.local.host_root");
 	BOX_AUTO_FD int directory = bind_own_directory(plan, PROXY_DIRECTORY, PROXY_DIRECTORY_INSIDE, false, error);
 
-	return directory >= 0;
+	return directory >= 0 && (is_mounted(RESOLVER) || plan_resolver(plan, error));
 }
 
 static bool plan_init(struct plan *plan, GError **error)

@@ -167,6 +167,14 @@ bool provider_start(struct sandbox *sandbox, GError **error)
 	       await_start(sandbox, helper->control, error);
 }
 
+bool provider_listen(struct sandbox *sandbox, char **places, GError **error)
+{
+	const struct helper *helper = sandbox->state;
+
+	return ask(sandbox, json_pack("{ss so}", "op", "listen", "places", box_json_from_strv(places))) &&
+	       await_start(sandbox, helper->control, error);
+}
+
 bool provider_add_mount(struct sandbox *sandbox, const struct box_mount *mount, GError **error G_GNUC_UNUSED)
 {
 	return ask(sandbox, json_pack("{ss so}", "op", "add_mount", "mount", box_mount_to_json(mount)));

@@ -10,6 +10,7 @@
 #include "box-exec/backends/backend.h"
 
 bool provider_start(struct sandbox *sandbox, GError **error);
+bool provider_listen(struct sandbox *sandbox, char **places, GError **error);
 bool provider_add_mount(struct sandbox *sandbox, const struct box_mount *mount, GError **error);
 bool provider_prepare(struct sandbox *sandbox, struct box_launch *launch, GError **error);
 void provider_describe(const struct sandbox *sandbox, json_t *description);

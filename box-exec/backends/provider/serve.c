@@ -114,6 +114,8 @@ static void carry_out(const struct provider_operations *operations, const json_t
 		json_object_update(provider.spec->protected, json_object_get(request, "protected"));
 	if (g_strcmp0(op, "start") == 0)
 		start(operations, request, error);
+	else if (g_strcmp0(op, "listen") == 0 && operations->listen)
+		operations->listen(json_object_get(request, "places"), error);
 	else if (g_strcmp0(op, "add_mount") == 0)
 		add_mount(operations, json_object_get(request, "mount"), error);
 	else if (g_strcmp0(op, "prepare") == 0 && operations->prepare)

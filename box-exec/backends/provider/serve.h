@@ -37,6 +37,8 @@ struct provider_operations {
 	bool (*start)(GError **error);
 	/* As in backend.h. On success the mount is then set in provider.spec, or with an empty source removed. */
 	bool (*add_mount)(const struct box_mount *mount, GError **error);
+	/* May be NULL. Starts `box-init --listen` with these places, and does not wait for it. */
+	bool (*listen)(const json_t *places, GError **error);
 	/* May be NULL. Called before each SPAWN frame is sent; a failure refuses the command. */
 	bool (*prepare)(GError **error);
 	/* May be NULL. Called once the stream has ended unasked. Sets *error if it knows why. */

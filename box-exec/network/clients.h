@@ -1,0 +1,8 @@
+/* The connections from the sandbox, each with a thread. Past their limit, a new one ends the one that is most idle. */
+#pragma once
+
+/* Call it before the proxy is confined. */
+void clients_begin(void);
+
+/* Takes one connection, if one is waiting. */
+void clients_accept(int listener);

@@ -138,13 +138,12 @@ static void carry(struct connection *connection, bool both_ways)
 }
 
 /* `head` is what the client is taken to have sent before the bytes that wait. */
-static void carry_with_secrets(const struct connection *connection, const struct box_endpoint *endpoint, bool is_direct,
-			       const char *head)
+static void carry_with_secrets(const struct connection *connection, struct secret_route route, const char *head)
 {
 	const struct side *client = &connection->client;
 	g_autoptr(GString) early = g_string_append_len(g_string_new(head), client->bytes, (gssize)client->length);
 
-	secrets_carry(&(struct secret_connection){ endpoint, client->fd, connection->server.fd, is_direct, early });
+	secrets_carry(&route, client->fd, connection->server.fd, early);
 }
 
 static bool open_tunnel(struct side *server, const struct box_endpoint *endpoint, const struct upstream *upstream,
@@ -186,7 +185,7 @@ static void serve_tunnel(struct connection *connection, const struct box_endpoin
 	if (!tell(connection, error) || !opened)
 		return;
 	if (secrets_concern(endpoint))
-		carry_with_secrets(connection, endpoint, !upstream, "");
+		carry_with_secrets(connection, (struct secret_route){ endpoint, !upstream, NULL }, "");
 	else
 		carry(connection, true);
 }
@@ -306,8 +305,10 @@ static void serve_request(struct connection *connection)
 				upstream ? request->authority : "", request->path, request->parser.http_minor > 0,
 				request->authority, lines, upstream ? upstream->authorization : "");
 
-	if (!upstream && secrets_concern(&request->endpoint)) {
-		carry_with_secrets(connection, &request->endpoint, is_direct, head);
+	if (secrets_concern(&request->endpoint)) {
+		const char *for_proxy = upstream ? upstream->authorization : NULL;
+
+		carry_with_secrets(connection, (struct secret_route){ &request->endpoint, is_direct, for_proxy }, head);
 		return;
 	}
 	send_bytes(&connection->server, head, strlen(head));

@@ -198,6 +198,17 @@ static const char *check_head(const struct message *message)
 	return is_framed_plainly(message) ? NULL : "the length of its body is not clear";
 }
 
+/* llhttp 8 takes a carriage return and any byte for the end of a line. */
+static bool has_stray_return(struct message *message, const char *bytes, size_t length)
+{
+	for (size_t i = 0; i < length; i++) {
+		if (message->after_return && bytes[i] != '\n')
+			return true;
+		message->after_return = bytes[i] == '\r';
+	}
+	return false;
+}
+
 /* A line at a time, so that the parser stops where the head does. */
 enum progress message_read_head(struct message *message, const char *bytes, size_t length, size_t *used)
 {
@@ -209,10 +220,14 @@ enum progress message_read_head(struct message *message, const char *bytes, size
 		message->head_length += size;
 		if (message->head_length > LONGEST_HEAD)
 			message->fault = "its head is over 64 KiB";
+		else if (message->headers->len > MOST_HEADERS)
+			message->fault = "it has over 512 headers";
+		else if (has_stray_return(message, line, size))
+			message->fault = "its head has a carriage return that ends no line";
 		else
 			parser_run(&message->parser, &callbacks, line, size, &message->fault);
 		if (message->head_ended && !message->fault)
-			message->fault = end ? check_head(message) : "its head does not end in a line feed";
+			message->fault = check_head(message);
 	}
 	if (message->fault)
 		return MALFORMED;

@@ -6,6 +6,7 @@
 
 enum {
 	LONGEST_HEAD = 64 << 10,
+	MOST_HEADERS = 512,
 
 	SOCKS_VERSION = 5,
 	SOCKS_NO_AUTHENTICATION = 0,
@@ -47,7 +48,7 @@ typedef struct message {
 	struct box_endpoint endpoint;
 	char *authority, *path;
 
-	bool in_name;
+	bool in_name, after_return;
 	size_t head_length;
 } Message;
 

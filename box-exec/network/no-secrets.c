@@ -11,6 +11,7 @@ bool secrets_concern(const struct box_endpoint *endpoint G_GNUC_UNUSED)
 	return false;
 }
 
-void secrets_carry(const struct secret_connection *connection G_GNUC_UNUSED)
+void secrets_carry(const struct secret_route *route G_GNUC_UNUSED, int client_fd G_GNUC_UNUSED,
+		   int server_fd G_GNUC_UNUSED, const GString *early G_GNUC_UNUSED)
 {
 }

@@ -12,13 +12,14 @@ bool secrets_load(const json_t *settings, json_t *greeting, GError **error);
 
 bool secrets_concern(const struct box_endpoint *endpoint);
 
-/* A connection to a secret's host, with two sockets that do not block and that stay the caller's. */
-struct secret_connection {
+struct secret_route {
 	const struct box_endpoint *endpoint;
-	int client, server;
-	bool is_direct;       /* and not through the host's proxy */
-	const GString *early; /* what has been read from the client already */
+	bool is_direct;        /* and not through the host's proxy */
+	const char *for_proxy; /* where that proxy takes requests, and is no tunnel: its header lines. Else NULL. */
 };
 
-/* Serves it to its end, as HTTP with or without TLS. */
-void secrets_carry(const struct secret_connection *connection);
+/*
+ * Serves a connection to a secret's host, as HTTP with or without TLS. The sockets do not block, and stay the caller's.
+ * `early` is what has been read from the client already.
+ */
+void secrets_carry(const struct secret_route *route, int client_fd, int server_fd, const GString *early);

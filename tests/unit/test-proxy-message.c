@@ -55,6 +55,10 @@ static void test_malformed(void)
 {
 	g_autofree char *filler = g_strnfill(LONGEST_HEAD, 'a');
 	g_autofree char *huge = g_strconcat("GET http://a.test/ HTTP/1.1\r\nA: ", filler, "\r\n\r\n", NULL);
+	g_autoptr(GString) many = g_string_new("GET http://a.test/ HTTP/1.1\r\n");
+
+	for (int i = 0; i <= MOST_HEADERS; i++)
+		g_string_append(many, "a: b\r\n");
 	const char *const cases[] = {
 		"hello\r\n",
 		"GET / HTTP/1.1\r\nHost: a.test\r\n\r\n",
@@ -74,7 +78,9 @@ static void test_malformed(void)
 		"PUT http://a.test/ HTTP/1.1\r\nContent-Length: +1\r\n\r\n",
 		"GET http://*.a.test/ HTTP/1.1\r\n\r\n",
 		"GET http://a.test/ HTTP/2.0\r\n\r\n",
+		"GET http://a.test/ HTTP/1.1\r\nA: b\rxContent-Length: 1\r\n\r\n",
 		huge,
+		g_string_append(many, "\r\n")->str,
 	};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {

@@ -94,11 +94,14 @@ static void pass_request_head(struct exchange *exchange)
 	if (exchange->reveals)
 		reveal_in_headers(exchange);
 	g_autofree char *lines = message_header_lines(request, without);
+	g_autofree char *origin = exchange->for_proxy ? g_strconcat("http://", request->authority, NULL) : g_strdup("");
 
-	g_string_append_printf(
-		exchange->to_server, "%s %s HTTP/1.%d\r\nHost: %s\r\n%sAccept-Encoding: identity\r\n%s\r\n",
-		llhttp_method_name(request->parser.method), request->path, request->parser.http_minor > 0,
-		request->authority, lines, exchange->wants_frames ? UPGRADE : "");
+	g_string_append_printf(exchange->to_server, "%s %s%s HTTP/1.%d\r\nHost: %s\r\n%s%s",
+			       llhttp_method_name(request->parser.method), origin, request->path,
+			       request->parser.http_minor > 0, request->authority, lines,
+			       exchange->for_proxy ? exchange->for_proxy : "");
+	g_string_append_printf(exchange->to_server, "Accept-Encoding: identity\r\n%s\r\n",
+			       exchange->wants_frames ? UPGRADE : "");
 	exchange->response.answers_head = request->parser.method == HTTP_HEAD;
 	exchange->asked = true;
 }

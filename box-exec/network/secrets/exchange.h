@@ -15,8 +15,9 @@ typedef struct exchange {
 	const struct box_endpoint *endpoint;
 	const GArray *secrets;
 	const char *scheme;
-	bool reveals;        /* whether the way to the server is fit for the values */
-	const char *failure; /* why there is no server, for the first request to hear */
+	const char *for_proxy; /* as in struct secret_route */
+	bool reveals;          /* whether the way to the server is fit for the values */
+	const char *failure;   /* why there is no server, for the first request to hear */
 
 	GString *to_client, *to_server;
 	bool over; /* to_client is the last that is to be sent */

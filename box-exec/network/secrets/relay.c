@@ -145,16 +145,16 @@ static void relay(struct exchange *exchange, struct peer *client, struct peer *s
 		gnutls_bye(client->tls, GNUTLS_SHUT_WR);
 }
 
-void secrets_carry(const struct secret_connection *connection)
+void secrets_carry(const struct secret_route *route, int client_fd, int server_fd, const GString *early)
 {
-	const struct box_endpoint *endpoint = connection->endpoint;
+	const struct box_endpoint *endpoint = route->endpoint;
 	g_autoptr(GArray) secrets = g_array_new(FALSE, FALSE, sizeof(struct secret));
-	g_auto(Peer) client = peer_on(connection->client), server = peer_on(connection->server);
+	g_auto(Peer) client = peer_on(client_fd), server = peer_on(server_fd);
 	g_autoptr(GError) error = NULL;
 
 	for (size_t i = next_for(endpoint, 0); i < held.count; i = next_for(endpoint, i + 1))
 		g_array_append_val(secrets, held.secrets[i]);
-	g_string_append_len(client.in, connection->early->str, (gssize)connection->early->len);
+	g_string_append_len(client.in, early->str, (gssize)early->len);
 	if (client.in->len == 0 && poll(&(struct pollfd){ client.fd, POLLIN, 0 }, 1, -1) > 0)
 		peer_receive(&client);
 	bool is_tls = client.in->str[0] == TLS_HANDSHAKE;
@@ -162,11 +162,12 @@ void secrets_carry(const struct secret_connection *connection)
 	if (client.in->len == 0 || (is_tls && !peer_accept_tls(&client, held.certificates[next_for(endpoint, 0)])))
 		return;
 	bool is_private = is_tls ? peer_connect_tls(&server, endpoint, held.authorities, &error)
-				 : connection->is_direct && leads_to_loopback(server.fd);
+				 : route->is_direct && leads_to_loopback(server.fd);
 	g_auto(Exchange) exchange = {
 		.endpoint = endpoint,
 		.secrets = secrets,
 		.scheme = is_tls ? "https" : "http",
+		.for_proxy = route->for_proxy,
 		.reveals = is_private,
 		.failure = error ? error->message : NULL,
 	};

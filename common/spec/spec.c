@@ -445,8 +445,7 @@ void box_spec_set_network(struct box_spec *spec, enum box_network mode, char *co
 void box_spec_imply_network(struct box_spec *spec)
 {
 	bool chosen = box_config_is_set("default_network");
-	/* For now, until the public network serves every program. */
-	enum box_network mode = BOX_NETWORK_ON;
+	enum box_network mode = BOX_NETWORK_PUBLIC;
 
 	if (chosen)
 		box_text_to_network(box_config_string("default_network"), &mode);

@@ -390,7 +390,7 @@ def test_a_hosted_call_has_the_rights_of_its_server_s_sandbox(box):
         box.out("mcp", "add", name, *flags, "--", "python3", "-S", "/workspace/mcp_server.py")
         box.out("mcp", "call", name, "echo")
     assert rows(box, "mcp", "server", "workspace", "writable", "network") == [
-        ("own", str(project), True, "on"),
+        ("own", str(project), True, "public"),
         ("shares", str(project), False, "off"),
     ]
 

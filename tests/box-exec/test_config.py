@@ -280,16 +280,16 @@ def test_disabled(box, command):
 @pytest.mark.parametrize(
     ("profile", "expected"),
     [
-        ("default", [False, True, 1, 512, 128, True]),
-        ("offline_readonly", [False, False, 0.5, 256, 64, True]),
-        ("network_basic", [True, True, 1, 512, 128, True]),
-        ("network_extended", [True, True, 2, 1024, 256, False]),
+        ("default", ["off", True, 1, 512, 128, True]),
+        ("offline_readonly", ["off", False, 0.5, 256, 64, True]),
+        ("network_basic", ["public", True, 1, 512, 128, True]),
+        ("network_extended", ["public", True, 2, 1024, 256, False]),
     ],
 )
 def test_profiles(box, profile, expected):
     box.sh("true", "-s", "a", "--profile", profile)
     session = box.session("a")
-    fields = ["network", "workspace_writable", "cpus", "memory_mb", "pids", "read_only_root"]
+    fields = ["network_mode", "workspace_writable", "cpus", "memory_mb", "pids", "read_only_root"]
     assert [session[field] for field in fields] == expected
 
 

@@ -118,6 +118,8 @@ def test_an_empty_config_is_remarked_on(box):
 def test_langbots_limits_become_options(box):
     load(box, {"name": "x", "extra_args": ENTRY | {"box": {"network": "off", "memory_mb": 256}}}, status=0)
     assert stored(box)["x"]["options"] == {"network": "off", "memory": "256"}
+    load(box, {"name": "y", "extra_args": ENTRY | {"box": {"network": "on"}}}, status=0)
+    assert stored(box)["y"]["options"] == {}
 
 
 @pytest.mark.parametrize(

@@ -118,6 +118,15 @@ def test_a_server_with_an_allow_list_offers_nothing_that_reaches_further(box, se
     assert servers_in(serve(Stdio, *flags, "--servers", "online")) == {"online"}
 
 
+def test_a_server_with_the_public_network_offers_nothing_that_reaches_private_hosts(box, serve):
+    public = ["--network", "public", "--allow-host"]
+    within = {"usual": [], "listed": ["--allow-host", "a.test"], "same": [*public, "db.test:5432"]}
+    beyond = {"host": ["--network", "on"], "lan": ["--allow-host", "10.0.0.1"], "more": [*public, "a.test"]}
+    for name, flags in (within | beyond).items():
+        add(box, name=name, flags=flags)
+    assert servers_in(serve(Stdio, *public, "db.test:5432")) == set(within)
+
+
 def test_a_server_that_joins_a_read_only_session_is_read_only(box, serve):
     box.sh("true", "-s", "locked", "--profile", "offline_readonly")
     assert not WRITERS & set(serve(Stdio, "-s", "locked").tools())

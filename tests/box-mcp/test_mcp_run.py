@@ -171,7 +171,8 @@ def test_proxies_and_certificates_come_with_the_network(box):
     roots = box.write(box.home / "corp/ca.pem", "roots\n")
     env = {"https_proxy": "http://proxy.invalid", "SSL_CERT_FILE": roots}
     script = 'echo "[$https_proxy]"; cat "${SSL_CERT_FILE:-/dev/null}"'
-    assert said(box, script, env=env) == "[http://proxy.invalid]\nroots\n"
+    assert said(box, script, "--network", "on", env=env) == "[http://proxy.invalid]\nroots\n"
+    assert said(box, script, env=env) == "[http://127.0.0.1:3128]\nroots\n"
     assert said(box, script, "--network", "off", env=env) == "[]\n"
     assert said(box, script, env=env | {"BOX__LOCAL__PROFILE": "offline_readonly"}) == "[]\n"
 

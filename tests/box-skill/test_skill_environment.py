@@ -32,7 +32,8 @@ def index(tmp_path):
             wheel.writestr(f"{info}/RECORD", "")
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Quiet, directory=tmp_path)) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield "-e", f"PIP_INDEX_URL=http://127.0.0.1:{server.server_port}"
+        address = f"127.0.0.1:{server.server_port}"
+        yield "-e", f"PIP_INDEX_URL=http://{address}", "--network", "public", "--allow-host", address
         server.shutdown()
 
 

@@ -79,5 +79,6 @@ class Index(http.server.ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://localhost:{self.server_port}"
+        self.flags = ["--network", "public", "--allow-host", f"localhost:{self.server_port}"]
         self.pages = npm_package(self.url) | wheel()
         self.downloads = 0

@@ -99,7 +99,15 @@ def npx_from_nvm(box, index):
     """Returns the program's real path, and the end of a command line that runs the index's server with it."""
     directory = copy_node(box.mkdir(box.home / ".nvm/versions/node/v22"))
     put_on_path(box, directory)
-    return directory / "npx", ["-e", f"npm_config_registry={index.url}", "--", "npx", "-y", package_index.NAME]
+    return directory / "npx", [
+        *index.flags,
+        "-e",
+        f"npm_config_registry={index.url}",
+        "--",
+        "npx",
+        "-y",
+        package_index.NAME,
+    ]
 
 
 def uvx_from_local_bin(box, index):
@@ -107,7 +115,14 @@ def uvx_from_local_bin(box, index):
     for name in ("uv", "uvx"):
         link_or_copy(UV.with_name(name), directory / name)
     put_on_path(box, directory)
-    return directory / "uvx", ["-e", f"UV_DEFAULT_INDEX={index.url}/simple", "--", "uvx", package_index.NAME]
+    return directory / "uvx", [
+        *index.flags,
+        "-e",
+        f"UV_DEFAULT_INDEX={index.url}/simple",
+        "--",
+        "uvx",
+        package_index.NAME,
+    ]
 
 
 @pytest.mark.parametrize("toolchain", [npx_from_nvm, uvx_from_local_bin])

@@ -276,8 +276,15 @@ void network_describe_refusals(const struct command *command, json_t *result)
 	}
 	if (proxy.pid > 0)
 		json_object_set(result, "refused_hosts", hosts);
-	if (names->len)
-		json_object_set_new(result, "refusal",
-				    json_sprintf("the network allow-list refused %s; the operator can add%s",
-						 names->str, flags->str));
+	if (!names->len)
+		return;
+	/* --allow-host alone would take the public network away. */
+	json_object_set_new(
+		result, "refusal",
+		keeper.sandbox.spec->network_mode == BOX_NETWORK_PUBLIC
+			? json_sprintf(
+				  "the public network does not include %s; the operator can add --network public%s",
+				  names->str, flags->str)
+			: json_sprintf("the network allow-list refused %s; the operator can add%s", names->str,
+				       flags->str));
 }

@@ -152,8 +152,7 @@ bool network_start(GError **error)
 	if (!box_spec_has_gateway(sandbox->spec) || !sandbox->backend->listen_for_proxy)
 		return true;
 	/* The proxy starts while its listeners are made. */
-	if (!secrets_start(sandbox->spec, NULL, error) || !spawn_proxy(error) ||
-	    !sandbox->backend->listen_for_proxy(sandbox, &proxy.listeners, error))
+	if (!spawn_proxy(error) || !sandbox->backend->listen_for_proxy(sandbox, &proxy.listeners, error))
 		return false;
 	TEMP_FAILURE_RETRY(poll(&(struct pollfd){ proxy.reports, POLLIN, 0 }, 1, START_PATIENCE_MS));
 	json_auto_t *greeting = receive_report();

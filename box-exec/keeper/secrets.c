@@ -32,7 +32,7 @@ bool secrets_start(const struct box_spec *spec, const json_t *given, GError **er
 	const char *name;
 	json_t *value;
 
-	if (!spec->secrets || values)
+	if (!spec->secrets)
 		return true;
 	values = box_secret_values(spec->secrets, given);
 	stand_ins = json_object();

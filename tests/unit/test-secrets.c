@@ -88,7 +88,7 @@ static void test_what_is_held_back_says_nothing_of_a_guess(void)
 
 static void begin(struct exchange *exchange, const char *request)
 {
-	static const struct box_endpoint host = { "a.test", false, 443 };
+	static const struct box_endpoint host = { .host = "a.test", .port = 443 };
 
 	*exchange = (struct exchange){ .endpoint = &host, .secrets = secrets, .scheme = "https", .reveals = true };
 	exchange_start(exchange);

@@ -83,6 +83,17 @@ static const char *find_fault(const char *value)
 	return length > LONGEST_VALUE ? "is longer than 8192 characters" : NULL;
 }
 
+/* As after --secret $KEY@HOST. The usual error would print the value, as the name. */
+static bool is_a_value(const char *name)
+{
+	g_auto(GStrv) variables = g_listenv();
+
+	for (char **variable = variables; *variable; variable++)
+		if (g_strcmp0(g_getenv(*variable), name) == 0)
+			return !find_fault(name);
+	return false;
+}
+
 bool box_secret_values_check(json_t *values, GError **error)
 {
 	const char *name;
@@ -91,6 +102,9 @@ bool box_secret_values_check(json_t *values, GError **error)
 	json_object_foreach (values, name, value) {
 		const char *fault = find_fault(json_string_value(value));
 
+		if (!json_is_string(value) && is_a_value(name))
+			return box_fail(error, BOX_USAGE, "write the name without a $",
+					"a secret is named by a variable's value, and not by its name");
 		if (fault)
 			return box_fail(error, BOX_USAGE,
 					"export the value in the environment that box is started with",

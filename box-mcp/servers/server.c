@@ -236,7 +236,7 @@ static struct box_spec *own_sandbox(struct box_flags flags, GError **error)
 	if (!flags.workspace)
 		box_spec_set_workspace(spec, NULL);
 	/* The ports in the config are the agent's. */
-	if (!flags.profile && !flags.publish)
+	if (!flags.publish && !(flags.profile && box_profile_flag(box_profile_current(), "publish")))
 		g_clear_pointer(&spec->publish, g_strfreev);
 	if (!flags.profile && !flags.memory)
 		spec->memory_mb = box_config_int("default_memory_mb");

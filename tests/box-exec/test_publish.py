@@ -14,9 +14,11 @@ import urllib.request
 
 import pytest
 
-from harness import PATIENCE, read_until, send, wait_until
+from harness import BACKENDS, PATIENCE, read_until, send, wait_until
 
-# What it does with a connection depends on the first byte. A port of 0 is a free one, which it prints.
+on_own_networks = pytest.mark.backends(*(name for name in BACKENDS if name not in ("host", "e2b")))
+
+# What it does with a connection depends on the first byte. It prints its port.
 SERVER = """
 import hashlib, socket, sys, threading, time
 def handle(peer):
@@ -121,9 +123,20 @@ def test_streams_are_whole_and_each_direction_ends_by_itself(box, served):
     wait_until(lambda: box.run("exec", "-s", "s", "cat", "heard").stdout == "late")
 
 
+@on_own_networks
 def test_a_server_on_the_ipv6_loopback_alone_is_found(box):
+    if "lo" not in box.run("exec", "cat", "/proc/net/if_inet6").stdout.split():
+        pytest.skip("this engine gives a container no IPv6 loopback")
     process, _ = start_server(box, "--publish", 8000, address="::1")
     with connect(announced_port(process), b"e") as peer:
+        assert echoes(peer)
+
+
+@pytest.mark.parametrize("flags", [["--network", "public"], ["--allow-host", "site.test:8000"], ["--network", "on"]])
+def test_a_port_is_published_whatever_the_network(box, world, flags):
+    process, _ = start_server(box, "--publish", 8000, *flags)
+    with world.connect("127.0.0.1", announced_port(process)) as peer:
+        peer.sendall(b"e")
         assert echoes(peer)
 
 
@@ -216,6 +229,7 @@ def test_traffic_keeps_a_session_awake_and_a_restart_publishes_again(box):
     assert "ports" not in box.json("exec", "-s", "s", "--", "true")
 
 
+@on_own_networks
 def test_a_flood_waits_its_turn_and_commands_go_on(box, served):
     deaf = publish(box, start_server(box, "-s", "s", how="deaf")[1])
     flood = [connect(deaf) for _ in range(256)]
@@ -237,7 +251,8 @@ def test_the_flag_replaces_the_profile_and_that_the_config(box):
     box.write(box.config, "box:\n  publish: [7001]\n  profiles:\n    web:\n      publish: 0:7002\n")
     for flags, port in ([], 7001), (["--profile", "web"], 7002), (["--profile", "web", "--publish", 7003], 7003):
         assert [shown["port"] for shown in box.json("exec", *flags, "--", "true")["ports"]] == [port]
-    assert "is published" not in box.run("mcp", "run", "--network", "off", "--", "true").stderr
+    for flags in ["--network", "off"], ["--profile", "default"]:
+        assert "is published" not in box.run("mcp", "run", *flags, "--", "true").stderr
     assert "port 7004 is" in box.run("mcp", "run", "--network", "off", "--publish", 7004, "--", "true").stderr
     box.write(box.config, "box:\n  publish: [web]\n")
     assert "box.publish must be a list of ports" in box.run("exec", "true").stderr

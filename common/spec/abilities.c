@@ -10,12 +10,12 @@ enum {
 /* Nobody is given the host, which isolates nothing, or e2b, which uploads the workspace, without naming it. */
 /* clang-format off */
 const struct box_abilities box_backends[] = {
-	/* name     automatic isolates live_mounts uses_image has_limits networks */
-	{ "native", true,     true,    true,       false,     true,      EVERY_NETWORK },
-	{ "docker", true,     true,    true,       true,      true,      EVERY_NETWORK },
-	{ "nsjail", true,     true,    true,       false,     true,      EVERY_NETWORK },
-	{ "e2b",    false,    true,    false,      true,      true,      EVERY_NETWORK },
-	{ "host",   false,    false,   true,       false,     false,     OFF_OR_ON },
+	/* name     automatic isolates live_mounts uses_image has_limits own_size networks */
+	{ "native", true,     true,    true,       false,     true,      false,   EVERY_NETWORK },
+	{ "docker", true,     true,    true,       true,      true,      false,   EVERY_NETWORK },
+	{ "nsjail", true,     true,    true,       false,     true,      false,   EVERY_NETWORK },
+	{ "e2b",    false,    true,    false,      true,      true,      true,    EVERY_NETWORK },
+	{ "host",   false,    false,   true,       false,     false,     false,   OFF_OR_ON },
 	{ 0 },
 };
 /* clang-format on */

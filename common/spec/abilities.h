@@ -10,6 +10,7 @@ struct box_abilities {
 	bool live_mounts;      /* mounts are this machine's files, and not copies of them */
 	bool uses_image;       /* its programs are an image's, and not this machine's */
 	bool has_limits;       /* it can cap memory, CPUs or processes; a started sandbox says which it does */
+	bool own_size;         /* a template, and not the spec, has the last word on memory and CPUs */
 	unsigned int networks; /* 1 << each enum box_network that it accepts */
 };
 

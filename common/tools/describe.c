@@ -5,6 +5,7 @@
 #include "common/settings/config.h"
 #include "common/settings/ports.h"
 #include "common/skills/catalogue.h"
+#include "common/spec/abilities.h"
 #include "common/tools/table.h"
 #include "common/tools/tool.h"
 
@@ -85,10 +86,15 @@ static void append_ports(GString *text, const struct box_spec *spec)
 				       first.port);
 }
 
+/* Whichever backend "local" comes to be, it is like the first in all that a model is told. */
+static const struct box_abilities *abilities_of(const struct box_spec *spec)
+{
+	return box_backend_find(spec->backend) ?: box_backends;
+}
+
 static void append_limits(GString *text, const struct box_spec *spec)
 {
-	/* On e2b the template sets the size. */
-	if (g_strcmp0(spec->backend, "e2b") != 0)
+	if (!abilities_of(spec)->own_size)
 		g_string_append_printf(text, " Limits: %ld MiB of memory, %.15g CPU, %ld processes.",
 				       (long)spec->memory_mb, spec->cpus, (long)spec->pids);
 	if (spec->disk_mb)
@@ -113,7 +119,7 @@ static void append_mounts(GString *text, const struct box_spec *spec)
 
 static void append_sandbox(GString *text, const struct box_spec *spec)
 {
-	if (g_strcmp0(spec->backend, "host") == 0) {
+	if (!abilities_of(spec)->isolates) {
 		g_string_append(text, " Nothing is isolated here: commands have all of the user's files and network.");
 		return;
 	}
@@ -214,7 +220,7 @@ static void narrow_parameters(json_t *parameters, const struct box_spec *spec, c
 
 static bool reaches_outside(const struct box_spec *spec)
 {
-	return spec->network_mode != BOX_NETWORK_OFF || g_strcmp0(spec->backend, "host") == 0;
+	return spec->network_mode != BOX_NETWORK_OFF || !abilities_of(spec)->isolates;
 }
 
 json_t *box_tool_describe(const struct box_flags *flags, const struct box_spec *spec, char *const *named, size_t room,

@@ -18,6 +18,7 @@
 enum {
 	MOST_CLIENTS = 1024,
 	MOST_LEAVING = 256, /* those that were ended, and whose threads have not noticed yet */
+	MOST_SPARE_THREADS = 16,
 	FDS_OF_CLIENT = 4,
 	FDS_SPARED = 512,
 	STACK_SIZE = 512 << 10,
@@ -29,12 +30,13 @@ struct client {
 	GList link;
 	GQueue *queue;
 	int fd;
-	pthread_t thread;
+	pthread_t thread; /* 0 until one has taken it */
 };
 
 static GMutex lock;
 static GQueue staying, leaving;
-static guint most = MOST_CLIENTS;
+static guint most = MOST_CLIENTS, spare_threads;
+static GAsyncQueue *handed; /* to the spare threads */
 
 static void on_interrupt(int number G_GNUC_UNUSED)
 {
@@ -45,6 +47,7 @@ void clients_begin(void)
 	struct rlimit files;
 	pthread_attr_t attributes;
 
+	handed = g_async_queue_new();
 	sigaction(INTERRUPT, &(struct sigaction){ .sa_handler = on_interrupt }, NULL);
 	pthread_attr_init(&attributes);
 	pthread_attr_setstacksize(&attributes, STACK_SIZE);
@@ -109,15 +112,28 @@ static void enqueue(struct client *client, GQueue *queue)
 		g_queue_push_tail_link(queue, &client->link);
 }
 
-static void *run(void *user)
+/* Returns whether the thread is to wait for another, since making one is a third of a connection's cost. */
+static bool see_through(struct client *client)
 {
-	g_autofree struct client *client = user;
-
+	g_mutex_lock(&lock);
+	client->thread = pthread_self();
+	g_mutex_unlock(&lock);
 	serve(client->fd);
 	g_mutex_lock(&lock);
 	enqueue(client, NULL);
+	bool is_spare = spare_threads < MOST_SPARE_THREADS;
+
+	spare_threads += is_spare;
 	g_mutex_unlock(&lock);
 	close(client->fd);
+	g_free(client);
+	return is_spare;
+}
+
+static void *run(void *client)
+{
+	while (see_through(client))
+		client = g_async_queue_pop(handed);
 	return NULL;
 }
 
@@ -151,22 +167,31 @@ static void end_most_idle(void)
 /* All of them each time, since an earlier signal may have come between two waits. */
 static void interrupt_leaving(void)
 {
-	for (GList *link = leaving.head; link; link = link->next)
-		pthread_kill(((struct client *)link->data)->thread, INTERRUPT);
+	for (GList *link = leaving.head; link; link = link->next) {
+		const struct client *client = link->data;
+
+		if (client->thread)
+			pthread_kill(client->thread, INTERRUPT);
+	}
 }
 
 static bool start(int fd)
 {
 	struct client *client = g_new(struct client, 1);
+	pthread_t thread;
 
 	*client = (struct client){ .link.data = client, .fd = fd };
-	if (pthread_create(&client->thread, NULL, run, client) != 0) {
-		g_free(client);
-		return false;
-	}
-	pthread_detach(client->thread);
 	enqueue(client, &staying);
-	return true;
+	if (spare_threads > 0) {
+		spare_threads--;
+		g_async_queue_push(handed, client);
+		return true;
+	}
+	if (pthread_create(&thread, NULL, run, client) == 0)
+		return pthread_detach(thread) == 0;
+	enqueue(client, NULL);
+	g_free(client);
+	return false;
 }
 
 void clients_accept(int listener)

@@ -5,6 +5,7 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
+#include <netinet/tcp.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -23,6 +24,8 @@ static bool add(struct listeners *listeners, int type, const void *address, sock
 		return false;
 	/* It lets a socket answer for any address. It takes the same right as diverting, whose failure is reported. */
 	setsockopt(fd, IPPROTO_IP, IP_TRANSPARENT, &(int){ 1 }, sizeof(int));
+	/* A loopback is never congested, and BBR, where that is the default, would spend time on pacing it. */
+	setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
 	if (bind(fd, address, size) < 0 || (type == SOCK_STREAM && listen(fd, SOMAXCONN) < 0)) {
 		close(fd);
 		return false;

@@ -16,6 +16,7 @@ fuzz_docker := box-exec/backends/docker/demux.c
 fuzz_e2b := box-exec/backends/e2b/connect.c
 fuzz_proxy := box-exec/network/message.c common/settings/hosts.c
 fuzz_secrets := $(fuzz_proxy) $(addprefix box-exec/network/secrets/,exchange.c frames.c swap.c)
+fuzz_dns := box-exec/network/dns-message.c common/settings/hosts.c
 fuzz_hosts := common/settings/hosts.c common/settings/secret-rules.c
 fuzz_rpc-lines := common/serving/rpc-lines.c common/base/json-skim.c
 fuzz_rpc-text := box-mcp/rpc/text.c box-mcp/rpc/verbatim.c common/base/json-skim.c
@@ -25,7 +26,7 @@ fuzz_import := box-mcp/import/*.c box-mcp/servers/registry.c common/base/json-sk
 define fuzz_rules
 $(BUILD)/fuzz-$(1): $(call objects,tests/fuzz/fuzz-$(1).c tests/fuzz/fuzz.c $(fuzz_$(1)) common/base/error.c common/base/json.c \
 		common/base/text.c) $(if $(filter proxy secrets,$(1)),$(PARSER_OBJECTS))
-	$$(link) -fsanitize=fuzzer -Wl,-z,start-stop-gc $$(call libs,libpcre2-8 tre zlib) $$(PARSER_LIBS)
+	$$(link) -fsanitize=fuzzer -Wl,-z,start-stop-gc -lresolv $$(call libs,libpcre2-8 tre zlib) $$(PARSER_LIBS)
 
 run-fuzz-$(1): $(BUILD)/fuzz-$(1)
 	@tests/fuzz/run.sh $$<

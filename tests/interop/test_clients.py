@@ -1,5 +1,6 @@
 """Real clients that know of no proxy, and real servers, in a made-up internet."""
 
+import contextlib
 import getpass
 import glob
 import http.server
@@ -97,20 +98,29 @@ def test_getent(run):
 
 def test_ssh(box, world, run, tmp_path):
     sshd, key = need("sshd", SYSTEM_PATH), tmp_path / "key"
-    if os.getuid() == 0 and not os.path.isdir("/run/sshd"):
-        pytest.skip("sshd needs /run/sshd")
     subprocess.run([need("ssh-keygen"), "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
     box.write("key", key.read_bytes(), 0o600)
     settings = ["-oStrictModes=no", f"-oAuthorizedKeysFile={key}.pub", "-oForceCommand=echo greeted", "-oUsePAM=yes"]
     server = [sshd, "-i", "-f", "/dev/null", "-h", key, *settings]
+    if os.getuid() == 0:
+        server = [
+            "unshare",
+            "-m",
+            "sh",
+            "-c",
+            'mount -t tmpfs tmpfs /run && mkdir /run/sshd && exec "$@"',
+            "-",
+            *server,
+        ]
     world.serve(lambda link, *_: subprocess.run(server, stdin=link, stdout=link, check=False), PUBLIC, 22)
     assert run(f"ssh -i key -oStrictHostKeyChecking=no {getpass.getuser()}@site.test true").endswith("greeted")
 
 
 def test_psql(world, run, database):
     def copy(source, target):
-        while data := source.recv(65536):
-            target.sendall(data)
+        with contextlib.suppress(OSError):
+            while data := source.recv(65536):
+                target.sendall(data)
 
     def relay(connection, *_):
         with socket.socket(socket.AF_UNIX) as server:

@@ -67,6 +67,7 @@ def decisions(box):
     return [(line["host"], line["port"], line["outcome"]) for line in lines if line["kind"] == "network"]
 
 
+@pytest.mark.users("root", "user")
 def test_a_list_is_reached_and_no_other_name_is_looked_up(box, sites):
     reached = [("Site.Test.", 443), ("db.test", 5432), ("a.wild.test", 443)]
     heard, refused = hear(box, [*reached, ("site.test", 5432), (PUBLIC, 443), ("lan.test", 443)], *LIST)

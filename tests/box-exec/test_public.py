@@ -67,6 +67,17 @@ def test_nothing_private_and_nothing_of_this_machine_is_reached(box, world):
     assert [answer[:12] for answer in answers] == ["box: refused"] * len(hosts) and not reached
 
 
+def test_a_program_that_ignores_the_proxy_is_held_to_the_same_rules(box, world):
+    world.names |= {"site.test": [PUBLIC], "lan.test": [PRIVATE]}
+    private = [*MACHINE, PRIVATE, PRIVATE6, METADATA]
+    for address in PUBLIC, *private:
+        world.serve(greet, address, 80)
+    script = fetch("site.test", PUBLIC, "lan.test", *private) + " --noproxy '*'"
+    result = box.json("exec", *PUBLIC_NETWORK, "-c", script)
+    assert result["stdout"].startswith("hello" * 2) and result["stdout"].count("hello") == 2
+    assert {"lan.test:80", f"{MACHINE_PUBLIC}:80", f"{METADATA}:80"} <= set(result["refused_hosts"])
+
+
 def test_an_address_that_the_machine_gains_is_refused_from_then_on(box, world):
     world.serve(greet, PUBLIC, 80)
     world.serve(greet, OTHER_PUBLIC, 80)

@@ -162,6 +162,13 @@ def test_a_skill_s_own_wheels_are_set_up_without_a_network(box, index, tmp_path)
 
 
 @as_user
+def test_a_setup_that_a_private_index_fails_names_the_flags(box, index):
+    put_skill(box, {"requirements.txt": "tiny\n"})
+    failed = box.run("skill", "setup", "greet", *index[:2], "-e", "PIP_RETRIES=0", timeout=SLOW)
+    assert failed.returncode == 1 and "--network public --allow-host localhost:PORT" in failed.stderr
+
+
+@as_user
 def test_check_answers_for_each_of_several_skills(box):
     for name, script in ("fine", "import json"), ("lacking", "import absent_one"), ("other", "import lacking_helper"):
         directory = box.data / "skills" / name

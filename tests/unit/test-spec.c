@@ -31,6 +31,21 @@ static void test_json_round_trip(void)
 	g_assert_true(json_is_false(json_object_get(json, "network")));
 }
 
+/* An earlier box knows no "network_mode". */
+static void test_public_without_its_field_is_a_list(void)
+{
+	g_autoptr(BoxSpec) spec = box_spec_new(NULL);
+
+	box_spec_set_network(spec, BOX_NETWORK_PUBLIC, NULL);
+	json_auto_t *json = box_spec_to_json(spec, BOX_SPEC_SHOWN);
+
+	g_assert_cmpint(json_object_del(json, "network_mode"), ==, 0);
+	g_autoptr(BoxSpec) read = box_spec_from_json(json);
+
+	g_assert_cmpint(read->network_mode, ==, BOX_NETWORK_LIST);
+	g_assert_null(*read->allow_hosts);
+}
+
 static void test_joining_keeps_what_no_description_has(void)
 {
 	g_autoptr(BoxSpec) own = box_spec_new(NULL);
@@ -113,6 +128,7 @@ int main(int argc, char **argv)
 {
 	json_set_alloc_funcs(g_malloc, g_free);
 	g_test_init(&argc, &argv, NULL);
+	g_test_add_func("/spec/public-without-its-field", test_public_without_its_field_is_a_list);
 	g_test_add_func("/spec/json-round-trip", test_json_round_trip);
 	g_test_add_func("/spec/joining", test_joining_keeps_what_no_description_has);
 	g_test_add_func("/spec/given-fields", test_only_given_fields_must_agree);

@@ -153,7 +153,8 @@ def test_a_server_is_told_how_to_reach_this_machines_localhost(box, world):
     assert "hello" in box.run("mcp", "run", *hint_in(refused.stderr), *command, stdin="\n").stderr
     script = fetch("localhost", port=port)
     flags = hint_in(box.json("exec", *PUBLIC_NETWORK, "-c", script)["network_notice"].replace("PORT", str(port)))
-    assert box.sh(script, *flags) == "hello"
+    both = fetch("localhost", "127.0.0.1", port=port)
+    assert box.sh(f"{both}; {both} --noproxy '*'", *flags) == "hello" * 4
     assert "network_notice" not in box.json("exec", *PUBLIC_NETWORK, "-c", "false")
 
 

@@ -57,7 +57,7 @@ void tunnel_want(const struct tunnel *tunnel, struct pollfd *fds)
 /* A source that fails is taken to have ended: what it sent before that may still be on its way back. */
 static void fill(struct flow *flow, int from, int to)
 {
-	ssize_t got = splice(from, NULL, flow->pipe[1], NULL, WIDE_PIPE, SPLICE_F_NONBLOCK);
+	ssize_t got = splice(from, NULL, flow->pipe[1], NULL, flow->widened ? WIDE_PIPE : BULK, SPLICE_F_NONBLOCK);
 
 	if (got > 0) {
 		flow->held = got;

@@ -3,11 +3,12 @@
 import http.server
 import json
 import socket
+import struct
 
 import pytest
 
 from harness import BACKENDS, ENCLOSURES, read_until
-from world import OTHER_PUBLIC, PRIVATE, PUBLIC, PUBLIC6, RESOLVER
+from world import ANSWERED, OTHER_PUBLIC, PRIVATE, PUBLIC, PUBLIC6, RESOLVER
 
 pytestmark = pytest.mark.backends(*ENCLOSURES, *{"docker"}.intersection(BACKENDS))
 as_user = pytest.mark.users("user")
@@ -154,6 +155,17 @@ with socket.create_connection(("127.0.0.1", 53)) as tcp:
         assert (reply[3] & 15, reply[7]) == (code, answers), name
 """
     assert python(box, code, *LIST)["refused_hosts"] == ["leak.test"] and sites.queries == ["db.test"]
+
+
+@as_user
+@on_enclosures
+def test_records_too_long_for_a_datagram_reach_a_real_resolver(box, world, monkeypatch):
+    text = b"\xff" + b"t" * 255
+    record = struct.pack(">HHHIH", 0xC00C, 16, 1, 0, len(text)) + text
+    head = struct.pack(">5H", ANSWERED, 1, 3, 0, 0)
+    monkeypatch.setattr(world, "_answer", lambda query: query[:2] + head + query[12:] + record * 3)
+    script = 'dns.promises.resolveTxt("site.test").then(found => console.log(found.flat().join("")))'
+    assert box.out("exec", *LIST, "--", "node", "-e", script).strip() == "t" * 765
 
 
 @as_user

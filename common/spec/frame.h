@@ -9,7 +9,7 @@
 #include <stdint.h>
 
 /* A session outlives an upgrade of box, so each request says which frames and requests it speaks. */
-#define BOX_PROTOCOL 1
+#define BOX_PROTOCOL 2
 
 enum {
 	BOX_MAX_CHUNK = 256 << 10,  /* of a stream's bytes in one frame */

@@ -110,7 +110,7 @@ def test_a_tenants_symlink_does_not_choose_a_mount(box, secret):
 def ask_keeper(box, request):
     """Sends a request to the one running session, past the client's checks, and returns the reply."""
     (path,) = box.runtime.glob("*.sock")
-    text = json.dumps({"protocol": 1} | request).encode()
+    text = json.dumps({"protocol": 2} | request).encode()
     with socket.socket(socket.AF_UNIX) as keeper, keeper.makefile("rb") as frames:
         keeper.settimeout(PATIENCE)
         keeper.connect(str(path))

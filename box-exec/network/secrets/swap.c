@@ -7,9 +7,18 @@ static bool is_in_tokens(char c)
 	return g_ascii_isalnum(c) || (c && strchr("-._~+/=%\\", c));
 }
 
-/* Takes both strings. */
+/* Unlike GLib's, it goes on past a zero byte. */
+static char *fold_case(char *bytes, size_t length)
+{
+	for (char *at = bytes; at < bytes + length; at++)
+		*at = (char)(*at >= 'A' && *at <= 'Z' ? *at - 'A' + 'a' : *at);
+	return bytes;
+}
+
+/* Takes both strings. Letter case is ignored, since servers change it in what they take for a name, as CORS does. */
 static void add_form(struct scrubber *scrubber, char *form, char *replacement)
 {
+	fold_case(form, strlen(form));
 	if (g_ptr_array_find_with_equal_func(scrubber->forms, form, g_str_equal, NULL)) {
 		g_free(form);
 		g_free(replacement);
@@ -33,26 +42,41 @@ static char *base64_within(const char *text, size_t offset)
 	return g_strndup(encoded + first, end - first);
 }
 
-static char *with_backslashes(const char *text, const char *before)
+/* Writers of JSON differ in what they put after a backslash, and in what they give by its number. */
+static const struct json_style {
+	const char *after_backslash, *by_number;
+} json_styles[] = {
+	{ "", "" },           /* no JSON */
+	{ "\"\\", "" },       /* most */
+	{ "\"\\/", "" },      /* PHP */
+	{ "\"\\", "<>&" },    /* Go */
+	{ "\"\\", "<>&'=" },  /* Gson */
+	{ "\\", "<>&'\"+`" }, /* .NET */
+};
+
+static char *in_json(const char *text, const struct json_style *style)
 {
 	GString *escaped = g_string_new(NULL);
 
 	for (; *text; text++) {
-		if (strchr(before, *text))
+		if (strchr(style->after_backslash, *text))
 			g_string_append_c(escaped, '\\');
-		g_string_append_c(escaped, *text);
+		if (strchr(style->by_number, *text))
+			g_string_append_printf(escaped, "\\u%04x", *text);
+		else
+			g_string_append_c(escaped, *text);
 	}
 	return g_string_free(escaped, FALSE);
 }
 
 static void add_secret(struct scrubber *scrubber, const char *value, const char *stand_in)
 {
-	/* As it is, and as JSON writers with and without a taste for \/ spell it. */
-	static const char *const escaped[] = { "", "\"\\", "\"\\/" };
-
-	for (size_t i = 0; i < G_N_ELEMENTS(escaped); i++)
-		add_form(scrubber, with_backslashes(value, escaped[i]), with_backslashes(stand_in, escaped[i]));
-	add_form(scrubber, g_uri_escape_string(value, NULL, FALSE), g_uri_escape_string(stand_in, NULL, FALSE));
+	for (const struct json_style *style = json_styles; style < json_styles + G_N_ELEMENTS(json_styles); style++)
+		add_form(scrubber, in_json(value, style), in_json(stand_in, style));
+	/* For a URL's query, and for its path. */
+	for (const char *const *kept = (const char *const[]){ "", "/", NULL }; *kept; kept++)
+		add_form(scrubber, g_uri_escape_string(value, *kept, FALSE),
+			 g_uri_escape_string(stand_in, *kept, FALSE));
 	for (size_t offset = 0; offset < 3; offset++)
 		add_form(scrubber, base64_within(value, offset), base64_within(stand_in, offset));
 }
@@ -88,15 +112,16 @@ static size_t replace(const struct scrubber *scrubber, const char *bytes, size_t
 {
 	char **forms = (char **)scrubber->forms->pdata;
 	g_autofree size_t *next = g_new(size_t, scrubber->forms->len);
+	g_autofree char *folded = length ? fold_case(g_memdup2(bytes, length), length) : NULL;
 	size_t done = 0;
 
-	while (done < sure) {
+	while (done < MIN(sure, length)) {
 		size_t start = sure, size = 0;
 		const char *replacement = "";
 
 		for (guint i = 0; i < scrubber->forms->len; i++) {
 			if (done == 0 || next[i] < done)
-				next[i] = find(bytes, length, done, forms[i]);
+				next[i] = find(folded, length, done, forms[i]);
 			if (next[i] < start || (size && next[i] == start && strlen(forms[i]) > size)) {
 				start = next[i];
 				size = strlen(forms[i]);

@@ -6,7 +6,9 @@
 #include "common/audit/audit.h"
 #include "common/base/acceptor.h"
 #include "common/serving/address.h"
+#include "common/settings/hosts.h"
 #include "common/settings/ports.h"
+#include "common/spec/secrets.h"
 
 #include <glib-unix.h>
 
@@ -80,6 +82,21 @@ static bool is_met(const struct box_port *rule)
 	return false;
 }
 
+/* The proxy listens on the sandbox's loopback for itself, for DNS, and for each rule that names the host's loopback. */
+static bool leads_to_proxy(const struct box_spec *spec, int port)
+{
+	g_auto(GStrv) hosts = box_spec_hosts(spec);
+	struct box_host_rule rule;
+
+	if (!box_spec_has_gateway(spec))
+		return false;
+	for (char **text = hosts; *text; text++)
+		if (box_host_rule_parse(*text, &rule, NULL) && box_endpoint_is_loopback(&rule.endpoint) &&
+		    rule.endpoint.port == port)
+			return true;
+	return port == PROXY_PORT || port == PROXY_DNS_PORT;
+}
+
 static bool check_rule(const struct box_port *rule, GError **error)
 {
 	const struct box_abilities *backend = keeper.sandbox.abilities;
@@ -93,8 +110,8 @@ static bool check_rule(const struct box_port *rule, GError **error)
 		return box_fail(error, BOX_USAGE, "open that port as it is, or give the host's port another number",
 				"the sandbox shares the host's network, so the port is the host's already");
 	/* Whoever reached it would have the sandbox's hosts and secrets. */
-	if (rule->port == PROXY_PORT && network != BOX_NETWORK_ON && network != BOX_NETWORK_OFF)
-		return box_fail(error, BOX_USAGE, "give the server another port", "it is the sandbox's proxy");
+	if (leads_to_proxy(keeper.sandbox.spec, rule->port))
+		return box_fail(error, BOX_USAGE, "give the server another port", "the sandbox's proxy listens there");
 	return true;
 }
 

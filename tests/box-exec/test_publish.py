@@ -206,6 +206,8 @@ def test_a_bad_rule_is_named(box, rule):
         (["--network", "on", "--publish", "8000:8000"], "shares the host's network"),
         (["--backend", "host", "--publish", "8000:8000"], "shares the host's network"),
         (["--allow-host", "site.test", "--publish", "3128"], "the sandbox's proxy"),
+        (["--allow-host", "site.test", "--publish", "53"], "the sandbox's proxy"),
+        (["--allow-host", "localhost:8000", "--publish", "8000"], "the sandbox's proxy"),
         ([f"--publish={8000 + n}" for n in range(33)], "at most 32"),
     ],
 )

@@ -69,11 +69,12 @@ static bool is_listed_as_localhost(const struct box_endpoint *address)
 
 bool policy_admits(const struct box_endpoint *endpoint, const struct box_endpoint *address)
 {
+	if (is_listed_as_localhost(address))
+		return true;
 	if (!is_public)
 		return box_host_rules_admit(rules, address);
 	/* Beside the public network, a name is listed for no other reason than that it is private. */
-	if (policy_lists(address) || is_listed_as_localhost(address) ||
-	    (is_listed_by_name(endpoint) && !box_endpoint_is_metadata(address)))
+	if (policy_lists(address) || (is_listed_by_name(endpoint) && !box_endpoint_is_metadata(address)))
 		return true;
 	struct box_endpoint carried = box_endpoint_carried(address);
 

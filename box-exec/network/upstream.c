@@ -92,6 +92,9 @@ const struct upstream *upstream_for(const struct box_endpoint *endpoint, bool is
 {
 	const struct upstream *upstream = is_tunnel ? &for_tunnels : &for_requests;
 
+	/* A proxy on another machine would connect to its own localhost. */
+	if (box_endpoint_is_loopback(endpoint) && !box_endpoint_is_loopback(&upstream->endpoint))
+		return NULL;
 	for (char **exception = exceptions; *exception; exception++)
 		if (exception_covers(*exception, endpoint))
 			return NULL;

@@ -207,11 +207,10 @@ def test_a_refusal_names_the_host_and_the_flag(box, site, other):
     assert json.loads(box.out("call", "exec", *other.flags, stdin=arguments))["stdout"].strip() == "hi"
 
 
-def test_a_name_for_a_private_address_needs_that_address_listed(box, site):
-    result = box.json("exec", "--allow-host", site.name, "-c", f"{CURL} http://{site.name}/hello")
-    assert "not public" in result["stdout"] and result["refused_hosts"] == [site.name] and not site.seen
-    [rule] = re.findall(r"--allow-host (\S+)", result["refusal"])
-    assert rule in (site.address, f"[::1]:{site.server_port}")
+def test_a_rule_for_localhost_needs_none_for_its_address(box, site, other):
+    script = f"{CURL} http://{site.name}/hello http://{other.name}/hello"
+    result = box.json("exec", "--allow-host", site.name, "-c", script)
+    assert result["stdout"].startswith("hi\n") and result["refused_hosts"] == [other.name] and not other.seen
 
 
 def test_decisions_are_logged(box, site, other):

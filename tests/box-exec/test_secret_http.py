@@ -12,7 +12,7 @@ import pytest
 
 from harness import BUILD, proc_file
 from keyed_site import FLAGS, VALUE, Site
-from world import OTHER_PUBLIC, PUBLIC
+from world import OTHER_PUBLIC, PRIVATE, PUBLIC
 
 pytestmark = pytest.mark.users("user")
 
@@ -122,6 +122,41 @@ for method in "GET", "GET", "GET", "HEAD", "GET", "GET":
 def test_it_is_the_same_however_the_connection_arrives(box, api, flags):
     ways = ["", "-x socks5h://127.0.0.1:3128", "--noproxy '*'", "--tls-max 1.2"]
     assert shell(box, "; ".join(f"{CURL} {way} https://api.test" for way in ways), *FLAGS, *flags) == "KEY" * 4
+    assert api.keys == [VALUE] * 4
+
+
+def test_an_echo_in_another_case_or_escaping_gives_the_stand_in(box, api):
+    value = box.env["KEY"] = "Ab/cD+eF&0123456789=="
+    spellings = [
+        value.lower(),
+        value.upper(),
+        "Ab/cD%2BeF%260123456789%3D%3D",
+        "Ab%2fcD%2beF%260123456789%3d%3d",
+        r"Ab/cD+eF\u00260123456789==",
+        r"Ab/cD+eF\u00260123456789\u003d\u003d",
+        r"Ab/cD\u002BeF\u00260123456789==",
+    ]
+    api.respond = lambda *_: [whole(" ".join(["\0Kept", *spellings]).encode())]
+    assert shell(box, f"{CURL} https://api.test").split() == ["\0Kept"] + ["KEY"] * len(spellings)
+
+
+@pytest.mark.users("root", "user")
+def test_a_secret_for_localhost_needs_no_other_rule_and_passes_by_the_hosts_proxy(box, world, api):
+    host, asked = f"localhost:{world.serve(api.talk, '127.0.0.1')}", []
+    script = f"{CURL} {host}; {CURL} --proxytunnel {host}; {CURL} --noproxy '*' {host}"
+    assert shell(box, script, "--secret", f"KEY@{host}") == "KEY" * 3
+    box.env["all_proxy"] = f"http://{PRIVATE}:{world.serve(lambda *_: asked.append(1), PRIVATE)}"
+    assert shell(box, script, "--secret", f"KEY@{host}", "--network", "public") == "KEY" * 3
+    assert api.keys == [VALUE] * 6 and not asked
+
+
+def test_a_private_host_needs_its_address_listed_or_the_public_network(box, world, api):
+    world.names["api.test"] = [PRIVATE]
+    world.serve(api.handle, PRIVATE, 443)
+    script = f"{CURL} https://api.test; {CURL} --noproxy '*' https://api.test"
+    assert f"--allow-host {PRIVATE}:443" in box.json("exec", *FLAGS, "-c", script)["refusal"] and not api.seen
+    for flags in ["--allow-host", f"{PRIVATE}:443"], ["--network", "public"]:
+        assert shell(box, script, *FLAGS, *flags) == "KEY" * 2
     assert api.keys == [VALUE] * 4
 
 

@@ -21,6 +21,7 @@
 
 enum {
 	START_PATIENCE_MS = 60000,
+	GATHER_MS = 5,
 	MOST_REFUSALS = 20,  /* in one result */
 	MOST_AT_ONCE = 1024, /* more than the socket holds, yet a flood cannot keep the keeper from its timers */
 };
@@ -102,10 +103,20 @@ void network_take_decisions(void)
 	}
 }
 
+static gboolean on_reports(int fd, GIOCondition condition, void *user);
+
+static gboolean on_gathered(void *user G_GNUC_UNUSED)
+{
+	proxy.watch = g_unix_fd_add(proxy.reports, G_IO_IN, on_reports, NULL);
+	network_take_decisions();
+	return G_SOURCE_REMOVE;
+}
+
+/* Logging waits a moment, so that it does not take the processor from the connection that is being made. */
 static gboolean on_reports(int fd G_GNUC_UNUSED, GIOCondition condition G_GNUC_UNUSED, void *user G_GNUC_UNUSED)
 {
-	network_take_decisions();
-	return G_SOURCE_CONTINUE;
+	proxy.watch = g_timeout_add(GATHER_MS, on_gathered, NULL);
+	return G_SOURCE_REMOVE;
 }
 
 /* It gets none of the keeper's secrets, but for any in the host's proxy variables. */

@@ -2,12 +2,14 @@
 
 import itertools
 import json
+import os
+import signal
 
 import pytest
 from interop import package_index
 
-from harness import ENCLOSURES
-from keyed_site import Site
+from harness import BACKENDS, ENCLOSURES, proc_file, wait_until
+from keyed_site import FETCH, FLAGS, VALUE, Site, api_fixture  # noqa: F401
 from world import MACHINE, MACHINE_PUBLIC, METADATA, PRIVATE, PRIVATE6, PUBLIC
 
 PUBLIC_NETWORK = ["--network", "public"]
@@ -39,6 +41,26 @@ def test_each_way_in_refuses_alike_and_reports_it(box, world, has_proxy):
     lines = [json.loads(line) for path in box.data.glob(".box/**/*.jsonl") for line in path.read_text().splitlines()]
     logged = [(line["protocol"], line["outcome"]) for line in lines if line["kind"] == "network"]
     assert logged == [(protocol, "refused") for protocol, _ in itertools.product(WAYS, hosts)]
+
+
+@pytest.mark.backends(*ENCLOSURES, *{"docker"}.intersection(BACKENDS))
+def test_a_port_a_secret_and_diversion_work_together_and_end_with_the_gateway(box, world, api):
+    box.write("page", "served")
+    flags = ["-s", "s", *PUBLIC_NETWORK, *FLAGS, "--publish", "8000"]
+    box.out("exec", *flags, "--detach", "web", "--", "python3", "-m", "http.server", "8000")
+    script = f"until {FETCH} http://localhost:8000/page; do sleep .05; done; no_proxy=* {FETCH} https://api.test/"
+    assert box.sh(script, "-s", "s").split() == ["served", "hello"] and api.seen == [VALUE]
+    shown = box.session("s")
+    keeper, place = shown["keeper_pid"], ("127.0.0.1", shown["ports"][0]["host_port"])
+    with world.connect(*place) as link:
+        link.sendall(b"GET /page HTTP/1.0\r\n\r\n")
+        assert link.makefile("rb").read().endswith(b"served")
+    children = map(int, proc_file(keeper, f"task/{keeper}/children").split())
+    [gateway] = [pid for pid in children if proc_file(pid, "comm") == b"box-exec-tls\n"]
+    os.kill(gateway, signal.SIGKILL)
+    wait_until(lambda: not proc_file(keeper, "cmdline"))
+    assert not box.running("python3 -m http.server 8000")
+    assert not box.run("-Hltn", "sport", str(place[1]), program="/usr/bin/ss", check=True).stdout
 
 
 class OpenSite(Site):

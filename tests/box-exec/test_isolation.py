@@ -174,7 +174,7 @@ def test_nothing_else_of_the_host_shows(box):
     assert set(box.sh("ls -A /").split()) - programs == {"dev", "etc", "home", "proc", "sys", "tmp", "workspace"}
     hidden = "/etc/shadow /etc/ssh /etc/ssl/private /etc/machine-id /var/log /run/user"
     assert box.sh(f"for path in {hidden}; do test ! -e $path || echo $path; done") == ""
-    assert box.sh("cat /etc/resolv.conf") == ""
+    assert box.sh("cat /etc/resolv.conf") == "nameserver 127.0.0.1\n"
     assert box.sh("cut -d: -f1 /etc/passwd").split() == ["box", "nobody"]
 
 

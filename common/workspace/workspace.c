@@ -226,7 +226,9 @@ static char *normalise(const struct box_workspace *workspace, const char *name, 
 	}
 	/* GLib keeps a leading pair of slashes. */
 	const char *start = name + MAX(strspn(name, "/"), 1) - 1;
-	g_autofree char *canonical = g_canonicalize_filename(start, BOX_WORKSPACE);
+	/* Whoever writes ~/a means what a shell does, and a directory named ~ would be a trap for `rm -r`. */
+	g_autofree char *in_home = g_str_has_prefix(name, "~/") ? g_strconcat(BOX_HOME, name + 1, NULL) : NULL;
+	g_autofree char *canonical = g_canonicalize_filename(in_home ?: start, BOX_WORKSPACE);
 	g_autofree char *path = box_host_path_translate(workspace->spec, canonical);
 
 	if (box_path_beneath(path, BOX_WORKSPACE) || (to_read && box_may_be_session_file(workspace->spec, path)))

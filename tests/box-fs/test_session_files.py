@@ -38,6 +38,15 @@ def test_tools_read_tmp_and_home(box):
         assert call(box, "read", "-s", "other", path=f"{place}/l")["code"] == "outside_workspace"
 
 
+@pytest.mark.backends("native")
+def test_a_tilde_is_the_home(box):
+    run(box, "echo kept >~/note")
+    assert call(box, "read", path="~/note")["content"] == "kept"
+    assert call(box, "write", path="~/new", content="x")["code"] == "outside_workspace"
+    assert not (box.workspace / "~").exists()
+    assert call(box, "write", path="./~/new", content="x")["ok"]
+
+
 def test_links_and_special_files_in_tmp(box):
     mine = box.write(box.root / "elsewhere/note", "of the host")
     setup = f"ln -s /etc/passwd abs; ln -s ../../../../../../../../../etc up; ln -s {mine} mine; mkfifo pipe"

@@ -62,7 +62,7 @@ bool listeners_open(struct listeners *listeners, char *const *places)
 {
 	struct sockaddr_in6 ipv6 = { AF_INET6, htons(PROXY_PORT), .sin6_addr = IN6ADDR_LOOPBACK_INIT };
 
-	*listeners = (struct listeners){ CAUGHT_NONE };
+	*listeners = (struct listeners){ .caught = CAUGHT_NONE };
 	if (!add_on_loopback(listeners, SOCK_STREAM, PROXY_PORT))
 		return false;
 	if (add_on_loopback(listeners, SOCK_DGRAM, PROXY_DNS_PORT) &&

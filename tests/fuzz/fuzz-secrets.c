@@ -51,7 +51,7 @@ static bool offer(struct exchange *exchange, size_t (*take)(struct exchange *, c
 
 static void converse(const uint8_t *data, size_t size, bool split)
 {
-	static const struct box_endpoint host = { "a.test", false, 443 };
+	static const struct box_endpoint host = { .host = "a.test", .port = 443 };
 	const uint8_t *cut = memchr(data, 1, size);
 	size_t asked = cut ? (size_t)(cut - data) : size, from_client = 0, from_server = 0;
 	g_auto(Pieces) client = { .data = data, .left = asked, .split = split };

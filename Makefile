@@ -12,7 +12,7 @@ PYTHON ?= /usr/bin/python3
 # Tests mostly wait, so there are more workers than cores.
 TEST_JOBS ?= $(shell echo $$(($$(nproc) < 8 ? 2 * $$(nproc) : 16)))
 
-PUBLIC := box box-exec box-fs box-skill box-mcp box-langbot
+PUBLIC := box box-exec box-fs box-skill box-mcp box-langbot box-image
 HELPERS := box-init box-exec-proxy box-exec-tls box-exec-docker box-skill-archive box-skill-fetch box-mcp-http box-exec-e2b box-unpack
 
 all: $(addprefix $(BIN)/,$(PUBLIC) $(HELPERS))
@@ -142,7 +142,10 @@ $(BIN)/box-skill-archive: $(call objects,box-skill/archive/*.c) $(COMMON) | $(BI
 	$(link) $(call libs,libarchive)
 
 $(BIN)/box-unpack: $(call objects,box-unpack/*.c) $(COMMON) | $(BIN)
-	$(link) $(call libs,libarchive libseccomp)
+	$(link) $(call libs,libarchive libseccomp nettle)
+
+$(BIN)/box-image: $(call objects,box-image/*.c box-image/*/*.c) $(COMMON) | $(BIN)
+	$(link) $(call libs,libcurl libarchive nettle)
 
 $(BIN)/box-skill-fetch: $(call objects,box-skill/fetch/*.c) $(COMMON) | $(BIN)
 	$(link) $(call libs,libcurl)

@@ -28,6 +28,7 @@ static const struct verb verbs[] = {
 	{ "session", "box-exec", "List, show and stop sessions", EXIT_FAILURE },
 	{ "fs", "box-fs", "Read, write, edit and search the workspace's files", EXIT_FAILURE },
 	{ "skill", "box-skill", "Install, list, activate and write skills", EXIT_FAILURE },
+	{ "image", "box-image", "Pull, import, list and remove container images", EXIT_FAILURE },
 	{ "mcp", "box-mcp", "Sandbox and host MCP servers, and serve box over MCP", EXIT_FAILURE },
 	{ "langbot", "box-langbot", "Be the Box Runtime of a LangBot", EXIT_FAILURE },
 	{ "call", NULL, "Carry out a model's call of a tool, from JSON to JSON", EXIT_FAILURE },

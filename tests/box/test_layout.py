@@ -14,6 +14,7 @@ from harness import BUILD, PROJECT
 LAYERS = [
     "base",
     "settings",
+    "images",
     "spec",
     "toolchains",
     "audit",

@@ -1,0 +1,14 @@
+#include "common/options/main.h"
+#include "box-image/cli/commands.h"
+
+static const struct box_command *const commands[] = {
+	/* clang-format off */
+	&image_list_command,
+	NULL,
+	/* clang-format on */
+};
+
+int main(int argc, char **argv)
+{
+	return box_main("image", commands, argc, argv);
+}

@@ -1,0 +1,32 @@
+/* Changing the store. Whatever is made appears by one rename, so a writer may be killed at any point. */
+#pragma once
+
+#include "common/base/error.h"
+#include "common/base/rights.h"
+
+typedef struct store {
+	char *path;
+	int root;
+	int scratch;   /* a directory of this process's own, removed when it ends, or after a crash by the next */
+	int downloads; /* for what is to outlast a crash; `prune` removes each file there that nobody has flocked */
+
+	char *scratch_name;
+	GArray *pins; /* descriptors of the layers that were added or found, which nobody may remove meanwhile */
+	GMutex mutex;
+	struct box_rights rights;
+} Store;
+
+/* Makes it if it is missing. Root takes its owner's rights, so call this before starting threads. */
+struct store *store_open(GError **error);
+
+void store_close(struct store *store);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Store, store_close)
+
+/* Whether the layer is there. If so, it stays until the store is closed. Any thread may call this. */
+bool store_has_layer(struct store *store, const char *diff_id);
+
+/* The lock under which names and records change and garbage is found. Closing the descriptor gives it up. */
+int store_lock(struct store *store, GError **error);
+
+/* Writes a JSON file in the store, replacing any other. */
+bool store_write(struct store *store, const char *path, const json_t *value, GError **error);

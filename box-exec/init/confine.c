@@ -7,15 +7,13 @@
 #include <stddef.h>
 #include <sys/prctl.h>
 
-static const struct sock_filter instructions[] = {
 #include "filter.inc"
-};
 
-const char *confine(void)
+const char *confine(bool root)
 {
 	struct sock_fprog filter = {
-		.len = sizeof(instructions) / sizeof(*instructions),
-		.filter = (struct sock_filter *)instructions,
+		.len = (root ? sizeof(root_filter) : sizeof(usual_filter)) / sizeof(struct sock_filter),
+		.filter = (struct sock_filter *)(root ? root_filter : usual_filter),
 	};
 
 	if (prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) < 0)
@@ -25,5 +23,5 @@ const char *confine(void)
 		return "cannot make box-init undumpable";
 	if (prctl(PR_SET_SECCOMP, (long)SECCOMP_MODE_FILTER, &filter) < 0)
 		return "cannot install the seccomp filter";
-	return set_id_start() ? NULL : "cannot listen for changes of mode";
+	return set_id_start(root) ? NULL : "cannot listen for changes of mode";
 }

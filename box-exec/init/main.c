@@ -104,7 +104,7 @@ static bool serve(int children, struct pollfd *fds)
 	return true;
 }
 
-static const char *prepare(bool confined, int *children)
+static const char *prepare(bool confined, bool root, int *children)
 {
 	umask(022);
 	channels_send = stream_send;
@@ -113,24 +113,25 @@ static const char *prepare(bool confined, int *children)
 		return "cannot watch for child processes";
 	if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
 		return "cannot adopt orphans";
-	return confined ? confine() : NULL;
+	return confined ? confine(root) : NULL;
 }
 
 int main(int argc, char **argv)
 {
 	bool confined = argc < 2 || strcmp(argv[1], "--unconfined") != 0;
+	bool root = argc >= 2 && strcmp(argv[1], "--root") == 0;
 	int children;
 
 	if (argc >= 2 && strcmp(argv[1], "--listen") == 0)
 		return !listen_for_proxy(argv + 2);
 	hits_wanted = argc >= 2 && strcmp(argv[1], "--container") == 0;
-	if (isatty(STDIN_FILENO) || (!hits_wanted && argc > (confined ? 1 : 2))) {
+	if (isatty(STDIN_FILENO) || (!hits_wanted && argc > (confined && !root ? 1 : 2))) {
 		fputs("box-init is the first process of a sandbox, and only box starts it; see box-init(8)\n", stderr);
 		return 2;
 	}
 	if (hits_wanted && !mount_report_write(argv + 2))
 		return 1;
-	const char *failed_step = prepare(confined, &children);
+	const char *failed_step = prepare(confined, root, &children);
 
 	if (failed_step) {
 		char message[300];

@@ -1,5 +1,7 @@
 #include "box-exec/init/set-id.h"
 
+#include "box-exec/init/as-root.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -27,6 +29,7 @@
 #define IF(test, value, skip_if_so, skip_if_not) BPF_JUMP(BPF_JMP | (test) | BPF_K, value, skip_if_so, skip_if_not)
 #define RETURN(action) BPF_STMT(BPF_RET | BPF_K, action)
 
+static bool is_root;
 static int events = -1;
 static int mailbox[2]; /* a command sends its filter's listener into the second */
 
@@ -57,7 +60,28 @@ static struct msghdr *prepare_letter(struct letter *letter)
  */
 static int install_filter(unsigned action, unsigned flags)
 {
+	enum {
+		ONLY_FOR_ROOT = 16
+	};
 	struct sock_filter instructions[] = {
+		/* The calls of box-exec/init/as-root.h. */
+		LOAD(nr),
+		IF(BPF_JEQ, SYS_chroot, 13, 0),
+		IF(BPF_JEQ, SYS_rename, 12, 0),
+		IF(BPF_JEQ, SYS_renameat, 11, 0),
+		IF(BPF_JEQ, SYS_renameat2, 10, 0),
+		IF(BPF_JEQ, SYS_openat, 0, 4),
+		LOAD(args[2]),
+		IF(BPF_JSET, O_CREAT, 0, 8),
+		LOAD(args[3]),
+		BPF_STMT(BPF_JMP | BPF_JA, 4),
+		IF(BPF_JEQ, SYS_open, 0, 5),
+		LOAD(args[1]),
+		IF(BPF_JSET, O_CREAT, 0, 3),
+		LOAD(args[2]),
+		IF(BPF_JSET, S_ISUID | S_ISGID, 0, 1),
+		RETURN(action),
+		/* Those of every sandbox. */
 		LOAD(nr),
 		IF(BPF_JEQ, SYS_seccomp, 0, 3),
 		LOAD(args[1]),
@@ -74,7 +98,8 @@ static int install_filter(unsigned action, unsigned flags)
 		RETURN(action),
 		RETURN(SECCOMP_RET_ALLOW),
 	};
-	struct sock_fprog filter = { sizeof(instructions) / sizeof(*instructions), instructions };
+	size_t skipped = is_root ? 0 : ONLY_FOR_ROOT;
+	struct sock_fprog filter = { sizeof(instructions) / sizeof(*instructions) - skipped, instructions + skipped };
 
 	return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &filter);
 }
@@ -89,7 +114,7 @@ bool set_id_confine(void)
 
 	/* A process can have one listener, and a container's engine may have taken that. */
 	if (listener < 0)
-		return install_filter(SECCOMP_RET_ERRNO | EPERM, 0) == 0;
+		return !is_root && install_filter(SECCOMP_RET_ERRNO | EPERM, 0) == 0;
 	struct msghdr *message = prepare_letter(&letter);
 	struct cmsghdr *header = (struct cmsghdr *)letter.control;
 
@@ -110,32 +135,9 @@ struct request {
 	char path[PATH_MAX];
 };
 
-static int open_of(pid_t thread, const char *name, int flags)
+static int read_request(const struct caller *caller, struct request *request)
 {
-	char path[64];
-
-	snprintf(path, sizeof(path), "/proc/%d/%s", thread, name);
-	int fd = open(path, flags | O_CLOEXEC);
-
-	return fd < 0 ? -errno : fd;
-}
-
-static int read_path(pid_t thread, __u64 address, char *path)
-{
-	int memory = open_of(thread, "mem", O_RDONLY);
-
-	if (memory < 0)
-		return -EPERM;
-	ssize_t length = pread(memory, path, PATH_MAX, (off_t)address);
-
-	close(memory);
-	if (length > 0 && memchr(path, '\0', length))
-		return 0;
-	return length == PATH_MAX ? -ENAMETOOLONG : -EFAULT;
-}
-
-static int read_request(const struct seccomp_notif *call, struct request *request)
-{
+	const struct seccomp_notif *call = &caller->call;
 	const __u64 *args = call->data.args;
 
 	if (call->data.nr == SYS_fchmod) {
@@ -148,82 +150,43 @@ static int read_request(const struct seccomp_notif *call, struct request *reques
 		if (flags & ~(AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW))
 			return -EINVAL;
 		*request = (struct request){ (int)args[0], flags, (mode_t)args[2], "" };
-		return read_path((pid_t)call->pid, args[1], request->path);
+		return caller_read_path(caller, args[1], request->path);
 	}
 	*request = (struct request){ AT_FDCWD, 0, (mode_t)args[1], "" };
-	return read_path((pid_t)call->pid, args[0], request->path);
-}
-
-/* The directory that *path starts from. C libraries name a descriptor by /proc/self, which here would be box-init. */
-static int open_start(pid_t thread, int directory, const char **path)
-{
-	static const char self[] = "/proc/self/";
-	char name[32] = "cwd";
-
-	if (strncmp(*path, self, strlen(self)) == 0) {
-		*path += strlen(self);
-		return open_of(thread, ".", O_PATH);
-	}
-	if (**path == '/')
-		return open_of(thread, "root", O_PATH);
-	if (directory != AT_FDCWD)
-		snprintf(name, sizeof(name), "fd/%d", directory);
-	int start = open_of(thread, name, O_PATH);
-
-	return start == -ENOENT ? -EBADF : start;
-}
-
-static int open_target(pid_t thread, const struct request *request)
-{
-	const char *path = request->path;
-	int start = open_start(thread, request->directory, &path);
-
-	if (start < 0 || (!*path && (request->flags & AT_EMPTY_PATH)))
-		return start;
-	int target = openat(start, path, O_PATH | O_CLOEXEC | (request->flags & AT_SYMLINK_NOFOLLOW ? O_NOFOLLOW : 0));
-	int cause = errno;
-
-	close(start);
-	return target < 0 ? -cause : target;
+	return caller_read_path(caller, args[0], request->path);
 }
 
 /* Whatever the command does to names or memory meanwhile, the descriptor that was checked is the one changed. */
-static int change_directory_mode(int target, mode_t mode)
+static int change_mode(int target, mode_t mode)
 {
 	char path[32];
 	struct stat st;
 
-	if (fstat(target, &st) < 0 || !S_ISDIR(st.st_mode))
+	if (fstat(target, &st) < 0 || !(S_ISDIR(st.st_mode) || (is_root && S_ISREG(st.st_mode))))
 		return -EPERM;
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", target);
-	return chmod(path, mode) < 0 ? -errno : 0;
+	return chmod(path, S_ISDIR(st.st_mode) ? mode : mode & ~(S_ISUID | S_ISGID)) < 0 ? -errno : 0;
 }
 
-static int carry_out(int listener, const struct seccomp_notif *call)
+static int carry_out(const struct caller *caller)
 {
 	struct request request;
-	int result = read_request(call, &request);
-	int target = result < 0 ? result : open_target((pid_t)call->pid, &request);
+	int result = read_request(caller, &request);
+	int target = result < 0 ? result : caller_open(caller, request.directory, request.path, request.flags);
 
 	if (target < 0)
 		return target;
-	/* Had the caller died, its id could be another's by now. */
-	bool waiting = ioctl(listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &call->id) == 0;
-
-	result = waiting ? change_directory_mode(target, request.mode) : -ESRCH;
+	result = caller_waits(caller) ? change_mode(target, request.mode) : -ESRCH;
 	close(target);
 	return result;
 }
 
 static void answer(int listener)
 {
-	struct seccomp_notif call = { 0 };
+	struct caller caller = { .listener = listener };
 
-	if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0)
-		return;
-	struct seccomp_notif_resp response = { .id = call.id, .error = carry_out(listener, &call) };
-
-	ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
+	if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &caller.call) == 0 && !as_root_serve(&caller))
+		caller_answer(&caller, carry_out(&caller));
 }
 
 static bool watch(int fd)
@@ -251,8 +214,9 @@ static void drop_listener(int listener)
 	close(listener);
 }
 
-bool set_id_start(void)
+bool set_id_start(bool root)
 {
+	is_root = root;
 	events = epoll_create1(EPOLL_CLOEXEC);
 	return events >= 0 && socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, mailbox) == 0 && watch(mailbox[0]);
 }

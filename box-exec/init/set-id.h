@@ -1,13 +1,14 @@
 /*
  * A directory may have the setuid and setgid bits, and a file may not. A filter cannot tell them apart, so a command's
  * chmod with either bit comes to box-init, which opens the target, checks that descriptor, and changes the mode itself.
+ * For the root of a writable root, it changes a file's mode too, but leaves those bits out.
  */
 #pragma once
 
 #include <stdbool.h>
 
 /* Called once by a confined box-init. Until then the others do nothing. */
-bool set_id_start(void);
+bool set_id_start(bool root);
 
 /* Readable when set_id_serve has work; or -1. */
 int set_id_fd(void);

@@ -54,6 +54,10 @@ static const char forbidden_calls[] = "mount umount2 pivot_root chroot setns set
 				      "settimeofday clock_settime add_key request_key keyctl bpf userfaultfd "
 				      "perf_event_open";
 
+/* With a writable root these succeed and do nothing, since the sandbox has only one user and one group. */
+static const char pretended_calls[] = "chown fchown lchown fchownat setuid setreuid setresuid setgid setregid "
+				      "setresgid setgroups capset";
+
 /* Allowed calls that libseccomp 2.5.3 has no name for. Calls this new have one number on every architecture. */
 enum {
 	CALL_FUTEX_WAITV = 449,

@@ -1,5 +1,5 @@
 /*
- * Prints the seccomp filter for an architecture as C initialisers.
+ * Prints the seccomp filters for an architecture as C arrays.
  *
  * libseccomp supplies the call numbers. Its own filters test each call singly, and every start would wait while the
  * kernel compiles that and tries it on every call. A binary search among runs of neighbouring calls is short and quick.
@@ -36,6 +36,8 @@
 #define IF_ANY_BIT(mask, skip_if_so, skip_if_not) BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, mask, skip_if_so, skip_if_not)
 #define ALLOW BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)
 #define REFUSE(cause) BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | (cause))
+/* The command's own, later filter takes such a call to box-init. Without that one it fails. */
+#define DELEGATE BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_USER_NOTIF)
 #define KILL BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS)
 
 #define INSTRUCTIONS(...) (struct sock_filter[]){ __VA_ARGS__ }, COUNT(((struct sock_filter[]){ __VA_ARGS__ }))
@@ -178,6 +180,31 @@ static void print_decisions(void)
 	print(rules, rules_length);
 }
 
+static void delegate_set_id_on_creation(int call, int flags)
+{
+	DECIDE(call, LOAD_ARGUMENT(flags), IF_ANY_BIT(CREATING, 0, 3), LOAD_ARGUMENT(flags + 1),
+	       IF_ANY_BIT(SET_ID, 0, 1), DELEGATE, ALLOW);
+}
+
+/* See box-exec/init/as-root.h. */
+static void decide_for_root(void)
+{
+	decide_list(pretended_calls, add_rule(INSTRUCTIONS(REFUSE(0))));
+	delegate_set_id_on_creation(number("openat"), 2);
+	delegate_set_id_on_creation(number("open"), 1);
+	DECIDE(number("chroot"), DELEGATE);
+}
+
+static void print_filter(const char *name)
+{
+	printf("static const struct sock_filter %s[] = {\n", name);
+	/* i386, 32-bit Arm and x32 number their calls differently. -1 is how a tracer cancels a call. */
+	PRINT(LOAD(arch), IF_EQUAL(architecture, 1, 0), KILL);
+	PRINT(LOAD(nr), IF_AT_LEAST(X32_CALL_BIT, 0, 2), IF_EQUAL(UINT32_MAX, 1, 0), KILL);
+	print_decisions();
+	puts("};");
+}
+
 int main(int argc, char **argv)
 {
 	architecture = argc == 2 ? seccomp_arch_resolve_name(argv[1]) : 0;
@@ -190,11 +217,9 @@ int main(int argc, char **argv)
 	for (size_t i = 0; i < COUNT(allowed_numbers); i++)
 		DECIDE(allowed_numbers[i], ALLOW);
 	decide_by_arguments();
-
-	/* i386, 32-bit Arm and x32 number their calls differently. -1 is how a tracer cancels a call. */
-	PRINT(LOAD(arch), IF_EQUAL(architecture, 1, 0), KILL);
-	PRINT(LOAD(nr), IF_AT_LEAST(X32_CALL_BIT, 0, 2), IF_EQUAL(UINT32_MAX, 1, 0), KILL);
-	print_decisions();
+	print_filter("usual_filter");
+	decide_for_root();
+	print_filter("root_filter");
 	if (fflush(stdout) != 0)
 		err(1, "cannot print the filter");
 	return 0;

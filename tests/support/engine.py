@@ -268,13 +268,17 @@ class Podman(Engine):
 
 
 class Registry(http.server.BaseHTTPRequestHandler):
-    """Serves busybox under any of a few names: "good", "foreign", "corrupt", and "slow", which waits for `release`."""
+    """Serves busybox under any of a few names: "good", "foreign", "corrupt", and "slow", which waits for `release`.
+
+    "private" is for use with `authorization`, a header that every request must then have.
+    """
 
     @classmethod
     @contextlib.contextmanager
     def serving(cls, engine):
         server = engine.in_network(lambda: http.server.ThreadingHTTPServer(("127.0.0.1", 0), cls))
         server.address = f"127.0.0.1:{server.server_port}"
+        server.authorization = None
         server.release, server.blobs, server.root = threading.Event(), {}, root_archive()
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         try:
@@ -304,9 +308,11 @@ class Registry(http.server.BaseHTTPRequestHandler):
 
     def answer(self):
         _, _, name, kind, reference = (self.path.split("/") + [""] * 3)[:5]
+        if self.server.authorization not in (None, self.headers["Authorization"]):
+            return 401, "application/json", b'{"errors":[{"code":"UNAUTHORIZED","message":"log in"}]}'
         if not name:
             return 200, "application/json", b"{}"
-        if kind == "manifests" and name in ("good", "foreign", "corrupt", "slow"):
+        if kind == "manifests" and name in ("good", "foreign", "corrupt", "slow", "private"):
             manifest = self.manifest(name)
             return 200, manifest["mediaType"], json.dumps(manifest).encode()
         if kind != "blobs":
@@ -330,6 +336,8 @@ class Registry(http.server.BaseHTTPRequestHandler):
         status, kind, content = self.answer()
         self.send_response(status)
         self.send_header("Content-Type", kind)
+        if status == 401:
+            self.send_header("WWW-Authenticate", 'Basic realm="test"')
         self.send_header("Content-Length", str(len(content)))
         self.end_headers()
         if self.command == "GET":

@@ -178,6 +178,7 @@ bool engine_call(struct engine_call *call, GError **error, const char *path_form
 	struct box_fetch request = {
 		.method = call->method,
 		.url = url,
+		.headers = (const char *[]){ call->header, NULL },
 		.content_type = call->tar ? "application/x-tar" : "application/json",
 		.body = g_str_equal(call->method, "POST") ? text : NULL,
 		.body_length = strlen(text),

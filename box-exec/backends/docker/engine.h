@@ -10,7 +10,8 @@ typedef struct engine_call {
 	/* If given, it gets each line of a successful answer, and the call has no deadline. False ends the call. */
 	bool (*line)(const json_t *line, void *user);
 	void *user;
-	long patience_sec; /* 0 for the usual */
+	long patience_sec;  /* 0 for the usual */
+	const char *header; /* a whole line, or NULL */
 
 	long status; /* 0 without an answer */
 	json_t *answer;

@@ -3,6 +3,8 @@
 #include "box-exec/backends/docker/engine.h"
 #include "box-exec/backends/provider/serve.h"
 #include "common/base/json.h"
+#include "common/images/credentials.h"
+#include "common/images/reference.h"
 
 #ifdef __aarch64__
 #define ARCHITECTURE "arm64"
@@ -10,8 +12,7 @@
 #define ARCHITECTURE "amd64"
 #endif
 
-#define NAME_HINT \
-	"check --image or box.local.image; an image that needs a login must be fetched with `docker pull` first"
+#define NAME_HINT "check --image or box.local.image; for a private image, log in with `docker login` or `podman login`"
 
 enum {
 	LONGEST_REFERENCE = 512,
@@ -69,12 +70,29 @@ static bool on_line(const json_t *line, void *user)
 	return !pull->failure;
 }
 
+/* The engine keeps no logins: its client sends one with each pull. */
+static char *login_header(const char *image, GError **error)
+{
+	g_auto(BoxReference) reference = { 0 };
+	json_auto_t *login = box_reference_parse(image, &reference, NULL)
+				     ? box_credentials_find(reference.registry, reference.repository, error)
+				     : NULL;
+
+	if (!login)
+		return NULL;
+	json_object_set_new(login, "serveraddress", json_string(reference.registry));
+	g_autofree char *text = box_json_dump(login), *encoded = g_base64_encode((const guchar *)text, strlen(text));
+
+	return g_strconcat("X-Registry-Auth: ", g_strdelimit(g_strdelimit(encoded, "+", '-'), "/", '_'), NULL);
+}
+
 static bool pull_image(const char *image, GError **error)
 {
 	json_auto_t *layers = json_object();
 	struct pull pull = { .image = image, .layers = layers };
-	g_auto(EngineCall) call = { "POST", .line = on_line, .user = &pull };
-	g_autoptr(GError) refusal = NULL;
+	g_autoptr(GError) refusal = NULL, no_login = NULL;
+	g_autofree char *header = login_header(image, &no_login);
+	g_auto(EngineCall) call = { "POST", .line = on_line, .user = &pull, .header = header };
 	const char *last_slash = strrchr(image, '/');
 	/* Without a tag, the engine would pull every one. */
 	const char *tag = strpbrk(last_slash ? last_slash : image, ":@") ? "" : "&tag=latest";
@@ -86,8 +104,8 @@ static bool pull_image(const char *image, GError **error)
 	if (failure)
 		return box_fail(error, BOX_BAD_IMAGE, "try again, or check the image with `docker pull`",
 				"cannot pull the image %s: %s", image, failure);
-	return !refusal ||
-	       box_fail(error, BOX_BAD_IMAGE, NAME_HINT, "cannot pull the image %s: %s", image, refusal->message);
+	return !refusal || box_fail(error, BOX_BAD_IMAGE, no_login ? no_login->message : NAME_HINT,
+				    "cannot pull the image %s: %s", image, refusal->message);
 }
 
 static bool check_platform(const char *image, const json_t *description, GError **error)

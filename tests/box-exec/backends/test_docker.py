@@ -14,6 +14,7 @@ import pytest
 
 from engine import IMAGE, KIND, Engine, Registry, unpacked
 from harness import PATIENCE, read_until, wait_until
+from registry_standin import encode
 
 pytestmark = [pytest.mark.backends("docker"), pytest.mark.users("user")]
 both_users = pytest.mark.users("root", "user")
@@ -160,6 +161,16 @@ def test_a_bad_image_is_named_and_nothing_falls_back(box, engine, registry, name
     failure = refusal(box, engine, "--backend", "local", "--image", f"{registry.address}/{name}")
     assert failure["code"] == "bad_image"
     assert name in failure["error"] and cause in failure["error"]
+
+
+def test_a_private_image_is_pulled_with_the_stored_login(box, engine, registry, monkeypatch):
+    login = encode("ann", "???>>>~~~")  # in base64, these differ between its two alphabets
+    monkeypatch.setattr(registry, "authorization", f"Basic {login}")
+    box.env["XDG_RUNTIME_DIR"] = box.root / "xdg"
+    image = f"{registry.address}/private"
+    assert "docker login" in refusal(box, engine, "--image", image)["hint"]
+    box.write(box.home / ".docker/config.json", f'{{"auths": {{"{registry.address}": {{"auth": "{login}"}}}}}}')
+    assert box.sh("echo ran", "--image", image) == "ran\n"
 
 
 def test_doctor_pulls_only_for_the_backend_in_use(box, engine, registry):

@@ -4,6 +4,7 @@
 
 enum {
 	MAX_HEADERS = 200,
+	LONGEST_LIST = 8192,
 	POLL_MS = 1000 /* how often libcurl calls a progress function while nothing arrives */
 };
 
@@ -37,7 +38,7 @@ static size_t on_body(char *bytes, size_t size G_GNUC_UNUSED, size_t length, voi
 	struct box_fetch_reply *reply = transfer->reply;
 
 	curl_easy_getinfo(transfer->curl, CURLINFO_RESPONSE_CODE, &reply->status);
-	if (request->sink && reply->status == 200) {
+	if (request->sink && (reply->status == 200 || reply->status == 206)) {
 		reply->streamed = true;
 		transfer->refused = !request->sink(request->user, bytes, length, transfer->error);
 		return transfer->refused ? 0 : length;
@@ -50,9 +51,15 @@ static size_t on_header(char *bytes, size_t size G_GNUC_UNUSED, size_t length, v
 {
 	const char *colon = memchr(bytes, ':', length);
 
-	if (colon && g_hash_table_size(headers) < MAX_HEADERS)
-		g_hash_table_insert(headers, g_ascii_strdown(bytes, colon - bytes),
-				    g_strstrip(g_strndup(colon + 1, bytes + length - colon - 1)));
+	if (!colon || g_hash_table_size(headers) >= MAX_HEADERS)
+		return length;
+	char *name = g_ascii_strdown(bytes, colon - bytes);
+	g_autofree char *value = g_strstrip(g_strndup(colon + 1, bytes + length - colon - 1));
+	const char *before = g_str_equal(name, "www-authenticate") ? g_hash_table_lookup(headers, name) : NULL;
+
+	g_hash_table_insert(headers, name,
+			    before && strlen(before) < LONGEST_LIST ? g_strconcat(before, ", ", value, NULL)
+								    : g_steal_pointer(&value));
 	return length;
 }
 

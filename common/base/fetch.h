@@ -20,7 +20,7 @@ struct box_fetch {
 	const void *body;
 	size_t body_length;
 	const char *file;     /* a path, whose content is sent as a form's one field */
-	box_fetch_sink *sink; /* takes the body of a 200 */
+	box_fetch_sink *sink; /* takes the body of a 200 or a 206 */
 	size_t max_reply;     /* of a body that the sink does not take */
 	long connect_sec, stall_sec, total_sec;
 	const int *cancel;                         /* a descriptor that ends the request by becoming readable */
@@ -31,7 +31,7 @@ struct box_fetch {
 typedef struct box_fetch_reply {
 	CURLcode code;
 	long status;
-	GHashTable *headers; /* by their names in lower case */
+	GHashTable *headers; /* by their names in lower case; the last of each, but all of WWW-Authenticate */
 	GString *body;
 	bool streamed;          /* the sink has had bytes */
 	char *redirect;         /* an absolute URL, or NULL */

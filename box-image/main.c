@@ -3,7 +3,11 @@
 
 static const struct box_command *const commands[] = {
 	/* clang-format off */
+	&image_import_command,
 	&image_list_command,
+	&image_show_command,
+	&image_remove_command,
+	&image_prune_command,
 	NULL,
 	/* clang-format on */
 };

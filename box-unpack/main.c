@@ -1,5 +1,5 @@
 /* Parses an archive for common/workspace/unpack.h, with no right but to read it and report on it. See box-unpack(8). */
-#include "common/base/file.h"
+#include "box-unpack/layer.h"
 #include "common/base/json.h"
 #include "common/spec/self-confine.h"
 #include "common/workspace/unpack-record.h"
@@ -52,7 +52,8 @@ static void send_record(enum box_unpack_kind kind, const void *bytes, size_t len
 {
 	struct box_unpack_head head = { kind, length };
 
-	if (!box_write_all(STDOUT_FILENO, &head, sizeof(head)) || !box_write_all(STDOUT_FILENO, bytes, length))
+	if (fwrite(&head, sizeof(head), 1, stdout) != 1 || (length && fwrite(bytes, length, 1, stdout) != 1) ||
+	    ((kind == BOX_UNPACK_END || kind == BOX_UNPACK_FAILURE) && fflush(stdout) != 0))
 		_exit(EXIT_FAILURE);
 }
 
@@ -100,6 +101,7 @@ static bool send_entry(struct archive_entry *entry, bool undecoded, GError **err
 	struct box_unpack_attributes attributes = {
 		.size = archive_entry_size(entry),
 		.mtime = archive_entry_mtime(entry),
+		.mtime_nsec = archive_entry_mtime_nsec(entry),
 		.mode = archive_entry_mode(entry),
 		.flags = (hard_link ? BOX_UNPACK_HARD_LINK : 0) | (undecoded || !name ? BOX_UNPACK_UNDECODED : 0) |
 			 (archive_entry_is_encrypted(entry) ? BOX_UNPACK_ENCRYPTED : 0),
@@ -159,10 +161,8 @@ static la_int64_t seek_input(Archive *reader G_GNUC_UNUSED, void *user G_GNUC_UN
 /* All that needs a file, such as a character set's module, is done here. No byte of the archive is read. */
 static bool prepare(Archive *reader, const char *charset, GError **error)
 {
-	/* libarchive takes the names' encoding and the times' zone from the process. */
+	/* libarchive takes the names' encoding from the process. */
 	(void)setlocale(LC_CTYPE, "C.UTF-8");
-	g_setenv("TZ", "UTC0", TRUE);
-	tzset();
 	add_filters(reader);
 	archive_read_support_format_tar(reader);
 	/* Only a zip's directory, at its end, has the modes and says which entries are links. */
@@ -175,36 +175,73 @@ static bool prepare(Archive *reader, const char *charset, GError **error)
 	return lseek(STDIN_FILENO, 0, SEEK_SET) == 0 || box_fail_errno(error, "cannot read the archive");
 }
 
-static bool send_archive(Archive *reader, const char *charset, GError **error)
+static bool send_entries(Archive *reader, const char *charset, GError **error)
 {
 	struct archive_entry *entry;
 	int status;
 
-	if (archive_read_open1(reader) != ARCHIVE_OK)
-		return refuse_format(reader, error);
 	while ((status = archive_read_next_header(reader, &entry)) == ARCHIVE_OK || status == ARCHIVE_WARN)
 		if (!send_entry(entry, status == ARCHIVE_WARN && charset, error) ||
 		    (archive_entry_filetype(entry) == AE_IFREG && !send_data(reader, error)))
 			return false;
-	return status == ARCHIVE_EOF ? check_end(reader, error) : refuse_damage(reader, error);
+	return status == ARCHIVE_EOF || refuse_damage(reader, error);
+}
+
+static bool send_archive(Archive *reader, const char *charset, GError **error)
+{
+	if (!prepare(reader, charset, error) || !confine(error))
+		return false;
+	if (archive_read_open1(reader) != ARCHIVE_OK)
+		return refuse_format(reader, error);
+	if (!send_entries(reader, charset, error) || !check_end(reader, error))
+		return false;
+	send_record(BOX_UNPACK_END, NULL, 0);
+	return true;
+}
+
+/* The locale stays C, in which libarchive leaves a name's bytes alone. In UTF-8 it would normalise them. */
+static bool send_layer(Archive *reader, const char *digest, GError **error)
+{
+	Archive *compressed = archive_read_new();
+	g_autofree char *diff_id = NULL;
+
+	add_filters(compressed);
+	layer_connect(reader, compressed);
+	if (!confine(error))
+		return false;
+	if (archive_read_open1(reader) != ARCHIVE_OK)
+		box_fail(error, BOX_BAD_ARCHIVE, NULL, "it is not a tar archive, or is a truncated one: %s",
+			 archive_error_string(reader));
+	else if (send_entries(reader, NULL, error) && !(diff_id = layer_finish(reader)))
+		refuse_damage(reader, error);
+	if ((digest && !layer_check_digest(digest, error)) || !diff_id)
+		return false;
+	send_record(BOX_UNPACK_END, diff_id, strlen(diff_id));
+	return true;
 }
 
 int main(int argc, char **argv)
 {
+	static char output[64 << 10];
+	bool is_layer = argc > 1 && g_str_equal(argv[1], "--layer");
 	GError *error = NULL;
 	struct stat st;
 
-	if (argc > 2 || (argc == 2 && *argv[1] == '-') || fstat(STDIN_FILENO, &st) < 0 || !S_ISREG(st.st_mode)) {
-		fputs("usage: box-unpack [CHARSET] <ARCHIVE\n", stderr);
+	if (is_layer ? argc > 3
+		     : argc > 2 || (argc == 2 && *argv[1] == '-') || fstat(STDIN_FILENO, &st) < 0 ||
+			       !S_ISREG(st.st_mode)) {
+		fputs("usage: box-unpack [CHARSET | --layer [DIGEST]] <ARCHIVE\n", stderr);
 		return 2;
 	}
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	(void)setvbuf(stdout, output, _IOFBF, sizeof(output));
+	/* libarchive takes the times' zone from the process. */
+	g_setenv("TZ", "UTC0", TRUE);
+	tzset();
 	Archive *reader = archive_read_new();
 
-	if (prepare(reader, argv[1], &error) && confine(&error) && send_archive(reader, argv[1], &error)) {
-		send_record(BOX_UNPACK_END, NULL, 0);
+	if (is_layer ? send_layer(reader, argv[2], &error) : send_archive(reader, argv[1], &error))
 		_exit(EXIT_SUCCESS); /* an exit handler might make a call that is not allowed */
-	}
 	const char *failure = box_json_dump(box_error_to_json(error));
 
 	send_record(BOX_UNPACK_FAILURE, failure, strlen(failure));

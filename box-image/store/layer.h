@@ -12,3 +12,6 @@
  * order.
  */
 char *layer_add(struct store *store, int fd, const char *digest, const char *diff_id, GError **error);
+
+/* {id, size_bytes, has_marks} of a layer that is in the store. */
+json_t *layer_facts(const char *diff_id, GError **error);

@@ -15,3 +15,6 @@ struct image_source {
  * says of it: {name, digest, id, size_bytes, ...}.
  */
 json_t *record_image(struct store *store, const struct image_source *source, GError **error);
+
+/* The same account of an image that has this entry and this record. */
+json_t *record_summary(const json_t *entry, const json_t *record);

@@ -19,11 +19,25 @@ typedef struct store {
 /* Makes it if it is missing. Root takes its owner's rights, so call this before starting threads. */
 struct store *store_open(GError **error);
 
+/* The same without `scratch`, so that it works on a full disk. */
+struct store *store_open_to_remove(GError **error);
+
 void store_close(struct store *store);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Store, store_close)
 
 /* Whether the layer is there. If so, it stays until the store is closed. Any thread may call this. */
 bool store_has_layer(struct store *store, const char *diff_id);
+
+/* For a layer's directory: the same by its name, a new one in `scratch`, and putting that in place. */
+bool store_pin(struct store *store, const char *name);
+int store_begin_layer(struct store *store, char **draft, GError **error);
+bool store_finish_layer(struct store *store, const char *draft, const char *name, GError **error);
+
+/* Removes a layer's directory, unless it is pinned. Its files go at the next store_sweep. */
+bool store_discard_layer(struct store *store, const char *name);
+
+/* Removes what was discarded, and the scratch directories of the dead. */
+bool store_sweep(struct store *store, GError **error);
 
 /* The lock under which names and records change and garbage is found. Closing the descriptor gives it up. */
 int store_lock(struct store *store, GError **error);

@@ -7,11 +7,13 @@ enum {
 	BOX_UNPACK_MAX_RECORD = 64 << 10
 };
 
+#define BOX_UNPACK_MAX_LAYER_BYTES ((int64_t)32 << 30)
+
 enum box_unpack_kind {
 	BOX_UNPACK_ENTRY = 1, /* a struct box_unpack_attributes, a name and a link's target, each ended by a NUL */
 	BOX_UNPACK_DATA,      /* of the regular file before it; an empty one ends the file */
-	BOX_UNPACK_END,
-	BOX_UNPACK_FAILURE, /* as JSON */
+	BOX_UNPACK_END,       /* of a layer, with its diff id */
+	BOX_UNPACK_FAILURE,   /* as JSON */
 };
 
 struct box_unpack_head {
@@ -25,6 +27,6 @@ enum box_unpack_flag {
 };
 
 struct box_unpack_attributes {
-	int64_t size, mtime; /* the size is only what the archive declares */
+	int64_t size, mtime, mtime_nsec; /* the size is only what the archive declares */
 	uint32_t mode, flags;
 };

@@ -1,6 +1,7 @@
 #include "common/workspace/unpack.h"
 #include "common/base/spawn.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/wait.h>
@@ -12,12 +13,12 @@ struct box_unpacker {
 	GPid pid; /* 0 once it has been waited for */
 	FILE *records;
 	struct box_unpack_head head;
-	char body[BOX_UNPACK_MAX_RECORD];
+	char body[BOX_UNPACK_MAX_RECORD], buffer[BOX_UNPACK_MAX_RECORD];
 	struct box_archive_entry entry;
 	char *names;
 };
 
-struct box_unpacker *box_unpacker_start(int archive, const char *charset, GError **error)
+static struct box_unpacker *start_program(int archive, const char *const *argv, GError **error)
 {
 	/* Only what the program may need in order to load. */
 	g_auto(GStrv) env = box_environment_of((const char *[]){ "LD_LIBRARY_PATH", NULL });
@@ -25,16 +26,34 @@ struct box_unpacker *box_unpacker_start(int archive, const char *charset, GError
 	int output;
 
 	signal(SIGCHLD, SIG_DFL); /* if it were ignored, the process id could be another's by the time of the kill */
-	if (!box_spawn(&(struct box_spawning){ (const char *[]){ PROGRAM, charset, NULL }, env,
-					       BOX_SPAWN_FDS(archive, -1, STDERR_FILENO), .output = &output },
-		       &unpacker->pid, error))
+	if (!box_spawn(
+		    &(struct box_spawning){ argv, env, BOX_SPAWN_FDS(archive, -1, STDERR_FILENO), .output = &output },
+		    &unpacker->pid, error))
 		return NULL;
+	fcntl(output, F_SETPIPE_SZ, 1 << 20); /* so that it runs on while this process waits for the disk */
 	unpacker->records = fdopen(output, "r");
-	if (unpacker->records)
+	if (unpacker->records) {
+		(void)setvbuf(unpacker->records, unpacker->buffer, _IOFBF, sizeof(unpacker->buffer));
 		return g_steal_pointer(&unpacker);
+	}
 	box_fail_errno(error, "cannot read from " PROGRAM);
 	close(output);
 	return NULL;
+}
+
+struct box_unpacker *box_unpacker_start(int archive, const char *charset, GError **error)
+{
+	return start_program(archive, (const char *[]){ PROGRAM, charset, NULL }, error);
+}
+
+struct box_unpacker *box_unpacker_start_layer(int layer, const char *digest, GError **error)
+{
+	return start_program(layer, (const char *[]){ PROGRAM, "--layer", digest, NULL }, error);
+}
+
+char *box_unpacker_diff_id(const struct box_unpacker *unpacker)
+{
+	return g_strndup(unpacker->body, unpacker->head.length);
 }
 
 /* Returns its status. */

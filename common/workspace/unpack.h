@@ -27,3 +27,12 @@ bool box_unpacker_next(struct box_unpacker *unpacker, const struct box_archive_e
 
 /* Points *bytes at more of the entry's data, and returns how much: 0 at its end, and -1 on failure. */
 ssize_t box_unpacker_read(struct box_unpacker *unpacker, const void **bytes, GError **error);
+
+/*
+ * For an image's layer: a tar, read from where the descriptor is, which may be a pipe. Names keep their bytes. Unless
+ * `digest` is NULL, the end is reached only if the input has it.
+ */
+struct box_unpacker *box_unpacker_start_layer(int layer, const char *digest, GError **error);
+
+/* After the last entry of a layer: the digest of its tar. */
+char *box_unpacker_diff_id(const struct box_unpacker *unpacker);

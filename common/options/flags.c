@@ -44,6 +44,7 @@ const GOptionEntry box_profile_options[] = {
 
 const GOptionEntry box_sandbox_options[] = {
 	BOX_SHARED_VALUE("image", 0, image, "REF", "the container image, or for e2b the template"),
+	BOX_SHARED_FLAG("writable-root", 0, writable_root, "be root in the image, so that packages can be installed"),
 	BOX_SHARED_VALUE("memory", 0, memory, "MIB", "the most memory that the sandbox may use"),
 	BOX_SHARED_VALUE("cpus", 0, cpus, "N", "the most CPUs, such as 0.5 or 2"),
 	BOX_SHARED_VALUE("pids", 0, pids, "N", "the most processes and threads"),
@@ -93,6 +94,7 @@ bool box_flags_configure(const struct box_flags *flags, GError **error)
 	       (!flags->profile || box_config_set("local.profile", flags->profile, "--profile", error)) &&
 	       configure_from_profile("no-toolchains", "toolchains", error) &&
 	       configure_from_profile("image", "local.image", error) &&
+	       configure_from_profile("writable-root", "writable_root", error) &&
 	       configure_from_profile("backend", "backend", error) &&
 	       (!flags->no_toolchains || box_config_set("toolchains", "false", "--no-toolchains", error)) &&
 	       (!flags->image || box_config_set("local.image", flags->image, "--image", error)) &&

@@ -14,7 +14,7 @@ struct box_flags {
 	char *backend, *profile;
 	/* box_sandbox_options */
 	char *image, *memory, *cpus, *pids, *disk, *network, **mounts, **allow_hosts, **publish, **secrets;
-	gboolean no_toolchains;
+	gboolean no_toolchains, writable_root;
 	/* box_run_options */
 	char *timeout, *workdir, **env;
 	/* box_binding_options */

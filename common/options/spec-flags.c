@@ -153,6 +153,20 @@ static bool apply_publish(struct box_spec *spec, const struct box_flags *flags, 
 	return false;
 }
 
+/* The setting gives way to a locked profile, and is not for a server or a setup, which nobody has made root. */
+static bool apply_writable_root(struct box_spec *spec, const struct box_flags *flags, GError **error)
+{
+	if (box_profile_current()->locked)
+		return !flags->writable_root ||
+		       box_fail(error, BOX_USAGE, "use another profile",
+				"--writable-root contradicts the profile %s, which locks the root read-only",
+				spec->profile);
+	spec->writable_root = flags->writable_root || (box_config_bool("writable_root") && !flags->for_stranger);
+	if (flags->writable_root)
+		box_spec_mark_given(spec, "writable_root");
+	return true;
+}
+
 /* A flag's mount has the place of the profile's. */
 static bool add_profile_mounts(struct box_spec *spec, GError **error)
 {
@@ -262,8 +276,9 @@ struct box_spec *box_spec_from_flags(const struct box_flags *flags, GError **err
 	/* The workspace is late, because it may be created. Mounts are checked against it. */
 	if (!apply_limit_flags(spec, flags, error) || !apply_network(spec, flags, error) ||
 	    !apply_secrets(spec, flags, error) || !apply_publish(spec, flags, error) ||
-	    !apply_workspace_flag(spec, flags, error) || !apply_mount_flags(spec, flags, error) ||
-	    !box_protect_check_named(spec, flags->protect, error) || !box_protect_admit(spec, error))
+	    !apply_writable_root(spec, flags, error) || !apply_workspace_flag(spec, flags, error) ||
+	    !apply_mount_flags(spec, flags, error) || !box_protect_check_named(spec, flags->protect, error) ||
+	    !box_protect_admit(spec, error))
 		return NULL;
 	box_git_describe(spec);
 	return g_steal_pointer(&spec);

@@ -76,6 +76,7 @@ static const struct field {
 	{ "network", AT(network_mode), NETWORK, BOX_SPEC_SHOWN, NEVER },
 	{ "network_mode", AT(network_mode), NETWORK_NAME, BOX_SPEC_SHOWN, NEVER },
 	{ "read_only_root", AT(read_only_root), BOOL, BOX_SPEC_SHOWN, WITH_PROFILE },
+	{ "writable_root", AT(writable_root), BOOL, BOX_SPEC_SHOWN, IF_GIVEN },
 	{ "persistent", AT(persistent), BOOL, BOX_SPEC_SHOWN, NEVER },
 	{ "cpus", AT(cpus), REAL, BOX_SPEC_SHOWN, IF_GIVEN_OR_PROFILE },
 	{ "memory_mb", AT(memory_mb), INT, BOX_SPEC_SHOWN, IF_GIVEN_OR_PROFILE },

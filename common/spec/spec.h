@@ -25,6 +25,7 @@ typedef struct box_spec {
 	char *workspace_target;
 	char *private_path;
 	bool workspace_writable, read_only_root, persistent;
+	bool writable_root; /* no less will do than what common/spec/writable-root.h describes */
 	enum box_network network_mode;
 	char **allow_hosts;   /* with a gateway, the listed hosts (common/settings/hosts.h); else NULL */
 	bool network_implied; /* nobody has said which network it is to be */

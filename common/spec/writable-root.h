@@ -1,0 +1,13 @@
+/*
+ * Where the root is an image's and not read-only, commands are user 0 of the sandbox's user namespace. That is the same
+ * user of the host as in any sandbox, and its only capability is to override the modes of its own files.
+ */
+#pragma once
+
+/* In the scratch directory of such a sandbox. */
+#define BOX_ROOT_DIRECTORY "root"
+#define BOX_ROOT_CHANGES BOX_ROOT_DIRECTORY "/upper" /* the overlay's upper layer */
+#define BOX_ROOT_FACTS "root.json"                   /* {image, init}: the image's id, and box-init's process id */
+
+/* Inside. apt would otherwise change to a user of its own, and notice that it has not. */
+#define BOX_APT_SETTINGS "/etc/apt/apt.conf.d/00box-root"

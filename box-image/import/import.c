@@ -17,15 +17,6 @@ struct importing {
 	GError *failure; /* the first */
 };
 
-/* Root may import a file of its own into a user's store. */
-static int open_layer(const struct importing *job, const json_t *layer, GError **error)
-{
-	g_auto(BoxRights) rights = { 0 };
-
-	box_act_as_self(&rights);
-	return layout_open(job->directory, box_json_string(layer, "path"), error);
-}
-
 static void import_layer(void *layer, void *user)
 {
 	struct importing *job = user;
@@ -33,7 +24,7 @@ static void import_layer(void *layer, void *user)
 
 	if (g_atomic_pointer_get(&job->failure) || store_has_layer(job->store, box_json_string(layer, "diff_id")))
 		return;
-	BOX_AUTO_FD int fd = open_layer(job, layer, &failure);
+	BOX_AUTO_FD int fd = layout_open(job->directory, box_json_string(layer, "path"), &failure);
 
 	if (fd >= 0)
 		g_free(layer_add(job->store, fd, box_json_string(layer, "digest"), box_json_string(layer, "diff_id"),
@@ -62,13 +53,9 @@ static json_t *import_directory(struct store *store, int directory, const char *
 				GError **error)
 {
 	g_auto(LayoutImage) image = { 0 };
-	struct box_rights rights = { 0 };
 
-	box_act_as_self(&rights);
-	bool found = layout_read(directory, name, platform, &image, error);
-
-	box_rights_restore(&rights);
-	if (!found || !import_layers(store, directory, image.layers, error))
+	if (!layout_read(directory, name, platform, &image, error) ||
+	    !import_layers(store, directory, image.layers, error))
 		return NULL;
 	return record_image(store, &(struct image_source){ name, image.digest, image.manifest, image.config }, error);
 }

@@ -45,9 +45,6 @@ static bool open_directories(struct store *store, GError **error)
 {
 	const char *const parts[] = { BOX_IMAGE_NAMES, BOX_IMAGE_RECORDS, BOX_IMAGE_LAYERS, TEMPORARY, DOWNLOADS };
 	g_autofree char *private_path = box_private_path();
-
-	if (!box_act_as_nearest_owner(&store->rights, store->path, error))
-		return false;
 	BOX_AUTO_FD int private = box_open_private_directory(private_path, error);
 
 	if (private < 0 || (store->root = box_open_private_directory(store->path, error)) < 0)
@@ -103,7 +100,6 @@ void store_close(struct store *store)
 	box_close_fd(&store->scratch);
 	box_close_fd(&store->downloads);
 	box_close_fd(&store->root);
-	box_rights_restore(&store->rights);
 	g_mutex_clear(&store->mutex);
 	g_free(store->scratch_name);
 	g_free(store->path);

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "common/base/error.h"
-#include "common/base/rights.h"
 
 typedef struct store {
 	char *path;
@@ -13,10 +12,9 @@ typedef struct store {
 	char *scratch_name;
 	GArray *pins; /* descriptors of the layers that were added or found, which nobody may remove meanwhile */
 	GMutex mutex;
-	struct box_rights rights;
 } Store;
 
-/* Makes it if it is missing. Root takes its owner's rights, so call this before starting threads. */
+/* Makes it if it is missing. */
 struct store *store_open(GError **error);
 
 /* The same without `scratch`, so that it works on a full disk. */

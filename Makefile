@@ -207,6 +207,7 @@ $(UNIT_TESTS): $(BUILD)/unit/%: $(OBJ)/tests/unit/%.o $(COMMON)
 	@mkdir -p $(@D)
 	$(link) $(PARSER_LIBS) $(call libs,zlib) $(HTTP_LIBS)
 
+$(BUILD)/unit/test-challenge: $(OBJ)/box-image/pull/challenge.o
 $(BUILD)/unit/test-connect: $(OBJ)/box-exec/backends/e2b/connect.o
 $(BUILD)/unit/test-demux: $(OBJ)/box-exec/backends/docker/demux.o
 $(BUILD)/unit/test-framing: $(OBJ)/box-langbot/rpc/framing.o

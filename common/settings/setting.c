@@ -45,6 +45,7 @@ const struct box_setting box_settings[] = {
 	{ "limits.disk_reserve_mb", BOX_SETTING_INT, "1024", 0, G_MAXINT },
 	{ "limits.max_workspace_entries", BOX_SETTING_INT, "100000", 1, 1000000 },
 	{ "limits.max_output_chars", BOX_SETTING_INT, "4000", 100, 200000 }, /* what a capture's ends can hold */
+	{ "images.mirrors", BOX_SETTING_TEXTS, NULL, 0, 0 },
 	{ "log.enabled", BOX_SETTING_BOOL, "true", 0, 0 },
 	{ "runtime.endpoint", BOX_SETTING_TEXT, "", 0, 0 },
 	{ "docker.cpu_limit_enabled", BOX_SETTING_BOOL, "true", 0, 0 },
@@ -191,7 +192,7 @@ static char *expand_home(const char *path)
 /* Unchecked, because the home or the base may not be UTF-8. The mount rules refuse that where it matters. */
 static json_t *check_path(const struct box_setting *setting, const char *text, const char *base)
 {
-	if (setting->type == BOX_SETTING_WORKSPACE_PATHS)
+	if (setting->type == BOX_SETTING_WORKSPACE_PATHS || setting->type == BOX_SETTING_TEXTS)
 		return json_string(text);
 	g_autofree char *path = expand_home(text);
 	g_autofree char *absolute = setting->type == BOX_SETTING_DATA_PATH ? NULL : box_absolute_path(path, base);
@@ -207,7 +208,8 @@ static json_t *check_paths(const struct box_setting *setting, const json_t *give
 
 	if (json_is_array(given) ? g_strv_length(texts) != json_array_size(given)
 				 : !json_is_string(given) && !json_is_null(given)) {
-		box_fail(error, BOX_BAD_CONFIG, NULL, "must be a list of paths");
+		box_fail(error, BOX_BAD_CONFIG, NULL, "must be a list%s",
+			 setting->type == BOX_SETTING_TEXTS ? "" : " of paths");
 		return NULL;
 	}
 	json_t *paths = json_array();
@@ -247,7 +249,7 @@ static json_t *check_hosts(const json_t *given, GError **error)
 
 static json_t *check_secrets(const json_t *given, GError **error)
 {
-	static const struct box_setting list = { .type = BOX_SETTING_WORKSPACE_PATHS };
+	static const struct box_setting list = { .type = BOX_SETTING_TEXTS };
 	json_auto_t *checked = check_paths(&list, given, NULL, NULL);
 	g_auto(GStrv) texts = box_json_to_strv(checked), rules = box_secret_rules_normalise(texts, error);
 
@@ -263,7 +265,7 @@ static json_t *check_secrets(const json_t *given, GError **error)
 
 static json_t *check_ports(const json_t *given, GError **error)
 {
-	static const struct box_setting as_written = { .type = BOX_SETTING_WORKSPACE_PATHS };
+	static const struct box_setting as_written = { .type = BOX_SETTING_TEXTS };
 	json_auto_t *list = check_paths(&as_written, given, NULL, NULL);
 	g_auto(GStrv) texts = box_json_to_strv(list);
 
@@ -318,7 +320,8 @@ json_t *box_setting_check(const struct box_setting *setting, const json_t *given
 		return check_ports(given, error);
 	if (setting->type == BOX_SETTING_HOSTS)
 		return check_hosts(given, error);
-	if (setting->type == BOX_SETTING_PATHS || setting->type == BOX_SETTING_WORKSPACE_PATHS)
+	if (setting->type == BOX_SETTING_PATHS || setting->type == BOX_SETTING_WORKSPACE_PATHS ||
+	    setting->type == BOX_SETTING_TEXTS)
 		return check_paths(setting, given, base, error);
 	if (json_is_null(given))
 		return check_scalar(setting, "", base, error);

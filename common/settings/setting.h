@@ -17,9 +17,10 @@ enum box_setting_type {
 	BOX_SETTING_DATA_PATH, /* relative to local.host_root */
 	BOX_SETTING_PATHS,
 	BOX_SETTING_WORKSPACE_PATHS, /* kept as written, since they are relative to a workspace */
-	BOX_SETTING_SECRET_RULES,    /* see common/settings/secret-rules.h */
-	BOX_SETTING_PORTS,           /* see common/settings/ports.h */
-	BOX_SETTING_HOSTS,           /* see common/settings/hosts.h */
+	BOX_SETTING_TEXTS,
+	BOX_SETTING_SECRET_RULES, /* see common/settings/secret-rules.h */
+	BOX_SETTING_PORTS,        /* see common/settings/ports.h */
+	BOX_SETTING_HOSTS,        /* see common/settings/hosts.h */
 };
 
 struct box_setting {

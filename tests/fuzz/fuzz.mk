@@ -19,6 +19,7 @@ fuzz_secrets := $(fuzz_proxy) $(addprefix box-exec/network/secrets/,exchange.c f
 fuzz_dns := box-exec/network/dns-message.c common/settings/hosts.c
 fuzz_hosts := common/settings/hosts.c common/settings/secret-rules.c
 fuzz_ports := common/settings/ports.c
+fuzz_challenge := box-image/pull/challenge.c
 fuzz_rpc-lines := common/serving/rpc-lines.c common/base/json-skim.c
 fuzz_rpc-text := box-mcp/rpc/text.c box-mcp/rpc/verbatim.c common/base/json-skim.c
 fuzz_import := box-mcp/import/*.c box-mcp/servers/registry.c common/base/json-skim.c common/base/file.c common/settings/setting.c

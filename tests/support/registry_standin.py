@@ -2,26 +2,16 @@
 
 import base64
 import contextlib
-import gzip
-import hashlib
 import http.server
-import io
-import json
-import os
 import socket
 import ssl
 import subprocess
-import tarfile
 import threading
 from collections import namedtuple
 
-ARCHITECTURE = "arm64" if os.uname().machine == "aarch64" else "amd64"
-OCI = "application/vnd.oci.image"
+from images import ARCHITECTURE, Image, digest, file, layer
+
 Request = namedtuple("Request", "path headers body")
-
-
-def digest_of(content):
-    return f"sha256:{hashlib.sha256(content).hexdigest()}"
 
 
 def encode(user, password):
@@ -67,28 +57,17 @@ class StandIn:
             elif connection.recv(1, socket.MSG_PEEK) != b"\x16":
                 Handler(connection, peer, self)
 
-    def put(self, kind, content, tag=None):
-        content = content if isinstance(content, bytes) else json.dumps(content).encode()
-        self.content[tag] = self.content[digest_of(content)] = content
-        return {"mediaType": f"{OCI}.{kind}", "digest": digest_of(content), "size": len(content)}
+    def put(self, content, tag=None):
+        self.content[tag] = self.content[digest(content)] = content
+        return digest(content)
 
     def image(self, *files, tag="latest", architecture=ARCHITECTURE):
         """Each of `files` is the content of a layer's one file. Returns its descriptor and its layers' digests."""
-        tars = [self._tar(content) for content in files]
-        rootfs = {"type": "layers", "diff_ids": [digest_of(tar) for tar in tars]}
-        config = self.put("config.v1+json", {"os": "linux", "architecture": architecture, "rootfs": rootfs})
-        layers = [self.put("layer.v1.tar+gzip", gzip.compress(tar, 1, mtime=0)) for tar in tars]
-        descriptor = self.put("manifest.v1+json", {"schemaVersion": 2, "config": config, "layers": layers}, tag)
-        descriptor["platform"] = {"os": "linux", "architecture": architecture}
-        return descriptor, [layer["digest"] for layer in layers]
-
-    @staticmethod
-    def _tar(content):
-        buffer, member = io.BytesIO(), tarfile.TarInfo("file")
-        member.size = len(content)
-        with tarfile.open(fileobj=buffer, mode="w") as tar:
-            tar.addfile(member, io.BytesIO(content))
-        return buffer.getvalue()
+        image = Image([layer(file("file", content)) for content in files], architecture=architecture)
+        self.put(image.manifest, tag)
+        self.put(image.config)
+        layers = [self.put(blob) for blob in image.compressed]
+        return image.descriptor(platform={"os": "linux", "architecture": architecture}), layers
 
     def asked_for(self, end):
         return [request for request in self.requests if request.path.split("?")[0].endswith(end)]

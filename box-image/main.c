@@ -5,6 +5,7 @@ static const struct box_command *const commands[] = {
 	/* clang-format off */
 	&image_pull_command,
 	&image_import_command,
+	&image_commit_command,
 	&image_list_command,
 	&image_show_command,
 	&image_remove_command,

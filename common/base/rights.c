@@ -1,6 +1,10 @@
 #include "common/base/rights.h"
 
+#include "common/base/file.h"
+
 #include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
 #include <sys/fsuid.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -91,4 +95,14 @@ void box_rights_restore(struct box_rights *before)
 	g_free(before->groups);
 	*before = (struct box_rights){ 0 };
 	errno = cause;
+}
+
+void box_override_own_modes(void)
+{
+	g_autofree char *uid_map = g_strdup_printf("0 %u 1", geteuid());
+	g_autofree char *gid_map = g_strdup_printf("0 %u 1", getegid());
+
+	if (geteuid() != 0 && unshare(CLONE_NEWUSER) == 0 && box_write_at(AT_FDCWD, "/proc/self/uid_map", uid_map) &&
+	    box_write_at(AT_FDCWD, "/proc/self/setgroups", "deny"))
+		box_write_at(AT_FDCWD, "/proc/self/gid_map", gid_map);
 }

@@ -33,3 +33,6 @@ void box_act_as_self(struct box_rights *before);
 /* Keeps errno. A process that cannot go back is aborted. */
 void box_rights_restore(struct box_rights *before);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(BoxRights, box_rights_restore)
+
+/* Moves an ordinary user's process to a user namespace in which it may read that user's files, whatever their modes. */
+void box_override_own_modes(void);

@@ -165,7 +165,7 @@ static bool hold_record(struct box_image *image, GError **error)
 	return image->record != NULL;
 }
 
-static struct box_image *hold_entry(json_t *entry, GError **error)
+struct box_image *box_image_hold_entry(json_t *entry, GError **error)
 {
 	g_autoptr(BoxImage) image = g_new0(BoxImage, 1);
 	g_autofree char *store = box_images_path();
@@ -193,7 +193,7 @@ struct box_image *box_image_hold(const char *reference, GError **error)
 	for (int tries = 1;; tries++) {
 		GError *failure = NULL;
 		json_auto_t *found = box_image_find(reference, error);
-		struct box_image *image = found ? hold_entry(json_array_get(found, 0), &failure) : NULL;
+		struct box_image *image = found ? box_image_hold_entry(json_array_get(found, 0), &failure) : NULL;
 
 		if (!failure)
 			return image;

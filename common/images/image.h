@@ -36,6 +36,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(BoxImage, box_image_release)
 
 /* The rest is for box-image. An entry is {name, digest, manifest_digest, id, added_at}. */
 
+/* Also finds an image that has lost its name while something else holds it. */
+struct box_image *box_image_hold_entry(json_t *entry, GError **error);
+
 /* The path within the store of a full name's entry. */
 char *box_image_entry_path(const char *name);
 

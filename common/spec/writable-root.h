@@ -7,7 +7,8 @@
 /* In the scratch directory of such a sandbox. */
 #define BOX_ROOT_DIRECTORY "root"
 #define BOX_ROOT_CHANGES BOX_ROOT_DIRECTORY "/upper" /* the overlay's upper layer */
-#define BOX_ROOT_FACTS "root.json"                   /* {image, init}: the image's id, and box-init's process id */
+/* {image, init, link}: the image's entry in the store, box-init's process id, and box_host_path if there is one. */
+#define BOX_ROOT_FACTS "root.json"
 
 /* Inside. apt would otherwise change to a user of its own, and notice that it has not. */
 #define BOX_APT_SETTINGS "/etc/apt/apt.conf.d/00box-root"

@@ -8,7 +8,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -70,17 +69,6 @@ void box_usage_sum_deleted(struct box_usage_sum *sum, const struct stat *st)
 	}
 }
 
-/* In a user namespace of its own, a process may read all of its user's files, whatever their modes. */
-static void enter_namespace(void)
-{
-	g_autofree char *uid_map = g_strdup_printf("0 %u 1", geteuid());
-	g_autofree char *gid_map = g_strdup_printf("0 %u 1", getegid());
-
-	if (geteuid() != 0 && unshare(CLONE_NEWUSER) == 0 && box_write_at(AT_FDCWD, "/proc/self/uid_map", uid_map) &&
-	    box_write_at(AT_FDCWD, "/proc/self/setgroups", "deny"))
-		box_write_at(AT_FDCWD, "/proc/self/gid_map", gid_map);
-}
-
 /* The path goes through the directory, so that it takes the right to search as well as to read. */
 static int open_searchable(int found)
 {
@@ -96,7 +84,7 @@ static int open_directory(struct box_usage_sum *sum, int parent, const char *nam
 
 	if (fd < 0 && found >= 0 && errno == EACCES && !sum->has_tried_namespace) {
 		sum->has_tried_namespace = true;
-		enter_namespace();
+		box_override_own_modes();
 		fd = open_searchable(found);
 	}
 	if (fd < 0 && found >= 0 && errno == EACCES && fstat(found, &st) == 0) {

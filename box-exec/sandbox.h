@@ -1,10 +1,13 @@
 /* One sandbox, as the keeper, its backend and the limits share it. */
 #pragma once
 
+#include "common/images/image.h"
 #include "common/spec/abilities.h"
 #include "common/spec/spec.h"
 
 #include <sys/types.h>
+
+#define NO_OVERLAY_PROBLEM "each start copies the image, which is slow, because "
 
 struct sandbox {
 	/* Set before start. */
@@ -25,6 +28,9 @@ struct sandbox {
 	struct limits *limits; /* NULL where the keeper imposes none */
 	void *state;           /* the backend's own */
 	bool outdated;         /* it failed for trusting a cache, and is to be called once more with this set */
+
+	struct box_image *image; /* held, if its root is an image from box's store; else NULL */
+	GError *no_overlay;      /* why that root is to be a flat copy; else NULL */
 
 	/* Set by stop, if changes to files may not have reached this machine. */
 	GError *unsaved;

@@ -2,6 +2,7 @@
 
 #include "common/base/file.h"
 #include "common/base/json.h"
+#include "common/settings/config.h"
 #include "common/spec/frame.h"
 
 #include <poll.h>
@@ -74,6 +75,7 @@ void sandbox_stop(struct sandbox *sandbox)
 {
 	sandbox_end_processes(sandbox);
 	g_clear_pointer(&sandbox->limits, limits_free);
+	g_clear_pointer(&sandbox->image, box_image_release);
 }
 
 static void empty_scratch(const struct sandbox *sandbox)
@@ -88,10 +90,18 @@ static bool start_backend(struct sandbox *sandbox, const struct backend *backend
 {
 	sandbox->backend = backend;
 	sandbox->outdated = false;
-	bool started = backend->start(sandbox, error);
-
-	if (!sandbox->outdated)
-		return started;
+	g_clear_error(&sandbox->no_overlay);
+	if (backend->start(sandbox, error))
+		return true;
+	if (sandbox->image && box_error_is(*error, BOX_BAD_IMAGE)) {
+		if (!sandbox->spec->read_only_root) {
+			g_prefix_error(error, "an image's root cannot be writable, because ");
+			return box_refine(error, BOX_BACKEND_UNAVAILABLE, box_error_hint(*error));
+		}
+		sandbox->no_overlay = g_steal_pointer(error);
+	} else if (!sandbox->outdated) {
+		return false;
+	}
 	g_clear_error(error);
 	sandbox_stop(sandbox);
 	empty_scratch(sandbox);
@@ -146,8 +156,9 @@ static bool try_local_backends(struct sandbox *sandbox, GError **error)
 	const struct box_abilities *backend;
 	g_autoptr(GString) causes = g_string_new(NULL);
 	g_autofree char *first_hint = NULL;
+	bool engine_first = box_backend_prefers_engine(spec->image);
 
-	for (int turn = 0; (backend = box_backend_candidate(spec->backend, spec->image, turn)); turn++) {
+	for (int turn = 0; (backend = box_backend_candidate(spec->backend, engine_first, turn)); turn++) {
 		g_autoptr(GError) failure = NULL;
 
 		if (try_backend(sandbox, backend, &failure))
@@ -170,6 +181,10 @@ bool sandbox_start(struct sandbox *sandbox, GError **error)
 	if (!backend_check_name(sandbox->spec->backend, error))
 		return false;
 	const struct box_abilities *named = box_backend_find(sandbox->spec->backend);
+	g_autofree char *host_root = g_path_get_dirname(sandbox->spec->private_path);
 
+	/* A keeper reads no config, and this is how the store of images is found. */
+	if (sandbox->spec->image && !box_config_set("local.host_root", host_root, "the sandbox's spec", error))
+		return false;
 	return named ? try_backend(sandbox, named, error) : try_local_backends(sandbox, error);
 }

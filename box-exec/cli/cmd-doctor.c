@@ -48,6 +48,22 @@ static void examine_network(struct box_spec *spec, json_t *finding)
 						box_json_text(box_error_hint(error))));
 }
 
+/* Whether overlayfs works shows only with an image, and any will do, even one that has no shell. */
+static void examine_overlay(struct box_spec *spec, json_t *finding)
+{
+	json_auto_t *entries = box_image_entries(NULL), *another = json_object();
+	json_t *warnings = json_object_get(finding, "warnings"), *warning;
+	size_t i;
+
+	spec->image = g_strdup(box_json_string(json_array_get(entries, 0), "id"));
+	spec->read_only_root = spec->trial = true;
+	if (spec->image)
+		run_probe(spec, another, NULL);
+	json_array_foreach (json_object_get(another, "warnings"), i, warning)
+		if (g_str_has_prefix(box_json_string(warning, "problem"), NO_OVERLAY_PROBLEM))
+			json_array_append(warnings, warning);
+}
+
 /* With a real workspace, since whether its file system can be id-mapped is part of the answer. */
 static json_t *examine(const char *backend, const char *workspace, bool trial)
 {
@@ -66,6 +82,8 @@ static json_t *examine(const char *backend, const char *workspace, bool trial)
 		json_object_del(finding, "ok");
 	} else if (backend_has_proxy(backend)) {
 		examine_network(spec, finding);
+		if (!spec->image && box_backend_find(backend)->mounts_image)
+			examine_overlay(spec, finding);
 	}
 	return finding;
 }
@@ -104,10 +122,10 @@ static const char *examine_all(json_t *findings, const char *workspace, GError *
 	const struct box_abilities *backend;
 	json_auto_t *tried = json_object();
 	bool valid = backend_check_name(spec->backend, error) && box_config_require_enabled("running commands", error);
-	bool goes_on = valid;
+	bool goes_on = valid, engine_first = box_backend_prefers_engine(spec->image);
 	const char *chosen = NULL;
 
-	for (int turn = 0; goes_on && (backend = box_backend_candidate(spec->backend, spec->image, turn)); turn++) {
+	for (int turn = 0; goes_on && (backend = box_backend_candidate(spec->backend, engine_first, turn)); turn++) {
 		const char *name = backend->name;
 		json_t *finding = examine(name, workspace, false);
 

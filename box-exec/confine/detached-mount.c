@@ -92,6 +92,19 @@ static bool is_system(const char *path)
 	return false;
 }
 
+static bool map_ids(int tree, int swap)
+{
+	return set_attributes(tree, AT_RECURSIVE,
+			      (struct mount_attr){ .attr_set = MOUNT_ATTR_IDMAP, .userns_fd = swap });
+}
+
+bool mount_tree_give(int tree, const struct identity *identity)
+{
+	BOX_AUTO_FD int swap = identity_open_swap(identity, &(struct stat){ .st_uid = 0 });
+
+	return swap >= 0 && map_ids(tree, swap);
+}
+
 static bool swap_owner(int tree, const struct stat *source, const struct box_mount *mount,
 		       const struct identity *identity, GError **error)
 {
@@ -107,7 +120,7 @@ static bool swap_owner(int tree, const struct stat *source, const struct box_mou
 
 	if (swap < 0)
 		return box_fail_errno(error, "cannot create a user namespace to id-map %s", mount->source);
-	if (set_attributes(tree, AT_RECURSIVE, (struct mount_attr){ .attr_set = MOUNT_ATTR_IDMAP, .userns_fd = swap }))
+	if (map_ids(tree, swap))
 		return true;
 	if (!mount->writable && (source->st_mode & S_IROTH))
 		return true; /* anyone may read it as it is */
@@ -157,7 +170,7 @@ static int make_mount_point(int root, const char *path, bool directory)
 	return box_openat2(root, path, O_PATH, 0, INSIDE);
 }
 
-/* Goes through a writable copy of the root's own tmpfs: commands never see that, and it holds nothing of the host. */
+/* Goes through a writable copy of the root's own mount: commands never see that, and it holds nothing of the host. */
 static int make_mount_point_in_sealed_root(int root, const char *path, bool directory)
 {
 	BOX_AUTO_FD int copy = mount_tree_open_unsealed(root);

@@ -20,6 +20,9 @@ int mount_tree_open(int directory, const char *path, uint64_t attributes);
 /* The tree for a mount that the user asked for. If root asked, the sandbox takes the place of the source's owner. */
 int mount_tree_open_mount(const struct box_mount *mount, const struct identity *identity, GError **error);
 
+/* Id-maps a tree of root's files, so that they are the identity's. Leaves the cause in errno. */
+bool mount_tree_give(int tree, const struct identity *identity);
+
 /* Attaches a tree at a path that no command has had a say in. Leaves the cause in errno. */
 bool mount_tree_move(int tree, int directory, const char *path);
 

@@ -47,7 +47,8 @@ static const char *fix_for(const GError *error)
 
 bool diagnose(GError **error)
 {
-	if (!error || box_error_is(*error, BOX_BAD_MOUNT) || box_error_is(*error, BOX_BACKEND_UNAVAILABLE))
+	if (!error || box_error_is(*error, BOX_BAD_MOUNT) || box_error_is(*error, BOX_BAD_IMAGE) ||
+	    box_error_is(*error, BOX_BACKEND_UNAVAILABLE))
 		return false;
 	/* Running out of descriptors, which has its own hint, is no reason to try another backend. */
 	if (box_error_is(*error, BOX_FAILED) && box_error_hint(*error))

@@ -91,7 +91,7 @@ static GString *read_public(struct selection *selection, const char *path)
 
 static void add_named(struct selection *selection)
 {
-	g_autoptr(GPtrArray) view = view_list_etc();
+	g_autoptr(GPtrArray) view = view_list_etc(true);
 
 	for (guint i = 0; i < view->len; i++) {
 		const struct view_entry *entry = view->pdata[i];

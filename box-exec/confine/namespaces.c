@@ -1,6 +1,7 @@
 #include "box-exec/confine/namespaces.h"
 
 #include "box-exec/confine/child-error.h"
+#include "box-exec/confine/image.h"
 #include "box-exec/confine/landlock.h"
 #include "box-exec/limits/limits.h"
 #include "common/base/file.h"
@@ -32,7 +33,7 @@ bool namespaces_begin(struct sandbox *sandbox, GError **error)
 
 	namespaces->init = -1;
 	namespaces->toolchains = json_object();
-	if (!identity_choose(sandbox->spec->workspace, &namespaces->identity, error))
+	if (!identity_choose(sandbox->spec->workspace, &namespaces->identity, error) || !image_obtain(sandbox, error))
 		return false;
 	sandbox->limits = limits_new(sandbox->spec, sandbox->id, sandbox->scratch, error);
 	return sandbox->limits != NULL;
@@ -139,6 +140,10 @@ void namespaces_describe(const struct sandbox *sandbox, json_t *description)
 {
 	json_object_set_new(description, "isolated", json_true());
 	limits_describe(sandbox->limits, description);
+	if (sandbox->no_overlay)
+		json_array_append_new(json_object_get(description, "warnings"),
+				      json_pack("{ss+ ss}", "problem", NO_OVERLAY_PROBLEM, sandbox->no_overlay->message,
+						"fix", box_error_hint(sandbox->no_overlay)));
 	if (sandbox->spec->network_mode == BOX_NETWORK_ON && !landlock_can_scope_sockets())
 		json_array_append_new(
 			json_object_get(description, "warnings"),

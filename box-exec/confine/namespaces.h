@@ -14,7 +14,7 @@ struct namespaces {
 	json_t *toolchains; /* by path, what it has been given of them */
 };
 
-/* Sets `state` and `limits`. */
+/* Sets `state`, `image` and `limits`. */
 bool namespaces_begin(struct sandbox *sandbox, GError **error);
 
 /* Makes the sandbox's own directories in its scratch space, before the rootfs opens them. */

@@ -6,6 +6,7 @@
 #include "box-exec/confine/etc-rule.h"
 #include "box-exec/confine/fd-passing.h"
 #include "box-exec/confine/file-list.h"
+#include "box-exec/confine/image-root.h"
 #include "box-exec/confine/limit-files.h"
 #include "box-exec/confine/toolchains.h"
 #include "box-exec/confine/view.h"
@@ -29,15 +30,17 @@ struct planned_mount {
 };
 
 struct rootfs {
+	const struct sandbox *sandbox;
 	const struct box_spec *spec;
 	const struct identity *identity;
 	GArray *mounts;     /* of struct planned_mount, in the order of attaching */
-	GPtrArray *etc;     /* the files of the sandbox's own /etc; NULL if it mounts the shared one */
+	GPtrArray *etc;     /* the files of the sandbox's own /etc; NULL if it has the shared one, or an image's */
 	bool has_cgroup;    /* of v2 */
 	json_t *toolchains; /* may be NULL */
 	char *init_path;
 	int init;
-	int root; /* in the child, once it has begun */
+	int image; /* see image_root_open; -1 without an image */
+	int root;  /* in the child, once it has begun */
 };
 
 static void plan_mount(struct rootfs *rootfs, const char *source, const char *target, bool writable, bool own)
@@ -97,7 +100,7 @@ static void plan_etc_files(struct rootfs *rootfs, int *unchecked)
 /* The certificates and the alternatives are hundreds of symlinks, and copying them would slow a first start. */
 static void plan_etc(struct rootfs *rootfs, int *unchecked)
 {
-	g_autoptr(GPtrArray) view = view_list_etc();
+	g_autoptr(GPtrArray) view = view_list_etc(true);
 
 	plan_etc_files(rootfs, unchecked);
 	for (guint i = 0; i < view->len; i++) {
@@ -106,8 +109,6 @@ static void plan_etc(struct rootfs *rootfs, int *unchecked)
 		if (entry->kind == VIEW_DIRECTORY)
 			plan_mount(rootfs, entry->value, entry->path, false, true);
 	}
-	if (rootfs->spec->network_mode == BOX_NETWORK_ON && g_file_test(VIEW_RESOLVER, G_FILE_TEST_IS_REGULAR))
-		plan_mount(rootfs, VIEW_RESOLVER, VIEW_RESOLVER, false, true);
 }
 
 static void plan_toolchains(struct rootfs *rootfs, const struct sandbox *sandbox)
@@ -126,6 +127,8 @@ static void plan_mounts(struct rootfs *rootfs, const struct sandbox *sandbox)
 {
 	const struct box_spec *spec = sandbox->spec;
 
+	if (spec->network_mode == BOX_NETWORK_ON && g_file_test(VIEW_RESOLVER, G_FILE_TEST_IS_REGULAR))
+		plan_mount(rootfs, VIEW_RESOLVER, VIEW_RESOLVER, false, true);
 	plan_own_directory(rootfs, sandbox, "tmp", "/tmp", true);
 	plan_own_directory(rootfs, sandbox, "home", BOX_HOME, true);
 	if (spec->secrets)
@@ -172,6 +175,14 @@ static bool open_trees(struct rootfs *rootfs, GError **error)
 	return rootfs->init >= 0;
 }
 
+static bool open_image(struct rootfs *rootfs, GError **error)
+{
+	if (!rootfs->sandbox->image || rootfs->image >= 0)
+		return true;
+	rootfs->image = image_root_open(rootfs->sandbox, rootfs->identity, error);
+	return rootfs->image >= 0;
+}
+
 static void clear_planned_mount(void *data)
 {
 	struct planned_mount *planned = data;
@@ -186,12 +197,14 @@ struct rootfs *rootfs_plan(const struct sandbox *sandbox, const struct identity 
 	g_autoptr(Rootfs) rootfs = g_new(struct rootfs, 1);
 
 	*rootfs = (struct rootfs){
+		.sandbox = sandbox,
 		.spec = sandbox->spec,
 		.identity = identity,
 		.mounts = g_array_new(FALSE, FALSE, sizeof(struct planned_mount)),
 		.has_cgroup = limits_cgroup_fd(sandbox->limits) >= 0,
 		.init_path = box_program_path("box-init"),
 		.init = -1,
+		.image = -1,
 		.root = -1,
 	};
 	g_array_set_clear_func(rootfs->mounts, clear_planned_mount);
@@ -200,9 +213,11 @@ struct rootfs *rootfs_plan(const struct sandbox *sandbox, const struct identity 
 			 "cannot find the program box-init");
 		return NULL;
 	}
-	plan_etc(rootfs, unchecked_etc);
+	if (!sandbox->image)
+		plan_etc(rootfs, unchecked_etc);
 	plan_mounts(rootfs, sandbox);
-	return g_steal_pointer(&rootfs);
+	/* The root comes before all else, so native's child inherits this tree rather than wait for it. */
+	return !identity->from_root || open_image(rootfs, error) ? g_steal_pointer(&rootfs) : NULL;
 }
 
 bool rootfs_open_as_root(struct rootfs *rootfs, GError **error)
@@ -250,7 +265,7 @@ int rootfs_init_tree(const struct rootfs *rootfs)
 
 bool rootfs_open_as_user(struct rootfs *rootfs, GError **error)
 {
-	return rootfs->identity->from_root || open_trees(rootfs, error);
+	return rootfs->identity->from_root || (open_image(rootfs, error) && open_trees(rootfs, error));
 }
 
 void rootfs_free(struct rootfs *rootfs)
@@ -260,6 +275,8 @@ void rootfs_free(struct rootfs *rootfs)
 	json_decref(rootfs->toolchains);
 	free(rootfs->init_path);
 	box_close_fd(&rootfs->init);
+	box_close_fd(&rootfs->image);
+	box_close_fd(&rootfs->root);
 	g_free(rootfs);
 }
 
@@ -267,11 +284,18 @@ void rootfs_free(struct rootfs *rootfs)
  * While the new root is built it is the working directory, and lies on top of the old one. So a relative path names
  * something inside, and an absolute path still names the host's.
  */
-static int mount_new_root(const char *size)
+static bool mount_new_root(struct rootfs *rootfs, GError **error)
 {
-	BOX_AUTO_FD int root = mount_tree_new_tmpfs(size);
+	g_autofree char *size = view_root_size(rootfs->spec->memory_mb);
 
-	return root >= 0 && mount_tree_move(root, AT_FDCWD, "/") && fchdir(root) == 0 ? g_steal_fd(&root) : -1;
+	if (rootfs->sandbox->image) {
+		if (open_image(rootfs, error))
+			rootfs->root = image_root_mount(rootfs->sandbox, rootfs->image, size, error);
+		return rootfs->root >= 0;
+	}
+	rootfs->root = mount_tree_new_tmpfs(size);
+	return (rootfs->root >= 0 && mount_tree_move(rootfs->root, AT_FDCWD, "/") && fchdir(rootfs->root) == 0) ||
+	       box_fail_errno(error, "cannot mount the sandbox's root");
 }
 
 /* Cheaper than a detached tree. Until the first command, nobody can use the mount before it has its attributes. */
@@ -314,9 +338,9 @@ static bool write_own_etc(const struct rootfs *rootfs, GError **error)
 	       box_fail_errno(error, "cannot put /etc in the sandbox");
 }
 
-static bool apply_view(bool (*apply)(const struct view_entry *), GError **error)
+static bool apply_view(const struct rootfs *rootfs, bool (*apply)(const struct view_entry *), GError **error)
 {
-	g_autoptr(GPtrArray) view = view_list();
+	g_autoptr(GPtrArray) view = view_list(!rootfs->sandbox->image);
 
 	for (guint i = 0; i < view->len; i++) {
 		const struct view_entry *entry = view->pdata[i];
@@ -336,8 +360,9 @@ static bool mount_fresh(const char *type, const char *path, unsigned long flags,
 	return mkdir(path, 0755) == 0 && syscall(SYS_mount, type, path, type, MS_NOSUID | flags, options) == 0;
 }
 
-static bool mount_dev(const char *size, GError **error)
+static bool mount_dev(const struct box_spec *spec, GError **error)
 {
+	g_autofree char *size = view_shm_size(spec->memory_mb);
 	g_autofree char *options = g_strconcat("mode=1777,size=", size, NULL);
 
 	if (!mount_fresh("tmpfs", "dev/shm", MS_NODEV, options))
@@ -398,11 +423,16 @@ static bool attach_trees(const struct rootfs *rootfs, int root, GError **error)
 	return true;
 }
 
-static bool leave_old_root(const struct rootfs *rootfs, GError **error)
+/* Parked on any file of the old root, it is detached along with that and costs no grace period of its own. */
+static bool park_init(const struct rootfs *rootfs, GError **error)
 {
-	/* Parked on any file of the old root, it is detached along with that and costs no grace period of its own. */
-	if (!mount_tree_move(rootfs->init, AT_FDCWD, "/dev/null"))
-		return box_fail_errno(error, "cannot mount %s", rootfs->init_path);
+	return mount_tree_move(rootfs->init, AT_FDCWD, "/dev/null") ||
+	       box_fail_errno(error, "cannot mount %s", rootfs->init_path);
+}
+
+/* Every process that has the old root gets the new one. */
+static bool leave_old_root(GError **error)
+{
 	if (syscall(SYS_pivot_root, ".", ".") < 0)
 		return box_fail(error, BOX_BACKEND_UNAVAILABLE, "run box outside any chroot or initramfs",
 				"cannot change to the sandbox's root: %s", g_strerror(errno));
@@ -411,34 +441,45 @@ static bool leave_old_root(const struct rootfs *rootfs, GError **error)
 	return true;
 }
 
+static bool build_root(struct rootfs *rootfs, GError **error)
+{
+	return mount_new_root(rootfs, error) && apply_view(rootfs, create_entry, error) &&
+	       mount_dev(rootfs->spec, error);
+}
+
 bool rootfs_begin(struct rootfs *rootfs, GError **error)
 {
-	const struct box_spec *spec = rootfs->spec;
-	g_autofree char *shm_size = view_shm_size(spec->memory_mb), *root_size = view_root_size(spec->memory_mb);
-
 	if (syscall(SYS_mount, NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
 		return box_fail_errno(error, "cannot make the sandbox's mounts private");
-	rootfs->root = mount_new_root(root_size);
-	if (rootfs->root < 0)
-		return box_fail_errno(error, "cannot mount the sandbox's root");
-	return apply_view(create_entry, error) && write_own_etc(rootfs, error) && mount_dev(shm_size, error) &&
-	       mount_proc(error) && protect_proc(error);
+	return build_root(rootfs, error) && write_own_etc(rootfs, error) && mount_proc(error) && protect_proc(error);
 }
 
 int rootfs_enter(struct rootfs *rootfs, int stream, GError **error)
 {
 	bool entered = limit_files_mount(rootfs->spec, rootfs->has_cgroup, error) &&
 		       rootfs_open_as_user(rootfs, error) && take_trees(rootfs, stream, error) &&
-		       attach_trees(rootfs, rootfs->root, error) && leave_old_root(rootfs, error);
+		       attach_trees(rootfs, rootfs->root, error) && park_init(rootfs, error) && leave_old_root(error);
 
 	return entered ? rootfs->init : -1;
 }
 
-bool rootfs_complete(const struct rootfs *rootfs, int root, GError **error)
+/* A visitor is outside the jail's PID namespace, and so cannot mount that one's /proc anew. */
+static bool carry_over_proc(GError **error)
 {
+	return (mkdir("proc", 0755) == 0 && bind_path("/proc", "proc", TREE_WRITABLE)) ||
+	       box_fail_errno(error, "cannot put /proc in the image");
+}
+
+bool rootfs_complete(struct rootfs *rootfs, int root, GError **error)
+{
+	bool has_image = rootfs->sandbox->image != NULL;
+
 	/* Only in a cgroup namespace that the jail's user namespace owns can cgroups be mounted. */
 	if (unshare(CLONE_NEWCGROUP) < 0)
 		return box_fail_errno(error, "cannot create a cgroup namespace");
-	return apply_view(complete_entry, error) && write_own_etc(rootfs, error) && protect_proc(error) &&
-	       limit_files_mount(rootfs->spec, false, error) && attach_trees(rootfs, root, error);
+	bool begun = has_image ? build_root(rootfs, error) && carry_over_proc(error)
+			       : apply_view(rootfs, complete_entry, error) && write_own_etc(rootfs, error);
+
+	return begun && protect_proc(error) && limit_files_mount(rootfs->spec, false, error) &&
+	       attach_trees(rootfs, has_image ? rootfs->root : root, error) && (!has_image || leave_old_root(error));
 }

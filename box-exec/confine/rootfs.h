@@ -36,8 +36,8 @@ int rootfs_enter(struct rootfs *rootfs, int stream, GError **error);
 const char *rootfs_init_path(const struct rootfs *rootfs);
 int rootfs_init_tree(const struct rootfs *rootfs);
 
-/* Called with `root` as the root and working directory, which has /proc, /dev and the view. */
-bool rootfs_complete(const struct rootfs *rootfs, int root, GError **error);
+/* Called with `root` as the root and working directory, which has /proc, /dev and the view. An image replaces it. */
+bool rootfs_complete(struct rootfs *rootfs, int root, GError **error);
 
 void rootfs_free(struct rootfs *rootfs);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Rootfs, rootfs_free)

@@ -15,13 +15,15 @@
 
 static const char *const places[] = { "mounts", "links", "texts", NULL };
 
-/* One member of the plan that applies to this sandbox, whose network the client may not have known. */
+/* One member of the plan that applies to this sandbox, whose network and image the client may not have known. */
 static json_t *member_of(const struct sandbox *sandbox, const char *name)
 {
 	const struct box_spec *spec = sandbox->spec;
 	const json_t *plan = spec->toolchains;
 	json_t *member = json_object();
 
+	if (sandbox->image)
+		return member;
 	json_object_update(member, json_object_get(plan, name));
 	json_object_update(member, json_object_get(json_object_get(plan, "program"), name));
 	if (spec->network_mode == BOX_NETWORK_OFF)
@@ -102,7 +104,7 @@ json_t *toolchains_begin(const struct sandbox *sandbox)
 	json_t *plan = find_missing(sandbox) ?: box_plan_new();
 
 	/* Under a wider network, private packages could be sent anywhere. */
-	if (sandbox->spec->network_mode == BOX_NETWORK_LIST)
+	if (sandbox->spec->network_mode == BOX_NETWORK_LIST && !sandbox->image)
 		plan_overlays(plan, sandbox->spec);
 	note_given(sandbox, plan);
 	return plan;

@@ -2,6 +2,7 @@
 
 #include "box-exec/network/contract.h"
 #include "common/base/file.h"
+#include "common/base/json.h"
 #include "common/spec/spec.h"
 #include "common/spec/system-paths.h"
 
@@ -71,30 +72,30 @@ static void add_host_path(GPtrArray *view, const char *path)
 		add_entry(view, S_ISDIR(st.st_mode) ? VIEW_DIRECTORY : VIEW_FILE, path, source);
 }
 
-static GPtrArray *list(bool in_etc)
+static GPtrArray *list(bool in_etc, bool programs)
 {
 	GPtrArray *view = g_ptr_array_new_with_free_func(free_entry);
 
 	for (size_t i = 0; i < G_N_ELEMENTS(fixed_entries); i++)
 		if (g_str_has_prefix(fixed_entries[i].path, "/etc/") == in_etc)
 			add_entry(view, fixed_entries[i].kind, fixed_entries[i].path, fixed_entries[i].value);
-	for (const char *const *path = box_system_paths; *path; path++)
+	for (const char *const *path = box_system_paths; programs && *path; path++)
 		if (g_str_has_prefix(*path, "/etc/") == in_etc)
 			add_host_path(view, *path);
 	return view;
 }
 
-GPtrArray *view_list(void)
+GPtrArray *view_list(bool programs)
 {
-	GPtrArray *view = list(false);
+	GPtrArray *view = list(false, programs);
 
 	add_host_path(view, "/sys/devices/system/cpu");
 	return view;
 }
 
-GPtrArray *view_list_etc(void)
+GPtrArray *view_list_etc(bool programs)
 {
-	return list(true);
+	return list(true, programs);
 }
 
 /* Files in memory cannot be killed, so with both full there must be room for box-init and a command to empty them. */
@@ -108,15 +109,31 @@ char *view_shm_size(gint64 memory_mb)
 	return g_strdup_printf("%" G_GINT64_FORMAT "k", memory_mb * 1024 / 2);
 }
 
-char **view_environment(void)
+/* The image's user is not used, so nor is what describes that user. */
+static char **add_image_variables(char **environment, const struct box_image *image)
+{
+	static const char *const kept[] = { "HOME", "USER", "LOGNAME", "PYTHONUNBUFFERED", "", NULL };
+	g_auto(GStrv) variables = box_json_to_strv(json_object_get(image->settings, "Env"));
+
+	for (char **variable = variables; variable && *variable; variable++) {
+		char *value = *variable;
+		const char *name = strsep(&value, "=");
+
+		if (value && !g_strv_contains(kept, name))
+			environment = g_environ_setenv(environment, name, value, TRUE);
+	}
+	return environment;
+}
+
+char **view_environment(const struct box_image *image)
 {
 	g_autofree char *path =
 		g_strconcat("PATH=" BOX_SYSTEM_PATH,
-			    access(BOX_NIXOS_PROGRAMS, F_OK) == 0 ? ":" BOX_NIXOS_PROGRAMS "/bin" : "", NULL);
+			    !image && access(BOX_NIXOS_PROGRAMS, F_OK) == 0 ? ":" BOX_NIXOS_PROGRAMS "/bin" : "", NULL);
 	char *environment[] = {
 		path, "HOME=" BOX_HOME, "USER=" VIEW_NAME, "LOGNAME=" VIEW_NAME, "LANG=C.UTF-8", "PYTHONUNBUFFERED=1",
 		NULL,
 	};
 
-	return g_strdupv(environment);
+	return image ? add_image_variables(g_strdupv(environment), image) : g_strdupv(environment);
 }

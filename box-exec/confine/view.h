@@ -1,8 +1,7 @@
-/* What a sandbox made from the host's own programs sees of the host, as data that any such backend can apply. */
+/* What a namespace sandbox sees of the host, as data that any such backend can apply. */
 #pragma once
 
-#include <glib.h>
-#include <stdbool.h>
+#include "common/images/image.h"
 
 #define VIEW_NAME "box" /* of the user, the group and the machine */
 #define VIEW_ID 1000    /* of the user and the group */
@@ -26,15 +25,18 @@ struct view_entry {
 	char *value;
 };
 
-/* The entries (struct view_entry) that apply to this host, outside /etc. None lies beneath another, or is a text. */
-GPtrArray *view_list(void);
+/*
+ * The entries (struct view_entry) that apply to this host, outside /etc. None lies beneath another, or is a text. A
+ * sandbox with an image goes without the host's `programs`.
+ */
+GPtrArray *view_list(bool programs);
 
 /* Those in /etc, to which box-exec/confine/etc-rule.h adds. */
-GPtrArray *view_list_etc(void);
+GPtrArray *view_list_etc(bool programs);
 
 /* The sizes, such as "64k", of the tmpfs at / and the one at /dev/shm. */
 char *view_root_size(gint64 memory_mb);
 char *view_shm_size(gint64 memory_mb);
 
-/* The environment that commands start from. Release it with g_strfreev. */
-char **view_environment(void);
+/* The environment that commands start from. The image may be NULL. Release it with g_strfreev. */
+char **view_environment(const struct box_image *image);

@@ -40,7 +40,7 @@ void session_describe_enforcement(void)
 		json_array_append_new(json_object_get(description, "unenforced"), json_string(limits[i]));
 		json_object_set_new(json_object_get(description, "limits"), limits[i], json_string("none"));
 	}
-	if (sandbox->spec->image && !sandbox->abilities->uses_image)
+	if (sandbox->spec->image && !box_backend_runs_image(sandbox->spec->backend, true))
 		json_array_append_new(json_object_get(description, "unenforced"), json_string("image"));
 	if (sandbox->spec->protect && *sandbox->spec->protect && !sandbox->abilities->isolates)
 		json_array_append_new(json_object_get(description, "unenforced"), json_string("protect"));

@@ -115,7 +115,8 @@ bool trust_install(const struct sandbox *sandbox, const char *authority, GError 
 	g_autoptr(GPtrArray) certificates = g_ptr_array_new_with_free_func(g_free);
 	g_autofree char *image_path = g_strdup_printf("/proc/%d/root", sandbox->init);
 	BOX_AUTO_FD int host = open("/", O_PATH | O_CLOEXEC);
-	BOX_AUTO_FD int image = sandbox->abilities->uses_image ? open(image_path, O_PATH | O_CLOEXEC) : -1;
+	BOX_AUTO_FD int image =
+		sandbox->abilities->uses_image || sandbox->image ? open(image_path, O_PATH | O_CLOEXEC) : -1;
 
 	add_certificates(certificates, authority);
 	for (char **path = sandbox->spec->trusted; path && *path; path++)

@@ -17,7 +17,7 @@ bool mounts_are_absent(const struct box_spec *spec)
 
 bool mounts_show_system(const struct box_spec *spec)
 {
-	return !box_backend_candidate(spec->backend, spec->image, 0)->uses_image;
+	return !box_backend_runs_image(spec->backend, spec->image);
 }
 
 bool mounts_cover(const struct box_spec *spec, const char *inside)

@@ -10,6 +10,7 @@
 #include "common/settings/profile.h"
 #include "common/settings/secret-rules.h"
 #include "common/settings/setting.h"
+#include "common/spec/abilities.h"
 #include "common/spec/git-access.h"
 #include "common/spec/host-path.h"
 #include "common/spec/mount.h"
@@ -234,6 +235,14 @@ static char **add_to_setting(const char *key, char **values)
 	return g_strv_builder_end(all);
 }
 
+/* On a command line, even LangBot's default image has been chosen. */
+static void choose_image(struct box_spec *spec, const struct box_flags *flags)
+{
+	if (!spec->image && g_strcmp0(flags->image, BOX_DEFAULT_IMAGE) == 0 &&
+	    box_backend_candidate(spec->backend, false, 0)->mounts_image)
+		spec->image = g_strdup(flags->image);
+}
+
 static void mark_flags_given(struct box_spec *spec, const struct box_flags *flags)
 {
 	const char *const fields[][2] = {
@@ -272,6 +281,7 @@ struct box_spec *box_spec_from_flags(const struct box_flags *flags, GError **err
 	spec->bound = box_bound_skills(flags->only);
 	spec->protect = add_to_setting("protect", flags->protect);
 	spec->unprotect = add_to_setting("unprotect", flags->unprotect);
+	choose_image(spec, flags);
 	mark_flags_given(spec, flags);
 	/* The workspace is late, because it may be created. Mounts are checked against it. */
 	if (!apply_limit_flags(spec, flags, error) || !apply_network(spec, flags, error) ||

@@ -1,6 +1,6 @@
 #include "common/spec/abilities.h"
 
-#include <glib.h>
+#include "common/images/image.h"
 
 enum {
 	OFF_OR_ON = 1 << BOX_NETWORK_OFF | 1 << BOX_NETWORK_ON,
@@ -10,12 +10,12 @@ enum {
 /* Nobody is given the host, which isolates nothing, or e2b, which uploads the workspace, without naming it. */
 /* clang-format off */
 const struct box_abilities box_backends[] = {
-	/* name     automatic isolates live_mounts uses_image has_limits own_size networks */
-	{ "native", true,     true,    true,       false,     true,      false,   EVERY_NETWORK },
-	{ "docker", true,     true,    true,       true,      true,      false,   EVERY_NETWORK },
-	{ "nsjail", true,     true,    true,       false,     true,      false,   EVERY_NETWORK },
-	{ "e2b",    false,    true,    false,      true,      true,      true,    EVERY_NETWORK },
-	{ "host",   false,    false,   true,       false,     false,     false,   OFF_OR_ON },
+	/* name     automatic isolates live_mounts uses_image mounts_image has_limits own_size networks */
+	{ "native", true,     true,    true,       false,     true,        true,      false,   EVERY_NETWORK },
+	{ "docker", true,     true,    true,       true,      false,       true,      false,   EVERY_NETWORK },
+	{ "nsjail", true,     true,    true,       false,     true,        true,      false,   EVERY_NETWORK },
+	{ "e2b",    false,    true,    false,      true,      false,       true,      true,    EVERY_NETWORK },
+	{ "host",   false,    false,   true,       false,     false,       false,     false,   OFF_OR_ON },
 	{ 0 },
 };
 /* clang-format on */
@@ -40,16 +40,30 @@ bool box_backend_stands_for(const char *name, const char *running)
 	return g_strcmp0(name, running) == 0 || (box_backend_is_choice(name) && row && row->automatic);
 }
 
-const struct box_abilities *box_backend_candidate(const char *name, bool has_image, int turn)
+bool box_backend_prefers_engine(const char *image)
+{
+	json_auto_t *entries = image ? box_image_find(image, NULL) : NULL;
+
+	return image && !entries;
+}
+
+const struct box_abilities *box_backend_candidate(const char *name, bool engine_first, int turn)
 {
 	const struct box_abilities *named = box_backend_find(name);
 
 	if (named)
 		return turn == 0 ? named : NULL;
-	/* In the table's order, but that those which can use the image go first. */
+	/* In the table's order, but that those which get their own images may go first. */
 	for (int pass = 0; pass < 2; pass++)
 		for (const struct box_abilities *row = box_backends; row->name; row++)
-			if (row->automatic && (has_image && row->uses_image) == (pass == 0) && turn-- == 0)
+			if (row->automatic && (engine_first && row->uses_image) == (pass == 0) && turn-- == 0)
 				return row;
 	return NULL;
+}
+
+bool box_backend_runs_image(const char *name, bool has_image)
+{
+	const struct box_abilities *backend = box_backend_candidate(name, false, 0);
+
+	return backend->uses_image || (has_image && backend->mounts_image);
 }

@@ -300,9 +300,13 @@ void box_spec_mark_given(struct box_spec *spec, const char *field)
 		json_array_append_new(spec->given, json_string(field));
 }
 
+/* LangBot names its default image even if nobody chose it, so that one is never pulled, and replaces no other. */
 void box_spec_set_image(struct box_spec *spec, const char *image)
 {
-	if (!*image || g_str_equal(image, BOX_DEFAULT_IMAGE))
+	bool may_be_default = !spec->image && box_backend_candidate(spec->backend, false, 0)->mounts_image;
+
+	if (!*image ||
+	    (g_str_equal(image, BOX_DEFAULT_IMAGE) && (!may_be_default || box_backend_prefers_engine(image))))
 		return;
 	g_free(spec->image);
 	spec->image = g_strdup(image);

@@ -20,7 +20,7 @@ typedef struct box_spec {
 	char *session; /* NULL: the sandbox lasts for one command */
 	char *tenant;
 	char *backend, *profile;
-	char *image;     /* NULL unless one other than BOX_DEFAULT_IMAGE was asked for */
+	char *image;     /* NULL unless one was asked for; see box_spec_set_image */
 	char *workspace; /* on the host; NULL: an empty one that goes with the sandbox */
 	char *workspace_target;
 	char *private_path;
@@ -99,7 +99,7 @@ void box_spec_imply_network(struct box_spec *spec);
 /* Whether its connections go through box-exec-proxy, or a provider's own rules. */
 bool box_spec_has_gateway(const struct box_spec *spec);
 
-/* An empty name, or BOX_DEFAULT_IMAGE, changes nothing. */
+/* An empty name changes nothing. Nor does BOX_DEFAULT_IMAGE, until it is in box's store. */
 void box_spec_set_image(struct box_spec *spec, const char *image);
 
 /* Each has the fields of those before it, and more. */

@@ -69,7 +69,7 @@ static char *explain(const struct box_spec *spec, const json_t *plan, const char
 
 	if (!path)
 		return NULL;
-	if (box_backend_candidate(spec->backend, spec->image, 0)->uses_image)
+	if (box_backend_runs_image(spec->backend, spec->image))
 		return g_strdup_printf("%s is %s on the host, but this sandbox has only the programs of its image: "
 				       "give one that has it with --image",
 				       name, path);

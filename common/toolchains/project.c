@@ -154,7 +154,7 @@ static json_t *plan_project(const struct box_spec *spec)
 
 json_t *box_project_toolchains(const struct box_spec *spec)
 {
-	json_t *plan = spec->project && !spec->no_toolchains ? plan_project(spec) : json_object();
+	json_t *plan = spec->project && !spec->no_toolchains && !spec->image ? plan_project(spec) : json_object();
 
 	json_object_set(plan, "program", json_object_get(spec->toolchains, "program"));
 	return plan;

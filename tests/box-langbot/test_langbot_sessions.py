@@ -159,7 +159,7 @@ def test_bad_fields_are_named(client):
 
 @pytest.mark.every_backend
 def test_a_session_echoes_its_spec_and_refuses_another(box, client):
-    asked = spec(image="other:1", workspace_quota_mb=7, cpus=0.5, network="on", host_path=workspace(box))
+    asked = spec(workspace_quota_mb=7, cpus=0.5, network="on", host_path=workspace(box))
     del asked["cmd"]
     created = client.call("box_create_session", asked)
     assert asked.items() <= created.items()

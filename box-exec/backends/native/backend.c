@@ -94,6 +94,18 @@ static bool launch(struct sandbox *sandbox, struct rootfs *rootfs, int *report, 
 	return (in_cgroup || move_to_cgroup(sandbox, error)) && map_ids(sandbox, error);
 }
 
+/* The keeper's steps fail if the child has failed first, and then only the child knows why. */
+static void prefer_child_error(const struct sandbox *sandbox, int report, GError **error)
+{
+	GError *cause = NULL;
+
+	kill(sandbox->pid, SIGKILL);
+	if (child_error_read(report, &cause))
+		return;
+	g_clear_error(error);
+	g_propagate_error(error, cause);
+}
+
 /* The child starts as early as it can, and makes its network and the view while the keeper does the rest. */
 static bool native_start(struct sandbox *sandbox, GError **error)
 {
@@ -116,6 +128,8 @@ static bool native_start(struct sandbox *sandbox, GError **error)
 		sandbox->outdated = true;
 		return false;
 	}
+	if (!equipped)
+		prefer_child_error(sandbox, report, error);
 	if (!equipped || !child_error_read(report, error))
 		return diagnose(error);
 	return namespaces_hold(sandbox, error) && namespaces_finish(sandbox, error) &&

@@ -75,7 +75,7 @@ static bool keep_only_stream(int stream, GError **error)
 bool enter_sandbox(const struct sandbox *sandbox, const struct identity *identity, struct rootfs *rootfs, int stream,
 		   GError **error)
 {
-	g_auto(GStrv) environment = view_environment();
+	g_auto(GStrv) environment = view_environment(sandbox->image);
 	char *arguments[] = { "box-init", NULL };
 	bool network = sandbox->spec->network_mode == BOX_NETWORK_ON;
 	bool has_left = leave_other_namespaces(error);

@@ -54,7 +54,7 @@ static bool pass_credentials(int stream, int on)
 static bool spawn(struct sandbox *sandbox, const char *program, const struct rootfs *rootfs, int log, GError **error)
 {
 	struct namespaces *namespaces = sandbox->state;
-	g_autoptr(GString) text = nsjail_config(sandbox->spec, &namespaces->identity, rootfs);
+	g_autoptr(GString) text = nsjail_config(sandbox, &namespaces->identity, rootfs);
 	BOX_AUTO_FD int config = memfd_create("nsjail.cfg", MFD_CLOEXEC);
 	BOX_AUTO_FD int theirs = -1;
 

@@ -51,10 +51,10 @@ static void add_entry(GString *config, enum view_kind kind, const char *path, co
 	g_string_append_printf(config, "%s }\n", flags[kind]);
 }
 
-static void add_view(GString *config, const struct box_spec *spec)
+static void add_view(GString *config, const struct sandbox *sandbox)
 {
-	g_autoptr(GPtrArray) view = view_list();
-	g_autofree char *shm_size = view_shm_size(spec->memory_mb);
+	g_autoptr(GPtrArray) view = view_list(!sandbox->image);
+	g_autofree char *shm_size = view_shm_size(sandbox->spec->memory_mb);
 
 	add_tmpfs(config, "/dev/shm", "1777", shm_size);
 	for (guint i = 0; i < view->len; i++) {
@@ -64,9 +64,9 @@ static void add_view(GString *config, const struct box_spec *spec)
 	}
 }
 
-static void add_process(GString *config, const struct identity *identity)
+static void add_process(GString *config, const struct identity *identity, const struct box_image *image)
 {
-	g_auto(GStrv) environment = view_environment();
+	g_auto(GStrv) environment = view_environment(image);
 
 	/* By default root stays root, and the jail gets the lowest priority. */
 	g_string_append_printf(config, "uidmap { inside_id: \"%d\" outside_id: \"%u\" }\n", VIEW_ID, identity->uid);
@@ -93,8 +93,9 @@ static void add_init(GString *config, const struct rootfs *rootfs)
 	g_string_append_printf(config, "arg0: \"box-init\" exec_fd: %s }\n", by_descriptor ? "true" : "false");
 }
 
-GString *nsjail_config(const struct box_spec *spec, const struct identity *identity, const struct rootfs *rootfs)
+GString *nsjail_config(const struct sandbox *sandbox, const struct identity *identity, const struct rootfs *rootfs)
 {
+	const struct box_spec *spec = sandbox->spec;
 	GString *config = g_string_new(NULL);
 	g_autofree char *root_size = view_root_size(spec->memory_mb);
 
@@ -102,8 +103,8 @@ GString *nsjail_config(const struct box_spec *spec, const struct identity *ident
 	add_tmpfs(config, "/", "0755", root_size);
 	g_string_append(config, fixed_settings);
 	g_string_append_printf(config, "clone_newnet: %s\n", spec->network_mode == BOX_NETWORK_ON ? "false" : "true");
-	add_view(config, spec);
-	add_process(config, identity);
+	add_view(config, sandbox);
+	add_process(config, identity, sandbox->image);
 	add_init(config, rootfs);
 	return config;
 }

@@ -11,4 +11,4 @@
 #define NSJAIL_INIT_PATH "/box-init"
 
 /* nsjail's configuration, in protobuf's text format. */
-GString *nsjail_config(const struct box_spec *spec, const struct identity *identity, const struct rootfs *rootfs);
+GString *nsjail_config(const struct sandbox *sandbox, const struct identity *identity, const struct rootfs *rootfs);

@@ -1,0 +1,122 @@
+"""Sandboxes whose root is an image from box's store."""
+
+import functools
+import os
+
+import pytest
+
+from images import Image, directory, file, hard_link, layer, opaque, programs, store_of, symlink, whiteout
+
+pytestmark = pytest.mark.backends("native", "nsjail")
+# Were the store ever to lack it, the pull would stay on this machine.
+NAME = "localhost:1/tools:1"
+IN_IMAGE = ("--image", NAME)
+LANGBOTS = "rockchin/langbot-sandbox:latest"
+
+
+@functools.cache
+def tools():
+    return layer(*programs("sh", "cat", "ls", "id"))
+
+
+def add(box, *layers, name=NAME, **settings):
+    Image([tools(), *layers], compression=None, **settings).add_to(box, name)
+
+
+def stack():
+    lower = layer(
+        *(file(name, name) for name in ("d/gone", "d/kept", "o/hidden")),
+        file("d/private", "private", 0o600),
+        directory("closed", 0o700),
+        file("closed/file", "closed", 0o400),
+        file("etc/passwd", "root:x:0:0::/root:/bin/sh\nnode:x:1000:1000::/home/node:/bin/sh\n"),
+    )
+    return lower, layer(whiteout("d/gone"), opaque("o"), file("o/new", "new"), hard_link("o/link", "o/new"))
+
+
+def check_stack(box, **options):
+    script = (
+        "echo d/* o/*; cat d/private closed/file o/link; echo; id -un; echo x >d/kept || echo x >new || echo sealed"
+    )
+    said = box.sh(script, *IN_IMAGE, "--workdir", "/", **options)
+    assert said == "d/kept d/private o/link o/new\nprivateclosednew\nbox\nsealed\n"
+
+
+def test_the_root_is_the_layers_and_nothing_of_the_hosts(box):
+    add(box, *stack())
+    check_stack(box)
+    script = "cat /etc/passwd /etc/hosts /proc/self/status /proc/self/mounts; ls /usr/bin || echo bare; echo x >made"
+    result = box.json("exec", *IN_IMAGE, "-c", script, status=0)
+    for part in ("\nroot:x:0:", "127.0.1.1 box", "CapEff:\t0000000000000000", "Seccomp:\t2", " / overlay ro,", "bare"):
+        assert part in result["stdout"]
+    assert "image" not in result["unenforced"] and "/usr" not in result["stdout"]
+    assert (box.workspace / "made").read_text() == "x\n"
+
+
+def test_its_variables_apply_and_its_user_and_entry_point_do_not(box):
+    variables = ["PATH=/bin:/opt", "A=1=2", "B=image", "HOME=/root", "FROM_HOST", "=x"]
+    add(box, Env=variables, User="0", Entrypoint=["/missing"], WorkingDir="/bin")
+    said = box.sh("echo $PATH $A $B $HOME $PWD $FROM_HOST; id -u", *IN_IMAGE, "-e", "B=flag", env={"FROM_HOST": "leak"})
+    assert said == "/bin:/opt 1=2 flag /home/box /workspace\n1000\n"
+
+
+def test_over_a_hundred_layers_keep_their_order(box):
+    add(box, *(layer(file("last", str(n)), file(f"n/{n}")) for n in range(120)))
+    assert box.sh("set -- /n/*; echo $#; cat /last", *IN_IMAGE) == "120\n119"
+
+
+@pytest.mark.parametrize("etc", ["/real", "/proc/self", "/nowhere"])
+def test_symlinks_in_boxs_own_places_lead_nothing_astray(box, etc):
+    outside = box.mkdir(box.root / "outside")
+    links = [symlink(name, outside) for name in ("tmp", "proc", "dev", "sys", "workspace", "home", "real/hosts")]
+    add(box, layer(*links, symlink("etc", etc), file("real/own", "own")))
+    script = "echo a >/tmp/a && echo b >~/b && echo c >c && cat /tmp/a ~/b /dev/null /proc/1/comm && id -un"
+    assert box.sh(script + "; cat /etc/own; :", *IN_IMAGE) == "a\nb\nbox-init\nbox\n" + "own" * (etc == "/real")
+    assert os.listdir(outside) == [] and (box.workspace / "c").exists()
+
+
+def test_a_session_keeps_its_image_and_gains_mounts_and_skills(box):
+    add(box, layer(file("version", "old\n")))
+    assert box.sh("cat /version", *IN_IMAGE, "-s", "s") == "old\n"
+    add(box, layer(file("version", "new\n")))
+    box.out("image", "prune")
+    shared = box.write(box.root / "shared/note", "shared\n")
+    box.write(box.data / "skills/demo/SKILL.md", "---\nname: demo\ndescription: Shows.\n---\nskill\n")
+    flags = ("-s", "s", "--mount", f"{shared}:/etc/note", "--skill", "demo")
+    said = box.sh("cat /version /etc/note .skills/demo/SKILL.md", *flags)
+    assert said.startswith("old\nshared\n") and said.endswith("skill\n")
+    assert box.sh("cat /version", *IN_IMAGE) == "new\n"
+
+
+def test_a_secrets_authority_joins_the_images_own(box):
+    own = "-----BEGIN CERTIFICATE-----\nb3du\n-----END CERTIFICATE-----\n"
+    add(box, layer(file("etc/ssl/cert.pem", own), symlink("etc/resolv.conf", "/run/missing")))
+    flags = ("--secret", "KEY@api.example.test")
+    said = box.sh("cat /etc/resolv.conf $SSL_CERT_FILE", *IN_IMAGE, *flags, env={"KEY": "a-long-enough-value"})
+    assert said.startswith("nameserver 127.0.0.1\n") and said.endswith(own) and said.count("BEGIN") == 2
+
+
+# Overlays may be stacked two deep, so a store that is seen through two can be no layer of a third.
+BENEATH_TWO_OVERLAYS = """
+    mount -t overlay -o "lowerdir=$1:$2" overlay "$1" && mount -t overlay -o "lowerdir=$1:$2" overlay "$1" &&
+    user=$3 && shift 3 && exec setpriv --reuid "$user" --regid "$user" --clear-groups "$@"
+"""
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can mount over the store")
+def test_without_overlayfs_an_image_runs_and_doctor_says_why(box, backend):
+    add(box, layer(file("d/kept", "lower"), directory("o"), symlink("tmp", "/d")), stack()[0])
+    script = (BENEATH_TWO_OVERLAYS, "-", store_of(box) / "layers", box.mkdir(box.root / "empty"), box.uid)
+    options = {"wrapper": ("unshare", "-m", "sh", "-c", *script), "user": 0, "group": 0}
+    said = box.sh("cat /d/kept /d/private /tmp/*; id -un; echo x >/d/kept || echo sealed", *IN_IMAGE, **options)
+    assert said == "d/keptprivatebox\nsealed\n"
+    finding = next(found for found in box.json("doctor", **options)["backends"] if found["name"] == backend)
+    assert any("overlayfs" in warning["problem"] for warning in finding["warnings"])
+    assert "box:" not in "".join(path.read_text() for path in store_of(box).rglob("passwd"))
+
+
+@pytest.mark.backends("local")
+def test_an_image_in_the_store_needs_no_engine(box):
+    add(box)
+    result = box.json("exec", *IN_IMAGE, "-c", "ls /bin", status=0)
+    assert (result["backend"], result["stdout"].split()) == ("native", ["cat", "id", "ls", "sh"])

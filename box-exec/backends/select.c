@@ -128,6 +128,10 @@ static bool try_backend(struct sandbox *sandbox, const struct box_abilities *bac
 		return box_fail(error, BOX_BACKEND_UNAVAILABLE, "use another backend",
 				"the %s backend has no gateway, so it cannot keep a secret (--secret, box.secrets)",
 				backend->name);
+	if (sandbox->spec->writable_root && !backend->mounts_image)
+		return box_fail(error, BOX_BACKEND_UNAVAILABLE, "use the native or the nsjail backend",
+				"the %s backend cannot make a command root inside only (--writable-root)",
+				backend->name);
 	sandbox->abilities = backend;
 	if (!start_backend(sandbox, find_backend(backend), error) || !await_ready(sandbox->stream, error)) {
 		sandbox_stop(sandbox);
@@ -180,6 +184,11 @@ bool sandbox_start(struct sandbox *sandbox, GError **error)
 {
 	if (!backend_check_name(sandbox->spec->backend, error))
 		return false;
+	if (sandbox->spec->writable_root && !sandbox->spec->image)
+		return box_fail(error, BOX_USAGE, "add --image, such as --image debian:stable-slim",
+				"--writable-root (box.writable_root) needs an image: this machine's own files are "
+				"never writable");
+	sandbox->spec->read_only_root &= !sandbox->spec->writable_root;
 	const struct box_abilities *named = box_backend_find(sandbox->spec->backend);
 	g_autofree char *host_root = g_path_get_dirname(sandbox->spec->private_path);
 

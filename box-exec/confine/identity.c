@@ -61,11 +61,16 @@ static int open_process(pid_t pid)
 	return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
+unsigned identity_inside(const struct identity *identity)
+{
+	return identity->root_inside ? 0 : VIEW_ID;
+}
+
 bool identity_map(const struct identity *identity, pid_t child, GError **error)
 {
 	BOX_AUTO_FD int process = open_process(child);
-	g_autofree char *uid_map = g_strdup_printf("%d %u 1", VIEW_ID, identity->uid);
-	g_autofree char *gid_map = g_strdup_printf("%d %u 1", VIEW_ID, identity->gid);
+	g_autofree char *uid_map = g_strdup_printf("%u %u 1", identity_inside(identity), identity->uid);
+	g_autofree char *gid_map = g_strdup_printf("%u %u 1", identity_inside(identity), identity->gid);
 
 	if (process < 0 || !box_write_at(process, "uid_map", uid_map))
 		return box_fail_errno(error, "cannot write the sandbox's uid map");
@@ -77,8 +82,9 @@ bool identity_map(const struct identity *identity, pid_t child, GError **error)
 
 bool identity_assume(const struct identity *identity, GError **error)
 {
-	if (identity->from_root && (setgroups(0, NULL) < 0 || setresgid(VIEW_ID, VIEW_ID, VIEW_ID) < 0 ||
-				    setresuid(VIEW_ID, VIEW_ID, VIEW_ID) < 0))
+	unsigned id = identity_inside(identity);
+
+	if (identity->from_root && (setgroups(0, NULL) < 0 || setresgid(id, id, id) < 0 || setresuid(id, id, id) < 0))
 		return box_fail_errno(error, "cannot change to the sandbox's user");
 	return true;
 }

@@ -1,4 +1,4 @@
-/* Whom a sandbox runs as on the host. Inside, that is always VIEW_ID. */
+/* Whom a sandbox runs as on the host. Inside, that is its only user. */
 #pragma once
 
 #include "common/base/error.h"
@@ -11,10 +11,14 @@ struct identity {
 	bool from_root; /* the keeper is root; the sandbox never is */
 	uid_t uid;
 	gid_t gid;
+	bool root_inside; /* see common/spec/writable-root.h */
 };
 
 /* An ordinary user stays that user. For root it is the workspace's owner or, if that is root too, an unused id. */
 bool identity_choose(const char *workspace, struct identity *identity, GError **error);
+
+/* The id of its user and of its group, inside. */
+unsigned identity_inside(const struct identity *identity);
 
 /* Writes the id maps of a child that has a new user namespace. */
 bool identity_map(const struct identity *identity, pid_t child, GError **error);

@@ -1,6 +1,7 @@
 #include "box-exec/confine/image-etc.h"
 
 #include "box-exec/confine/view.h"
+#include "box-exec/confine/writable-root.h"
 #include "common/base/file.h"
 
 #include <errno.h>
@@ -62,13 +63,22 @@ static bool write_entry(int root, int etc, const struct view_entry *entry)
 	return replace(etc, name, accounts);
 }
 
-bool image_etc_write(int root, GError **error)
+/* A writable root has no account of box's, and gets no file that `box image commit` would keep. */
+static bool suits_writable_root(const struct view_entry *entry)
+{
+	return g_str_equal(entry->path, "/etc/hosts") || g_str_equal(entry->path, VIEW_RESOLVER);
+}
+
+bool image_etc_write(int root, bool writable, GError **error)
 {
 	g_autoptr(GPtrArray) view = view_list_etc(false);
 	BOX_AUTO_FD int etc = open_etc(root);
 	bool written = etc >= 0 && replace(etc, "hostname", VIEW_NAME "\n");
 
 	for (guint i = 0; written && i < view->len; i++)
-		written = write_entry(root, etc, view->pdata[i]);
-	return written || box_fail_errno(error, "cannot write to the image's /etc");
+		if (!writable || suits_writable_root(view->pdata[i]))
+			written = write_entry(root, etc, view->pdata[i]);
+	if (!written)
+		return box_fail_errno(error, "cannot write to the image's /etc");
+	return !writable || writable_root_configure_apt(root, error);
 }

@@ -4,4 +4,4 @@
 #include "common/base/error.h"
 
 /* Called before anything is mounted in `root`, so that no symlink leads to more than the image. */
-bool image_etc_write(int root, GError **error);
+bool image_etc_write(int root, bool writable, GError **error);

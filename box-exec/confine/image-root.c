@@ -118,20 +118,21 @@ static bool set_stage(int store, const char *size)
 	       mkdir("store", 0700) == 0 && mount_tree_move(store, AT_FDCWD, "store") && mkdir("root", 0700) == 0;
 }
 
-/* box's own files and mount points go here. */
-static bool make_upper(GString *options)
+/* box's own files and mount points go here. Nothing in it outlasts the sandbox, so nothing is forced to disk. */
+static bool make_upper(int changes, GString *options)
 {
-	g_string_append(options, ",upperdir=upper,workdir=work");
-	return mkdir("upper", 0755) == 0 && mkdir("work", 0700) == 0;
+	g_string_append(options, ",volatile,upperdir=changes/upper,workdir=changes/work");
+	return mkdir("changes", 0700) == 0 && (changes < 0 || mount_tree_move(changes, AT_FDCWD, "changes")) &&
+	       mkdir("changes/upper", 0755) == 0 && mkdir("changes/work", 0700) == 0;
 }
 
-static int make_overlay(const struct sandbox *sandbox, int store, const char *size, GError **error)
+static int make_overlay(const struct sandbox *sandbox, int store, int changes, const char *size, GError **error)
 {
 	/* Without xino, files would seem to be on another device than their directories. */
 	g_autoptr(GString) options = g_string_new("userxattr,xino=on,lowerdir=mask");
 
 	if (!set_stage(store, size) || !make_mask(sandbox->spec) || !link_layers(sandbox->image->layers, options) ||
-	    !make_upper(options)) {
+	    !make_upper(changes, options)) {
 		box_fail_errno(error, "cannot prepare the image's layers on " STAGE);
 		return -1;
 	}
@@ -151,10 +152,10 @@ static int make_overlay(const struct sandbox *sandbox, int store, const char *si
 	return root;
 }
 
-int image_root_mount(const struct sandbox *sandbox, int tree, const char *size, GError **error)
+int image_root_mount(const struct sandbox *sandbox, int tree, int changes, const char *size, GError **error)
 {
-	BOX_AUTO_FD int root =
-		sandbox->no_overlay ? fcntl(tree, F_DUPFD_CLOEXEC, 0) : make_overlay(sandbox, tree, size, error);
+	BOX_AUTO_FD int root = sandbox->no_overlay ? fcntl(tree, F_DUPFD_CLOEXEC, 0)
+						   : make_overlay(sandbox, tree, changes, size, error);
 
 	if (root < 0 && !sandbox->no_overlay)
 		return -1;
@@ -162,5 +163,5 @@ int image_root_mount(const struct sandbox *sandbox, int tree, const char *size, 
 		box_fail_errno(error, "cannot mount the image as the sandbox's root");
 		return -1;
 	}
-	return image_etc_write(root, error) ? g_steal_fd(&root) : -1;
+	return image_etc_write(root, changes >= 0, error) ? g_steal_fd(&root) : -1;
 }

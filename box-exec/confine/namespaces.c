@@ -3,12 +3,15 @@
 #include "box-exec/confine/child-error.h"
 #include "box-exec/confine/image.h"
 #include "box-exec/confine/landlock.h"
+#include "box-exec/confine/writable-root.h"
 #include "box-exec/limits/limits.h"
 #include "common/base/file.h"
 #include "common/spec/secrets.h"
+#include "common/spec/writable-root.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <iconv.h>
 #include <sched.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -27,6 +30,18 @@ static bool make_own_directory(const struct sandbox *sandbox, const char *name, 
 	return true;
 }
 
+/*
+ * The keeper's children may word an error after they have changed to the image's root. The C library would then take
+ * its list of converters, and their code, from there, unless it has read the host's.
+ */
+static void load_host_converters(void)
+{
+	iconv_t converter = iconv_open("UTF-8", "ASCII");
+
+	if ((intptr_t)converter != -1)
+		iconv_close(converter);
+}
+
 bool namespaces_begin(struct sandbox *sandbox, GError **error)
 {
 	struct namespaces *namespaces = sandbox->state = g_new0(struct namespaces, 1);
@@ -34,6 +49,11 @@ bool namespaces_begin(struct sandbox *sandbox, GError **error)
 	namespaces->init = -1;
 	namespaces->toolchains = json_object();
 	if (!identity_choose(sandbox->spec->workspace, &namespaces->identity, error) || !image_obtain(sandbox, error))
+		return false;
+	if (sandbox->image)
+		load_host_converters();
+	namespaces->identity.root_inside = sandbox->image && !sandbox->spec->read_only_root;
+	if (namespaces->identity.root_inside && !make_own_directory(sandbox, BOX_ROOT_DIRECTORY, error))
 		return false;
 	sandbox->limits = limits_new(sandbox->spec, sandbox->id, sandbox->scratch, error);
 	return sandbox->limits != NULL;
@@ -68,7 +88,8 @@ static void pin_mount_namespace(pid_t init)
 bool namespaces_finish(struct sandbox *sandbox, GError **error)
 {
 	pin_mount_namespace(sandbox->pid);
-	return limits_watch(sandbox->limits, sandbox->pid, error);
+	return (!namespaces_identity(sandbox)->root_inside || writable_root_write_facts(sandbox, error)) &&
+	       limits_watch(sandbox->limits, sandbox->pid, error);
 }
 
 void namespaces_free(struct sandbox *sandbox)

@@ -10,6 +10,7 @@
 #include "box-exec/confine/limit-files.h"
 #include "box-exec/confine/toolchains.h"
 #include "box-exec/confine/view.h"
+#include "box-exec/confine/writable-root.h"
 #include "box-exec/limits/limits.h"
 #include "common/base/file.h"
 #include "common/base/program.h"
@@ -39,8 +40,9 @@ struct rootfs {
 	json_t *toolchains; /* may be NULL */
 	char *init_path;
 	int init;
-	int image; /* see image_root_open; -1 without an image */
-	int root;  /* in the child, once it has begun */
+	int image;   /* see image_root_open; -1 without an image */
+	int changes; /* see writable_root_open; -1 without such a root */
+	int root;    /* in the child, once it has begun */
 };
 
 static void plan_mount(struct rootfs *rootfs, const char *source, const char *target, bool writable, bool own)
@@ -180,7 +182,10 @@ static bool open_image(struct rootfs *rootfs, GError **error)
 	if (!rootfs->sandbox->image || rootfs->image >= 0)
 		return true;
 	rootfs->image = image_root_open(rootfs->sandbox, rootfs->identity, error);
-	return rootfs->image >= 0;
+	if (rootfs->image < 0 || !rootfs->identity->root_inside)
+		return rootfs->image >= 0;
+	rootfs->changes = writable_root_open(rootfs->sandbox, error);
+	return rootfs->changes >= 0;
 }
 
 static void clear_planned_mount(void *data)
@@ -205,6 +210,7 @@ struct rootfs *rootfs_plan(const struct sandbox *sandbox, const struct identity 
 		.init_path = box_program_path("box-init"),
 		.init = -1,
 		.image = -1,
+		.changes = -1,
 		.root = -1,
 	};
 	g_array_set_clear_func(rootfs->mounts, clear_planned_mount);
@@ -276,6 +282,7 @@ void rootfs_free(struct rootfs *rootfs)
 	free(rootfs->init_path);
 	box_close_fd(&rootfs->init);
 	box_close_fd(&rootfs->image);
+	box_close_fd(&rootfs->changes);
 	box_close_fd(&rootfs->root);
 	g_free(rootfs);
 }
@@ -290,7 +297,7 @@ static bool mount_new_root(struct rootfs *rootfs, GError **error)
 
 	if (rootfs->sandbox->image) {
 		if (open_image(rootfs, error))
-			rootfs->root = image_root_mount(rootfs->sandbox, rootfs->image, size, error);
+			rootfs->root = image_root_mount(rootfs->sandbox, rootfs->image, rootfs->changes, size, error);
 		return rootfs->root >= 0;
 	}
 	rootfs->root = mount_tree_new_tmpfs(size);
@@ -378,7 +385,7 @@ static bool mount_proc(GError **error)
 	       box_fail(error, BOX_BACKEND_UNAVAILABLE, COVERED_PROC_HINT, "cannot mount /proc: %s", g_strerror(errno));
 }
 
-static bool protect_proc(GError **error)
+static bool protect_proc(const struct rootfs *rootfs, GError **error)
 {
 	static const char *const controls[] = { "proc/sys", "proc/sysrq-trigger", "proc/irq", "proc/bus" };
 
@@ -388,6 +395,9 @@ static bool protect_proc(GError **error)
 	for (size_t i = 0; i < G_N_ELEMENTS(controls); i++)
 		if (!bind_path(controls[i], controls[i], TREE_READ_ONLY) && errno != ENOENT)
 			return box_fail_errno(error, "cannot make /%s read-only", controls[i]);
+	/* The files of a process that is not dumpable belong to user 0. */
+	if (rootfs->identity->root_inside && !bind_path("proc/1", "proc/1", TREE_READ_ONLY))
+		return box_fail_errno(error, "cannot make /proc/1 read-only");
 	/* It lists the keys that the user has on the host. */
 	if (!bind_path("/dev/null", "proc/keys", TREE_DEVICE) && errno != ENOENT)
 		return box_fail_errno(error, "cannot hide /proc/keys");
@@ -451,7 +461,8 @@ bool rootfs_begin(struct rootfs *rootfs, GError **error)
 {
 	if (syscall(SYS_mount, NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
 		return box_fail_errno(error, "cannot make the sandbox's mounts private");
-	return build_root(rootfs, error) && write_own_etc(rootfs, error) && mount_proc(error) && protect_proc(error);
+	return build_root(rootfs, error) && write_own_etc(rootfs, error) && mount_proc(error) &&
+	       protect_proc(rootfs, error);
 }
 
 int rootfs_enter(struct rootfs *rootfs, int stream, GError **error)
@@ -480,6 +491,6 @@ bool rootfs_complete(struct rootfs *rootfs, int root, GError **error)
 	bool begun = has_image ? build_root(rootfs, error) && carry_over_proc(error)
 			       : apply_view(rootfs, complete_entry, error) && write_own_etc(rootfs, error);
 
-	return begun && protect_proc(error) && limit_files_mount(rootfs->spec, false, error) &&
+	return begun && protect_proc(rootfs, error) && limit_files_mount(rootfs->spec, false, error) &&
 	       attach_trees(rootfs, has_image ? rootfs->root : root, error) && (!has_image || leave_old_root(error));
 }

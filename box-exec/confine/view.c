@@ -125,13 +125,18 @@ static char **add_image_variables(char **environment, const struct box_image *im
 	return environment;
 }
 
-char **view_environment(const struct box_image *image)
+char **view_environment(const struct box_image *image, bool root)
 {
 	g_autofree char *path =
 		g_strconcat("PATH=" BOX_SYSTEM_PATH,
 			    !image && access(BOX_NIXOS_PROGRAMS, F_OK) == 0 ? ":" BOX_NIXOS_PROGRAMS "/bin" : "", NULL);
 	char *environment[] = {
-		path, "HOME=" BOX_HOME, "USER=" VIEW_NAME, "LOGNAME=" VIEW_NAME, "LANG=C.UTF-8", "PYTHONUNBUFFERED=1",
+		path,
+		"HOME=" BOX_HOME,
+		root ? "USER=root" : "USER=" VIEW_NAME,
+		root ? "LOGNAME=root" : "LOGNAME=" VIEW_NAME,
+		"LANG=C.UTF-8",
+		"PYTHONUNBUFFERED=1",
 		NULL,
 	};
 

@@ -39,4 +39,4 @@ char *view_root_size(gint64 memory_mb);
 char *view_shm_size(gint64 memory_mb);
 
 /* The environment that commands start from. The image may be NULL. Release it with g_strfreev. */
-char **view_environment(const struct box_image *image);
+char **view_environment(const struct box_image *image, bool root);

@@ -9,6 +9,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <linux/close_range.h>
 #include <sched.h>
 #include <signal.h>
@@ -54,10 +55,10 @@ static bool leave_keeper(GError **error)
 	return true;
 }
 
-/* The other sets are emptied by exec, since the user is not the namespace's root. */
-static bool empty_bounding_set(GError **error)
+/* After exec the namespace's root has what is in this set, and any other user has nothing. */
+static bool empty_bounding_set(bool root, GError **error)
 {
-	for (int capability = 0; prctl(PR_CAPBSET_DROP, capability) == 0;)
+	for (int capability = 0; (root && capability == CAP_DAC_OVERRIDE) || prctl(PR_CAPBSET_DROP, capability) == 0;)
 		capability++;
 	return errno == EINVAL || box_fail_errno(error, "cannot drop capabilities");
 }
@@ -75,8 +76,8 @@ static bool keep_only_stream(int stream, GError **error)
 bool enter_sandbox(const struct sandbox *sandbox, const struct identity *identity, struct rootfs *rootfs, int stream,
 		   GError **error)
 {
-	g_auto(GStrv) environment = view_environment(sandbox->image);
-	char *arguments[] = { "box-init", NULL };
+	g_auto(GStrv) environment = view_environment(sandbox->image, identity->root_inside);
+	char *arguments[] = { "box-init", identity->root_inside ? "--root" : NULL, NULL };
 	bool network = sandbox->spec->network_mode == BOX_NETWORK_ON;
 	bool has_left = leave_other_namespaces(error);
 
@@ -88,7 +89,7 @@ bool enter_sandbox(const struct sandbox *sandbox, const struct identity *identit
 	int init = enter_cgroups(stream, error) ? rootfs_enter(rootfs, stream, error) : -1;
 
 	if (init < 0 || !(network ? landlock_scope_sockets(error) : network_namespace_enter(network_helper, error)) ||
-	    !empty_bounding_set(error) || !keep_only_stream(stream, error))
+	    !empty_bounding_set(identity->root_inside, error) || !keep_only_stream(stream, error))
 		return false;
 	syscall(SYS_execveat, init, "", arguments, environment, AT_EMPTY_PATH);
 	return box_fail(error, BOX_BACKEND_UNAVAILABLE,

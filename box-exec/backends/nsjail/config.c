@@ -66,11 +66,15 @@ static void add_view(GString *config, const struct sandbox *sandbox)
 
 static void add_process(GString *config, const struct identity *identity, const struct box_image *image)
 {
-	g_auto(GStrv) environment = view_environment(image);
+	g_auto(GStrv) environment = view_environment(image, identity->root_inside);
 
 	/* By default root stays root, and the jail gets the lowest priority. */
-	g_string_append_printf(config, "uidmap { inside_id: \"%d\" outside_id: \"%u\" }\n", VIEW_ID, identity->uid);
-	g_string_append_printf(config, "gidmap { inside_id: \"%d\" outside_id: \"%u\" }\n", VIEW_ID, identity->gid);
+	g_string_append_printf(config, "uidmap { inside_id: \"%u\" outside_id: \"%u\" }\n", identity_inside(identity),
+			       identity->uid);
+	g_string_append_printf(config, "gidmap { inside_id: \"%u\" outside_id: \"%u\" }\n", identity_inside(identity),
+			       identity->gid);
+	if (identity->root_inside)
+		g_string_append(config, "cap: \"CAP_DAC_OVERRIDE\"\n");
 	g_string_append_printf(config, "nice_level: %d\n", getpriority(PRIO_PROCESS, 0));
 	for (char **variable = environment; *variable; variable++) {
 		add_text(config, "envar", *variable);
@@ -82,7 +86,7 @@ static void add_process(GString *config, const struct identity *identity, const 
  * A command can reach box-init's file as /proc/self/exe, so it must run from a read-only mount. Root brings its own,
  * because the jail's user may have no way to the file.
  */
-static void add_init(GString *config, const struct rootfs *rootfs)
+static void add_init(GString *config, const struct identity *identity, const struct rootfs *rootfs)
 {
 	bool by_descriptor = rootfs_init_tree(rootfs) >= 0;
 
@@ -90,6 +94,8 @@ static void add_init(GString *config, const struct rootfs *rootfs)
 		add_entry(config, VIEW_FILE, NSJAIL_INIT_PATH, rootfs_init_path(rootfs));
 	g_string_append(config, "exec_bin { ");
 	add_text(config, "path", by_descriptor ? NSJAIL_FD_PATH(NSJAIL_INIT_FD) : NSJAIL_INIT_PATH);
+	if (identity->root_inside)
+		add_text(config, "arg", "--root");
 	g_string_append_printf(config, "arg0: \"box-init\" exec_fd: %s }\n", by_descriptor ? "true" : "false");
 }
 
@@ -105,6 +111,6 @@ GString *nsjail_config(const struct sandbox *sandbox, const struct identity *ide
 	g_string_append_printf(config, "clone_newnet: %s\n", spec->network_mode == BOX_NETWORK_ON ? "false" : "true");
 	add_view(config, sandbox);
 	add_process(config, identity, sandbox->image);
-	add_init(config, rootfs);
+	add_init(config, identity, rootfs);
 	return config;
 }

@@ -50,16 +50,28 @@ static bool read_answer(int answer, const char *image, GError **error)
 	json_auto_t *reply = text ? json_loadb(text->str, text->len, 0, NULL) : NULL;
 	const char *cause = box_json_string(reply, "error");
 
-	return box_json_bool(reply, "ok") ||
-	       box_fail(error, BOX_BAD_IMAGE, box_json_string(reply, "hint") ?: "check --image or box.local.image",
-			"cannot pull the image %s: %s", image, cause ?: "box-image was stopped");
+	if (box_json_bool(reply, "ok"))
+		return true;
+	if (!cause)
+		return box_fail(error, BOX_BAD_IMAGE, "try `box image pull`", "the pull of %s was stopped", image);
+	return box_fail(error, BOX_BAD_IMAGE, box_json_string(reply, "hint") ?: "check --image or box.local.image",
+			"%s", cause);
+}
+
+/* The caller's settings may have come from a flag or from LangBot, which box-image would not see. */
+static char **new_environment(const struct box_spec *spec)
+{
+	g_autofree char *mirrors = box_json_join(json_object_get(spec->settings, "images.mirrors"), ",");
+	char **env =
+		g_environ_setenv(g_get_environ(), "BOX__LOCAL__HOST_ROOT", box_config_string("local.host_root"), TRUE);
+
+	return *mirrors ? g_environ_setenv(env, "BOX__IMAGES__MIRRORS", mirrors, TRUE) : env;
 }
 
 static bool pull(const struct sandbox *sandbox, GError **error)
 {
 	const char *image = sandbox->spec->image;
-	g_auto(GStrv) env =
-		g_environ_setenv(g_get_environ(), "BOX__LOCAL__HOST_ROOT", box_config_string("local.host_root"), TRUE);
+	g_auto(GStrv) env = new_environment(sandbox->spec);
 	g_autofree char *notice = g_strconcat("pulling ", image, NULL);
 	BOX_AUTO_FD int answer = memfd_create("pull", MFD_CLOEXEC);
 	BOX_AUTO_FD int ours = -1, theirs = -1;
@@ -70,7 +82,7 @@ static bool pull(const struct sandbox *sandbox, GError **error)
 	if (!box_socket_pair(SOCK_SEQPACKET, &ours, &theirs, error))
 		return false;
 	struct box_spawning spawn = {
-		(const char *[]){ "box-image", "pull", "--json", "--", image, NULL },
+		(const char *[]){ "box-image", "pull", "--json", "--progress", "--", image, NULL },
 		env,
 		BOX_SPAWN_FDS(-1, answer, theirs),
 		.death_signal = SIGKILL,

@@ -1,4 +1,5 @@
 #include "box-exec/keeper/request.h"
+#include "box-exec/keeper/entry-point.h"
 
 #include "box-exec/keeper/audit.h"
 #include "box-exec/keeper/client.h"
@@ -141,7 +142,7 @@ static bool prepare(struct request *request, GError **error)
 	struct box_launch *launch = &request->command.launch;
 	const json_t *python_skills = json_object_get(request->client->request, "python_skills");
 
-	if (!secrets_check_launch(launch, error))
+	if (!secrets_check_launch(launch, error) || !entry_point_resolve(sandbox, launch, error))
 		return false;
 	request->needs_preparing = false;
 	launch->bash = box_json_bool(request->client->request, "bash");

@@ -5,6 +5,7 @@
 #include "box-exec/keeper/state.h"
 #include "common/client/keeper.h"
 #include "common/client/session-record.h"
+#include "common/images/entry-point.h"
 
 #include <sys/stat.h>
 
@@ -36,6 +37,7 @@ void session_describe_enforcement(void)
 	json_t *description = json_pack("{s[] s[] s{} s[]}", "unenforced", "stand_ins", "limits", "warnings");
 
 	sandbox->backend->describe(sandbox, description);
+	json_object_del(description, BOX_IMAGE_SETTINGS);
 	for (size_t i = 0; !sandbox->abilities->has_limits && i < G_N_ELEMENTS(limits); i++) {
 		json_array_append_new(json_object_get(description, "unenforced"), json_string(limits[i]));
 		json_object_set_new(json_object_get(description, "limits"), limits[i], json_string("none"));

@@ -120,7 +120,7 @@ static void warn_of_unset_variables(char *const *env_flag)
 static int run_add(const struct box_flags *flags, char **arguments, GError **error)
 {
 	json_t *server =
-		registry_check_name(arguments[0], error) ? server_from_flags(flags, arguments + 1, error) : NULL;
+		registry_check_name(arguments[0], error) ? server_from_command_line(flags, arguments + 1, error) : NULL;
 	json_auto_t *servers = server ? json_pack("{so}", arguments[0], server) : NULL;
 
 	if (servers) {
@@ -228,10 +228,10 @@ static int run_remove(const struct box_flags *flags, char **names, GError **erro
 
 const struct box_command mcp_add_command = {
 	.name = "mcp add",
-	.arguments = "NAME -- COMMAND [ARG...]",
+	.arguments = "NAME [-- COMMAND [ARG...]]",
 	.summary = "Add a server for box to host",
 	.options = { force_options, SERVER_OPTIONS, server_hosting_options },
-	.min_arguments = 2,
+	.min_arguments = 1,
 	.max_arguments = BOX_ANY_NUMBER,
 	.run = run_add,
 };

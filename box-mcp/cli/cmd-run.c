@@ -203,7 +203,7 @@ static int relay_server(const struct box_spec *spec, const struct box_launch *la
 
 static int run_server(const struct box_flags *flags, char **command, GError **error)
 {
-	json_auto_t *server = server_from_flags(flags, command, error);
+	json_auto_t *server = server_from_command_line(flags, command, error);
 	g_autoptr(BoxSpec) spec = NULL;
 	g_auto(BoxLaunch) launch = { 0 };
 
@@ -234,10 +234,9 @@ static int run_run(const struct box_flags *flags, char **command, GError **error
 
 const struct box_command mcp_run_command = {
 	.name = "mcp run",
-	.arguments = "[--] COMMAND [ARG...]",
+	.arguments = "[--] [COMMAND [ARG...]]",
 	.summary = "Run a stdio MCP server in a sandbox",
 	.options = { SERVER_OPTIONS },
-	.min_arguments = 1,
 	.max_arguments = BOX_ANY_NUMBER,
 	.options_first = true,
 	.failure_status = BOX_EXIT_BOX_FAILED,

@@ -1,5 +1,6 @@
 #include "box-mcp/import/entry.h"
 
+#include "box-mcp/import/docker-run.h"
 #include "box-mcp/import/env-file.h"
 #include "box-mcp/import/jsonc.h"
 #include "common/base/file.h"
@@ -288,7 +289,8 @@ json_t *import_entry(struct import *import, const char *name, json_t *entry)
 	return read_command(import, entry, json_object_get(server, "command")) && read_env_file(import, entry, env) &&
 			       read_env(import, name, block, env) && read_env(import, name, entry, env) &&
 			       read_limits(import, name, block, options) && read_timeout(import, entry, options) &&
-			       read_directory(import, name, entry, server)
+			       read_directory(import, name, entry, server) &&
+			       docker_run_translate(server, import->model, import->error)
 		       ? json_incref(server)
 		       : NULL;
 }

@@ -83,8 +83,8 @@ char *mounts_explain_arguments(const struct box_spec *spec, const struct box_lau
 	const char *workdir = launch->workdir ? launch->workdir : spec->workspace_target;
 	int count = 0;
 
-	/* A running session may have mounts that the spec does not tell of. */
-	for (char **word = launch->argv + 1; !spec->session && *word && count < MAX_EXPLAINED; word++) {
+	/* A running session may have mounts that the spec does not tell of, and an image has files of its own. */
+	for (char **word = launch->argv + 1; !spec->session && !spec->image && *word && count < MAX_EXPLAINED; word++) {
 		g_autofree char *path = hidden_path(spec, value_of(*word), workdir, directory);
 
 		if (!path)

@@ -6,6 +6,7 @@
 #include "box-mcp/servers/registry.h"
 #include "common/base/file.h"
 #include "common/base/json.h"
+#include "common/images/entry-point.h"
 #include "common/options/flag-values.h"
 #include "common/options/spec-flags.h"
 #include "common/settings/config.h"
@@ -133,6 +134,15 @@ json_t *server_from_flags(const struct box_flags *flags, char *const *command, G
 	return record_env(flags, json_object_get(server, "env"), error) ? json_incref(server) : NULL;
 }
 
+json_t *server_from_command_line(const struct box_flags *flags, char *const *command, GError **error)
+{
+	if (*command || flags->image)
+		return server_from_flags(flags, *command ? command : (char *[]){ BOX_ENTRY_POINT, NULL }, error);
+	box_fail(error, BOX_USAGE, "give it after --, or give an --image to run its entry point",
+		 "the server's COMMAND is missing");
+	return NULL;
+}
+
 bool server_same(const json_t *one, const json_t *other)
 {
 	static const char *const keys[] = { "command", "env", "options" };
@@ -243,6 +253,12 @@ static struct box_spec *own_sandbox(struct box_flags flags, GError **error)
 	return spec;
 }
 
+static bool runs_entry_point(const json_t *server)
+{
+	return g_strcmp0(json_string_value(json_array_get(json_object_get(server, "command"), 0)), BOX_ENTRY_POINT) ==
+	       0;
+}
+
 /* A shared session is the agent's, so it gets none of a server's more generous defaults. */
 static struct box_spec *describe(const json_t *server, const struct replay *replay, struct box_launch *launch,
 				 GError **error)
@@ -262,17 +278,27 @@ static struct box_spec *describe(const json_t *server, const struct replay *repl
 	    (given->session && !box_activation_load(spec, error)))
 		return NULL;
 	launch->argv = box_json_to_strv(json_object_get(server, "command"));
-	if (!launch->workdir && !spec->workspace && directory && box_mount_holding(spec, directory))
+	if (!launch->workdir && !spec->workspace && directory && box_mount_holding(spec, directory) &&
+	    !runs_entry_point(server))
 		launch->workdir = g_strdup(directory);
 	return box_spec_check_apart(spec, launch, error) ? g_steal_pointer(&spec) : NULL;
 }
 
+/* Each image has its own entry point, and two servers must not share their files. */
+static json_t *identify_command(const json_t *server, const struct box_spec *spec)
+{
+	json_t *command = json_object_get(server, "command");
+
+	return runs_entry_point(server) ? json_pack("[s? O]", spec->image, command) : json_incref(command);
+}
+
 /* A server without a name is known by its command and its workspace. */
-static char *cache_name(const char *name, const json_t *server)
+static char *cache_name(const char *name, const json_t *server, const struct box_spec *spec)
 {
 	if (name)
 		return g_build_filename("cache", name, NULL);
-	g_autofree char *command = box_json_dump(json_object_get(server, "command"));
+	json_auto_t *words = identify_command(server, spec);
+	g_autofree char *command = box_json_dump(words);
 	g_autofree char *identity =
 		g_strconcat(command, box_json_string(json_object_get(server, "options"), "workspace"), NULL);
 	g_autofree char *hash = g_compute_checksum_for_string(G_CHECKSUM_SHA256, identity, -1);
@@ -292,7 +318,7 @@ static bool give_cache(const char *name, const json_t *server, struct box_spec *
 {
 	if (!may_keep_files(spec))
 		return true;
-	g_autofree char *place = cache_name(name, server);
+	g_autofree char *place = cache_name(name, server, spec);
 	g_autofree char *above = g_path_get_dirname(place);
 	/* The cache itself may come to belong to the sandbox's user. */
 	BOX_AUTO_FD int caches = registry_open_directory(above, tenant_flag, error);
@@ -325,12 +351,12 @@ static bool has_files_in_workspace(const struct box_spec *spec)
 }
 
 /* Without a name, mounts count too: one command line that is given two projects must not carry data between them. */
-static char *home_name(const char *name, const json_t *server)
+static char *home_name(const char *name, const json_t *server, const struct box_spec *spec)
 {
 	if (name)
 		return g_strdup(name);
 	const json_t *options = json_object_get(server, "options");
-	json_auto_t *identity = json_pack("[O O? O?]", json_object_get(server, "command"),
+	json_auto_t *identity = json_pack("[o O? O?]", identify_command(server, spec),
 					  json_object_get(options, "workspace"), json_object_get(options, "mount"));
 	g_autofree char *text = box_json_dump(identity);
 	g_autofree char *hash = g_compute_checksum_for_string(G_CHECKSUM_SHA256, text, -1);
@@ -345,7 +371,7 @@ static bool give_home(const char *name, const json_t *server, struct box_spec *s
 	if (!may_keep_files(spec) || box_spec_find_mount(spec, BOX_HOME))
 		return true;
 	const char *place = name ? "home" : "run-home";
-	g_autofree char *own = home_name(name, server);
+	g_autofree char *own = home_name(name, server, spec);
 	BOX_AUTO_FD int homes = registry_open_directory(place, tenant_flag, error);
 	g_autofree char *parent = homes < 0 ? NULL : registry_place(place, tenant_flag, error);
 
@@ -362,7 +388,7 @@ static bool give_home(const char *name, const json_t *server, struct box_spec *s
 	else
 		g_ptr_array_add(spec->mounts, box_mount_new(source, inside, true));
 	/* Some servers keep their data where they start, and an empty workspace goes with the sandbox. */
-	if (!launch->workdir && !has_files_in_workspace(spec))
+	if (!launch->workdir && !has_files_in_workspace(spec) && !runs_entry_point(server))
 		launch->workdir = g_strdup(inside);
 	return true;
 }

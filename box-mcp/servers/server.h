@@ -17,6 +17,9 @@ extern const GOptionEntry server_hosting_options[];
 /* A record of a command and the options that were given, with the host's paths made absolute. */
 json_t *server_from_flags(const struct box_flags *flags, char *const *command, GError **error);
 
+/* The same, where --image without a command means that image's entry point. */
+json_t *server_from_command_line(const struct box_flags *flags, char *const *command, GError **error);
+
 /* Checks a record's options, as starting it would, and warns of the paths that it will not see. */
 bool server_check(const char *name, const json_t *server, const char *tenant_flag, GError **error);
 

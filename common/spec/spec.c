@@ -391,6 +391,7 @@ struct box_spec *box_spec_new(const char *tenant)
 	spec->no_toolchains = !box_config_bool("toolchains");
 	spec->log = box_config_bool("log.enabled");
 	add_backend_settings(spec->settings);
+	json_object_set_new(spec->settings, "images.mirrors", box_json_from_strv(box_config_list("images.mirrors")));
 	protect_own(spec);
 	box_spec_set_image(spec, box_config_string("local.image"));
 	if (profile->locked) {

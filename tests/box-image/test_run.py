@@ -1,17 +1,20 @@
 """Sandboxes whose root is an image from box's store."""
 
 import functools
+import json
 import os
+import time
 
 import pytest
 
 from images import Image, directory, file, hard_link, layer, opaque, programs, store_of, symlink, whiteout
+from langbot_client import serving
+from registry_standin import StandIn
 
 pytestmark = pytest.mark.backends("native", "nsjail")
 # Were the store ever to lack it, the pull would stay on this machine.
 NAME = "localhost:1/tools:1"
 IN_IMAGE = ("--image", NAME)
-LANGBOTS = "rockchin/langbot-sandbox:latest"
 
 
 @functools.cache
@@ -120,3 +123,75 @@ def test_an_image_in_the_store_needs_no_engine(box):
     add(box)
     result = box.json("exec", *IN_IMAGE, "-c", "ls /bin", status=0)
     assert (result["backend"], result["stdout"].split()) == ("native", ["cat", "id", "ls", "sh"])
+
+
+@pytest.mark.backends("local")
+def test_a_missing_image_is_pulled_from_the_callers_mirror_and_outside_the_timeout(box):
+    image = Image([tools()])
+    with StandIn().on_loopback() as registry:
+        for blob in image.blobs:
+            registry.put(blob, "1" if blob is image.manifest else None)
+        registry.intercept = lambda request: "/manifests/1" in request.path and time.sleep(2.2)
+        config = box.write(box.root / "other.yaml", f"box: {{images: {{mirrors: ['localhost:1={registry.host}']}}}}")
+        result = box.json(
+            "exec", "--config", config, *IN_IMAGE, "-s", "s", "--timeout", 2, "-c", "ls /bin/id", status=0
+        )
+        assert (result["backend"], result["stdout"]) == ("native", "/bin/id\n")
+        failure = box.json("exec", "--image", f"{registry.host}/tools:2", "-c", ":", status=125)
+        assert failure["code"] == "bad_image" and "tools:2" in failure["error"]
+
+
+ECHO = ["sh", "-c", 'echo "$PWD $WORD $*" $(cat ~/seen) >&2; echo seen >~/seen', "-"]
+
+
+@pytest.mark.backends("native")
+def test_a_server_is_its_images_entry_point(box):
+    add(box, Entrypoint=ECHO, Cmd=["usual"], WorkingDir="/bin", Env=["WORD=one"])
+    add(box, name="localhost:1/other", Cmd=ECHO)
+    add(box, name="localhost:1/bare")
+    run = functools.partial(box.run, "mcp", "run", "--network", "off")
+    assert "/bin one usual\n" in run(*IN_IMAGE).stderr
+    assert "/bin one given\n" in run(*IN_IMAGE, "--", "@entrypoint", "given").stderr
+    assert "\n/  \n" in run("--image", "localhost:1/other").stderr  # and has not the first one's home
+    assert "no image with an entry point" in run("--image", "localhost:1/bare").stderr
+    assert "COMMAND is missing" in run().stderr
+
+
+@pytest.mark.backends("native")
+@pytest.mark.users("user")
+def test_docker_run_is_imported_as_its_image(box):
+    def load(*words):
+        entry = {"command": "docker", "args": ["run", "-i", "--rm", *words], "env": {"KEY": "k", "DOCKER_HOST": "x"}}
+        return box.run("mcp", "import", "--force", "-", stdin=json.dumps({"mcpServers": {"s": entry}}))
+
+    data = box.mkdir(box.root / "d")
+    mounts = ("-v", f"{data}:/a", f"--mount=type=bind,src={data},dst=/b,ro")
+    assert load("-e", "KEY", "--env=A=b", *mounts, "--network", "none", "-m", "1g", NAME, "-x").returncode == 0
+    server = json.loads(next(box.data.glob(".box/mcp/*.json")).read_text())["servers"]["s"]
+    assert (server["command"], server["env"]) == (["@entrypoint", "-x"], {"KEY": "k", "A": "b"})
+    mounted = [f"{data}:/a:rw", f"{data}:/b:ro"]
+    assert server["options"] == {"image": NAME, "mount": mounted, "network": "off", "memory": "1024"}
+    for words, named in [(("--privileged", NAME), "--privileged"), (("-v", "volume:/a", NAME), "-v"), ((), "no image")]:
+        assert named in load(*words).stderr
+
+
+@pytest.fixture
+def serve(box):
+    yield from serving(box)
+
+
+@pytest.mark.backends("local")
+@pytest.mark.users("user")
+def test_langbots_default_image_is_used_only_once_it_is_in_the_store(box, serve):
+    def system(session, image):
+        request = {"session_id": session, "image": image, "cmd": "cat /system || echo host"}
+        return client.call("box_exec", request)["stdout"]
+
+    default = "rockchin/langbot-sandbox:latest"
+    box.env["https_proxy"] = "http://localhost:1"  # a pull would fail, and here
+    client = serve().connect()
+    assert system("before", default) == "host"
+    add(box, layer(file("system", "default")), name=default)
+    add(box, layer(file("system", "chosen")))
+    assert [system("before", default), system("after", default), system("other", NAME)] == ["host", "default", "chosen"]
+    assert box.sh("cat /system || echo host") == "host\n"

@@ -9,6 +9,7 @@
 #include "box-exec/backends/provider/serve.h"
 #include "common/base/file.h"
 #include "common/base/json.h"
+#include "common/images/entry-point.h"
 #include "common/spec/mount.h"
 
 #include <sys/stat.h>
@@ -263,6 +264,7 @@ bool container_create(const char *name, GError **error)
 
 	if (!labels)
 		return false;
+	json_object_set(provider.description, BOX_IMAGE_SETTINGS, json_object_get(image, "Config"));
 	struct owner owner = choose_owner();
 	json_auto_t *config =
 		new_config(image, podman ? podman_traits(info.answer) : docker_traits(info.answer), owner, labels);

@@ -211,6 +211,8 @@ static bool visit_layer(struct patching *job, bool (*visit)(struct patching *, c
 
 	box_walk_start(&walk, job->all.base, job->all.trees->pdata[job->below.height], "");
 	do {
+		if (job->patch->entries > TREE_MAX_ENTRIES)
+			return box_fail(error, BOX_TOO_LARGE, NULL, "it makes over 1,000,000 entries");
 		if (!walk.failure && (walk.depth == 0 || (visit(job, &walk) && tree_flush(job->patch))) &&
 		    (!S_ISDIR(walk.st.st_mode) || box_walk_enter(&walk)))
 			continue;
@@ -229,6 +231,7 @@ bool patch_write(int base, const GPtrArray *trees, struct tree *patch, GError **
 	};
 
 	/* One symlink may lead through another, and a hard link's target may have to be moved first. */
-	return visit_layer(&job, keep_what_is_below, error) && visit_layer(&job, move_displaced, error) &&
+	return visit_layer(&job, keep_what_is_below, error) &&
+	       (patch->entries == 0 || visit_layer(&job, move_displaced, error)) &&
 	       visit_layer(&job, settle_marks, error);
 }

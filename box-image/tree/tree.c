@@ -2,6 +2,7 @@
 
 #include "box-image/tree/path.h"
 #include "common/base/file.h"
+#include "common/base/walk.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -214,15 +215,38 @@ bool tree_make_opaque(struct tree *tree, const char *path)
 	return enter(tree, path, true) ? set_mark(tree->parent, TREE_OPAQUE) : errno == ENOTDIR;
 }
 
+/* Some tools delete a directory's files one by one, and then the directory. */
+static bool holds_only_whiteouts(int directory, const char *name)
+{
+	g_auto(BoxWalk) walk = { 0 };
+
+	box_walk_start(&walk, directory, name, name);
+	do
+		if (!tree_is_whiteout(&walk.st) &&
+		    !(S_ISDIR(walk.st.st_mode) && tree_has_mark(walk.directory, walk.name, TREE_IMPLIED) &&
+		      box_walk_enter(&walk)))
+			return false;
+	while (box_walk_next(&walk));
+	return true;
+}
+
 bool tree_add_whiteout(struct tree *tree, const char *path)
 {
+	const char *name = path_name(path);
 	struct stat st;
 
 	tree->entries++;
 	tree->has_marks = true;
 	if (!enter_parent(tree, path, true))
 		return errno == ENOTDIR;
-	if (fstatat(tree->parent, path_name(path), &st, AT_SYMLINK_NOFOLLOW) < 0)
-		return mknodat(tree->parent, path_name(path), S_IFCHR, 0) == 0;
-	return !S_ISDIR(st.st_mode) || tree_make_opaque(tree, path);
+	if (fstatat(tree->parent, name, &st, AT_SYMLINK_NOFOLLOW) < 0)
+		return mknodat(tree->parent, name, S_IFCHR, 0) == 0;
+	if (!S_ISDIR(st.st_mode))
+		return true;
+	if (holds_only_whiteouts(tree->parent, name))
+		return box_remove_tree(tree->parent, name) && mknodat(tree->parent, name, S_IFCHR, 0) == 0;
+	if (!tree_make_opaque(tree, path))
+		return false;
+	fremovexattr(tree->parent, TREE_IMPLIED); /* nothing below is left to take after */
+	return true;
 }

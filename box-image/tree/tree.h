@@ -15,7 +15,8 @@
 #define TREE_LINK "user.overlay.box.link"       /* a file that stands for a hard link, and holds its target's path */
 
 enum {
-	TREE_LINK_MODE = S_IFREG | 0400
+	TREE_LINK_MODE = S_IFREG | 0400,
+	TREE_MAX_ENTRIES = 1000 * 1000, /* for the caller to keep to */
 };
 
 typedef struct tree {

@@ -12,7 +12,6 @@
 #define WHITEOUT ".wh."
 
 enum {
-	MAX_ENTRIES = 1000 * 1000,
 	RESERVE_BYTES = 256 << 20,
 	BYTES_BETWEEN_CHECKS = 4 << 20,
 	ENTRY_BYTES = 4096, /* roughly, on the disk */
@@ -30,7 +29,7 @@ static bool check_limits(struct unpacking *job, gint64 coming, GError **error)
 	gint64 used = job->bytes + (gint64)job->tree->entries * ENTRY_BYTES;
 	struct statvfs disk;
 
-	if (job->tree->entries > MAX_ENTRIES)
+	if (job->tree->entries > TREE_MAX_ENTRIES)
 		return box_fail(error, BOX_TOO_LARGE, NULL, "it has over 1,000,000 entries");
 	if (coming > BOX_UNPACK_MAX_LAYER_BYTES - job->bytes)
 		return box_fail(error, BOX_TOO_LARGE, NULL, "its files hold over %d GiB",

@@ -102,3 +102,9 @@ def test_a_huge_file_is_refused_before_it_is_written(box):
     sparse = {"GNU.sparse.size": str(33 << 30), "GNU.sparse.numblocks": "1", "GNU.sparse.map": "0,1"}
     answer = Image([layer(file("bomb", "x", pax_headers=sparse))]).add_to(box, "app", status=1)
     assert answer["code"] == "too_large" and "over 32 GiB" in answer["error"]
+
+
+def test_a_directory_may_be_deleted_after_its_files(box):
+    tree = unpacked(box, whiteout("a/b/c"), whiteout("a"), file("kept/file"), whiteout("kept"))
+    assert (tree / "a").is_char_device() and (tree / "kept/file").exists()
+    assert os.listxattr(tree / "kept") == ["user.overlay.opaque"]

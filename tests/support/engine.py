@@ -26,6 +26,7 @@ from harness import public_directory, remove_tree, wait_until
 
 IMAGE = "rockchin/langbot-sandbox:latest"  # box's default; here it names the image made below
 PACKAGES = {
+    "registry": ["docker-registry"],
     "docker": ["docker.io", "containerd", "runc", "busybox-static"],
     "podman": ["podman", "conmon", "crun", "runc", "containernetworking-plugins", "busybox-static"],
 }

@@ -29,7 +29,8 @@ struct box_usage_sum {
 	GHashTable *seen; /* of every file, since one that is moved during the walk is met twice too */
 	GArray *devices;
 	bool has_tried_namespace;
-	int failure; /* an errno */
+	bool lacks_root; /* one of the trees is a writable root's, whose device is not yet known */
+	int failure;     /* an errno */
 };
 
 struct answer {
@@ -57,6 +58,17 @@ static bool count_once(struct box_usage_sum *sum, const struct stat *st)
 	if (first)
 		sum->usage.bytes += st->st_blocks * S_BLKSIZE;
 	return first;
+}
+
+void box_usage_sum_add_root(struct box_usage_sum *sum, pid_t process)
+{
+	g_autofree char *path = sum->lacks_root ? g_strdup_printf("/proc/%d/root", process) : NULL;
+	struct stat st;
+
+	if (path && stat(path, &st) == 0) {
+		g_array_append_val(sum->devices, st.st_dev);
+		sum->lacks_root = false;
+	}
 }
 
 void box_usage_sum_deleted(struct box_usage_sum *sum, const struct stat *st)
@@ -142,9 +154,12 @@ static struct answer measure(char *const *trees, void (*find_deleted)(struct box
 	struct box_usage_sum sum = { .seen = seen, .devices = devices };
 	struct stat st;
 
-	for (char *const *tree = trees; *tree; tree++)
-		if (stat(*tree, &st) == 0)
-			g_array_append_val(devices, st.st_dev);
+	for (char *const *tree = trees; *tree; tree++) {
+		if (stat(*tree, &st) < 0)
+			continue;
+		g_array_append_val(devices, st.st_dev);
+		sum.lacks_root |= g_str_has_suffix(*tree, "/" BOX_ROOT_CHANGES);
+	}
 	if (find_deleted)
 		find_deleted(&sum, user);
 	for (char *const *tree = trees; *tree; tree++)

@@ -16,6 +16,9 @@ struct box_usage {
 /* The sum so far, in the child. */
 struct box_usage_sum;
 
+/* Inside, the files of a writable root have the device of its overlay, which this finds by one of its processes. */
+void box_usage_sum_add_root(struct box_usage_sum *sum, pid_t process);
+
 /* Counts a file that has no name, if it is on the file system of one of the trees. */
 void box_usage_sum_deleted(struct box_usage_sum *sum, const struct stat *st);
 

@@ -7,6 +7,7 @@ import stat
 import pytest
 
 from images import Image, directory, file, layer, programs, store_of, symlink
+from langbot_client import serving
 
 pytestmark = pytest.mark.backends("native", "nsjail")
 # Were the store ever to lack them, the pull would stay on this machine.
@@ -85,6 +86,8 @@ def test_changes_count_towards_the_disk_cap(box):
     flags = (*ROOT, "--disk", "4")
     assert box.json("exec", *flags, "-c", "head -c 1M /dev/zero >/big")["limit_hit"] is None
     assert box.json("exec", *flags, "-c", "head -c 16M /dev/zero >/big")["limit_hit"] == "disk"
+    nameless = "exec 3>/big; rm /big; head -c 16M /dev/zero >&3; perl -e 'sleep 20'"
+    assert box.json("exec", *flags, "-c", nameless)["limit_hit"] == "disk"
 
 
 def test_the_config_and_a_profile_can_ask_for_it(box):
@@ -93,6 +96,18 @@ def test_the_config_and_a_profile_can_ask_for_it(box):
     box.write(box.config, "box: {writable_root: true}")
     assert box.sh("id -u", "--image", BASE) == "0\n"
     assert box.sh("id -u", "--image", BASE, "--profile", "offline_readonly") == "1000\n"
+
+
+@pytest.fixture
+def serve(box):
+    yield from serving(box)
+
+
+def test_langbot_asks_for_it_by_read_only_rootfs(serve):
+    client = serve().connect()
+    for read_only, said in [(True, "1000"), (False, "0\nwritten")]:
+        request = {"session_id": str(read_only), "image": BASE, "read_only_rootfs": read_only}
+        assert client.call("box_exec", request | {"cmd": "id -u; echo >/etc/new && echo written"})["stdout"] == said
 
 
 def test_where_it_cannot_be_had_nothing_runs(box):

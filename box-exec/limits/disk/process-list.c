@@ -186,6 +186,8 @@ void process_list_find_deleted(struct box_usage_sum *sum, void *members)
 {
 	const GArray *processes = members;
 
+	for (guint i = 0; i < processes->len; i++)
+		box_usage_sum_add_root(sum, g_array_index(processes, struct process_entry, i).pid);
 	/* Descriptors come first, since they give a file's true size. */
 	for (guint i = 0; i < processes->len; i++)
 		find_open(sum, g_array_index(processes, struct process_entry, i).pid);

@@ -1,6 +1,5 @@
 """Sharing and removing layers, and a store that stays whole."""
 
-import fcntl
 import json
 import random
 import shutil
@@ -8,7 +7,7 @@ import shutil
 import pytest
 
 from harness import PATIENCE, send, wait_until
-from images import Image, archive, file, hard_link, layer, store_of, tree_of, write_files
+from images import Image, archive, file, hard_link, layer, programs, store_of, tree_of, write_files
 
 BASE, ONE, TWO = (layer(file(name, name)) for name in ("base", "one", "two"))
 
@@ -34,13 +33,14 @@ def test_a_layer_goes_with_the_last_image_that_has_it(box):
     assert (names(box), stored(box)) == (["two:latest"], [ONE])
 
 
-def test_an_image_that_is_held_keeps_its_layers(box):
-    added = Image([BASE]).add_to(box, "app")
-    with open(store_of(box) / "images" / added["id"].removeprefix("sha256:")) as record:
-        fcntl.flock(record, fcntl.LOCK_SH)
-        assert box.json("image", "remove", "app")["images_in_use"] == 1
-        box.out("image", "prune")
-        assert (names(box), stored(box)) == ([], [BASE])
+def test_a_session_keeps_its_image(box):
+    Image([layer(file("base", "base"), *programs("sh", "cat"))]).add_to(box, "app")
+    box.sh("true", "--backend", "native", "--image", "app", "-s", "one")
+    assert box.json("image", "remove", "app")["images_in_use"] == 1
+    assert box.json("image", "prune")["removed_layers"] == 0
+    assert (names(box), box.sh("cat /base", "-s", "one")) == ([], "base")
+    box.out("session", "stop", "one")
+    wait_until(lambda: not box.processes())
     assert box.json("image", "prune")["removed_layers"] == 1
     assert not list(store_of(box).glob("*/*"))
 

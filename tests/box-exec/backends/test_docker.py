@@ -14,7 +14,8 @@ import pytest
 
 from engine import IMAGE, KIND, Engine, Registry, unpacked
 from harness import PATIENCE, read_until, wait_until
-from registry_standin import encode
+from images import Image, layer, programs
+from registry_standin import StandIn, encode
 
 pytestmark = [pytest.mark.backends("docker"), pytest.mark.users("user")]
 both_users = pytest.mark.users("root", "user")
@@ -175,20 +176,32 @@ def test_a_private_image_is_pulled_with_the_stored_login(box, engine, registry, 
 
 def test_doctor_pulls_only_for_the_backend_in_use(box, engine, registry):
     image = f"{registry.address}/good"
-    assert finding(box, env={"BOX__LOCAL__IMAGE": image, "BOX__BACKEND": "native"})["code"] == "not_tried"
+    assert finding(box, env={"BOX__LOCAL__IMAGE": image, "BOX__BACKEND": "host"})["code"] == "not_tried"
     assert engine.docker("inspect", image, check=False) is None
     assert finding(box, env={"BOX__LOCAL__IMAGE": image, "BOX__BACKEND": "local"})["usable"]
 
 
-def test_local_takes_docker_first_only_for_an_image(box, engine):
-    engine.docker("tag", IMAGE, "own")
+def test_local_takes_docker_first_only_for_an_image_that_the_store_lacks(box, engine):
     local = ["exec", "--backend", "local", "-c", "true"]
-    assert box.json(*local, "--image", IMAGE)["backend"] == "native"
-    assert box.json(*local, "--image", "own")["backend"] == "docker"
-    result = box.json(*local, "--image", "own", "-s", "s", env={"DOCKER_HOST": f"unix://{box.root}/none"})
-    assert result["backend"] == "native" and "image" in result["unenforced"]
+    image = Image([layer(*programs("sh"))])
+    assert box.json(*local)["backend"] == "native"
+    with StandIn().on_loopback() as source:
+        for blob in image.blobs:
+            source.put(blob, "latest" if blob is image.manifest else None)
+        own = f"{source.host}/own"
+        engine.docker("tag", IMAGE, own)
+        assert box.json(*local, "--image", own)["backend"] == "docker" and not source.requests
+        result = box.json(*local, "--image", own, "-s", "s", env={"DOCKER_HOST": f"unix://{box.root}/none"})
+    assert result["backend"] == "native" and "image" not in result["unenforced"]
     [passed] = box.session("s")["passed_over"]
     assert passed["backend"] == "docker" and f"{box.root}/none" in passed["error"]
+    assert box.json(*local, "--image", own)["backend"] == "native"
+
+
+def test_the_entry_point_is_that_of_the_engines_image(box, engine):
+    settings = ("--change", 'ENTRYPOINT ["sh", "-c", "echo $PWD $0"]', "--change", "WORKDIR /bin")
+    engine.docker("import", *settings, "-", "entered", stdin=layer(*programs("sh")))
+    assert box.out("exec", "--image", "entered", "--", "@entrypoint", "word") == "/bin word\n"
 
 
 # The engine

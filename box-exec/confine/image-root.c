@@ -128,8 +128,8 @@ static bool make_upper(int changes, GString *options)
 
 static int make_overlay(const struct sandbox *sandbox, int store, int changes, const char *size, GError **error)
 {
-	/* Without xino, files would seem to be on another device than their directories. */
-	g_autoptr(GString) options = g_string_new("userxattr,xino=on,lowerdir=mask");
+	/* With xino, the kernel would log a line at each start. */
+	g_autoptr(GString) options = g_string_new("userxattr,xino=off,lowerdir=mask");
 
 	if (!set_stage(store, size) || !make_mask(sandbox->spec) || !link_layers(sandbox->image->layers, options) ||
 	    !make_upper(changes, options)) {

@@ -2,9 +2,9 @@
 
 import functools
 import http.server
+import io
 import json
 import os
-import shutil
 import subprocess
 import tarfile
 import threading
@@ -13,7 +13,8 @@ from pathlib import Path
 
 import pytest
 
-from images import Image, file, layer, programs
+import peers
+from images import Image, file, layer
 
 pytestmark = pytest.mark.skipif(os.getuid() != 0, reason="debootstrap needs root")
 # One adds a user, one has a setuid program, and one a setgid program and a group.
@@ -49,6 +50,25 @@ def repository(debian, tmp_path_factory):
         server.shutdown()
 
 
+@pytest.fixture(scope="module")
+def node():
+    """A layer with node and npm in /usr/local."""
+    try:
+        prefix = peers.node().parent.parent
+    except peers.Unavailable as reason:
+        pytest.skip(str(reason))
+    tar = io.BytesIO()
+    with tarfile.open(fileobj=tar, mode="w") as archive:
+        for path in [
+            prefix / "bin/node",
+            prefix / "bin/npm",
+            prefix / "lib/node_modules/npm",
+            *prefix.glob("lib/*.so*"),
+        ]:
+            archive.add(path, "usr/local" / path.relative_to(prefix))
+    return tar.getvalue()
+
+
 def write_packages(box):
     with zipfile.ZipFile(box.write("greet-1-py3-none-any.whl", ""), "w") as wheel:
         wheel.writestr("greet.py", "def main(): print('from pip')")
@@ -64,16 +84,15 @@ def write_packages(box):
     box.write("hail.tar", layer(file("package/package.json", manifest), file("package/hail.js", program, 0o755)))
 
 
-def test_packages_are_installed_once_and_then_kept(box, debian, repository):
-    Image([debian.read_bytes(), layer(*programs("node"))], compression=None).add_to(box, BASE)
+def test_packages_are_installed_once_and_then_kept(box, debian, node, repository):
+    Image([debian.read_bytes(), node], compression=None).add_to(box, BASE)
     write_packages(box)
-    npm = Path(shutil.which("npm")).resolve()
     script = f"""set -e; export DEBIAN_FRONTEND=noninteractive
         echo 'deb [trusted=yes] http://{repository} ./' >/etc/apt/sources.list
         apt-get -qq update; apt-get -qq install --no-install-recommends {" ".join(PACKAGES)}; dpkg --audit
         pip install --no-index --break-system-packages greet-1-py3-none-any.whl
-        node {npm} install -g --offline --prefix /usr/local hail.tar"""
-    flags = ("--image", BASE, "--writable-root", "--allow-host", repository, "--mount", npm.parents[2])
+        npm install -g --offline hail.tar"""
+    flags = ("--image", BASE, "--writable-root", "--allow-host", repository)
     box.sh(script, "-s", "setup", *flags, "--timeout", PATIENCE, timeout=PATIENCE)
     box.json("image", "commit", "setup", KEPT, status=0, timeout=PATIENCE)
     box.out("session", "stop", "setup")

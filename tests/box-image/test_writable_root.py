@@ -6,6 +6,7 @@ import stat
 
 import pytest
 
+from harness import wait_until
 from images import Image, directory, file, layer, programs, store_of, symlink
 from langbot_client import serving
 
@@ -157,3 +158,9 @@ def test_a_name_that_would_delete_a_file_is_refused(box):
     box.sh("echo >/etc/.wh.passwd", *SESSION, *ROOT)
     assert "cannot hold /etc/.wh.passwd" in box.json("image", "commit", "work", KEPT, status=1)["error"]
     assert len(box.json("image", "list")["images"]) == 1
+
+
+def test_a_file_that_changes_meanwhile_fails_the_commit(box):
+    script = "head -c 8M /dev/zero >/busy; echo ready; while :; do echo 1<>/busy; done"
+    box.start(script, *SESSION, *ROOT)
+    wait_until(lambda: box.json("image", "commit", "work", KEPT).get("code") == "busy", "a refusal")

@@ -126,7 +126,7 @@ static bool set_memory(struct translation *translation, const char *text)
 {
 	char *unit;
 	double number = g_ascii_strtod(text, &unit);
-	int power = g_ascii_tolower(*unit);
+	char power = g_ascii_tolower(*unit);
 	g_autofree char *mib = g_strdup_printf("%.0f", power == 'g' ? number * 1024 : number);
 
 	return (power == 'g' || power == 'm') && set_option(translation, "memory", mib);

@@ -117,8 +117,13 @@ static bool add_long_mount(struct translation *translation, const char *text)
 /* The engine's bridge is as near as can be to a server's default, the public network. */
 static bool set_network(struct translation *translation, const char *name)
 {
-	if (g_str_equal(name, "none") || g_str_equal(name, "host"))
-		return set_option(translation, "network", g_str_equal(name, "host") ? "on" : "off");
+	static const struct {
+		const char *theirs, *ours;
+	} networks[] = { { "none", "off" }, { "host", "on" } };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(networks); i++)
+		if (g_str_equal(name, networks[i].theirs))
+			return set_option(translation, "network", networks[i].ours);
 	return g_str_equal(name, "bridge");
 }
 
@@ -192,9 +197,10 @@ static char **read_options(struct translation *translation, char **word, GError 
 /* The words after `run`, or NULL. */
 static char **find_run(char **words)
 {
+	static const char *const engines[] = { "docker", "podman", NULL };
 	g_autofree char *program = g_path_get_basename(*words++);
 
-	if (!g_str_equal(program, "docker") && !g_str_equal(program, "podman"))
+	if (!g_strv_contains(engines, program))
 		return NULL;
 	words += g_strcmp0(*words, "container") == 0;
 	return g_strcmp0(*words, "run") == 0 ? words + 1 : NULL;

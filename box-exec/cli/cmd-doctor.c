@@ -48,7 +48,10 @@ static void examine_network(struct box_spec *spec, json_t *finding)
 						box_json_text(box_error_hint(error))));
 }
 
-/* Whether overlayfs works shows only with an image, and any will do, even one that has no shell. */
+/*
+ * Whether overlayfs works shows only with an image, and any will do, even one that has no shell. Nobody has chosen to
+ * run that one, so it gets neither the workspace nor a network.
+ */
 static void examine_overlay(struct box_spec *spec, json_t *finding)
 {
 	json_auto_t *entries = box_image_entries(NULL), *another = json_object();
@@ -57,6 +60,8 @@ static void examine_overlay(struct box_spec *spec, json_t *finding)
 
 	spec->image = g_strdup(box_json_string(json_array_get(entries, 0), "id"));
 	spec->read_only_root = spec->trial = true;
+	g_clear_pointer(&spec->workspace, g_free);
+	box_spec_set_network(spec, BOX_NETWORK_OFF, NULL);
 	if (spec->image)
 		run_probe(spec, another, NULL);
 	json_array_foreach (json_object_get(another, "warnings"), i, warning)

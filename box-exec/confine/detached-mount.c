@@ -219,3 +219,15 @@ bool mount_tree_attach(int tree, int root, const struct box_mount *mount, GError
 		return refuse_target(mount, "one is a directory and the other is not", "choose another target", error);
 	return mount_tree_move(tree, point, "") || refuse_target(mount, g_strerror(errno), NULL, error);
 }
+
+bool mount_tree_check_place(int tree, int root, const struct box_mount *mount, GError **error)
+{
+	BOX_AUTO_FD int point = box_openat2(root, mount->target, O_PATH, 0, INSIDE);
+	struct statx wanted, found;
+
+	return (point >= 0 && statx(tree, "", AT_EMPTY_PATH, STATX_MNT_ID, &wanted) == 0 &&
+		statx(point, "", AT_EMPTY_PATH, STATX_MNT_ID, &found) == 0 && wanted.stx_mnt_id == found.stx_mnt_id &&
+		(found.stx_attributes & STATX_ATTR_MOUNT_ROOT)) ||
+	       refuse_target(mount, "a symlink leads the target elsewhere once all is mounted", "choose another target",
+			     error);
+}

@@ -29,6 +29,9 @@ bool mount_tree_move(int tree, int directory, const char *path);
 /* Attaches a tree at mount->target, which is resolved inside `root`, and made if it is missing. */
 bool mount_tree_attach(int tree, int root, const struct box_mount *mount, GError **error);
 
+/* Fails unless mount->target still leads to the tree that was attached there. */
+bool mount_tree_check_place(int tree, int root, const struct box_mount *mount, GError **error);
+
 /* An empty tmpfs of at most `size`, such as "64k". Returns -1 and leaves the cause in errno. */
 int mount_tree_new_tmpfs(const char *size);
 

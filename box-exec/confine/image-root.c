@@ -53,6 +53,10 @@ static int open_flat(const struct sandbox *sandbox, const struct identity *ident
 	for (guint i = 0; i < masked->len; i++)
 		box_remove_tree(flat, masked->pdata[i]);
 	unlinkat(flat, "home", 0); /* unless it is a directory */
+	BOX_AUTO_FD int homes = box_open_directory(flat, "home");
+
+	if (homes >= 0)
+		box_remove_tree(homes, "box");
 	return g_steal_fd(&tree);
 }
 
@@ -86,7 +90,7 @@ static bool make_mask(const struct box_spec *spec)
 {
 	g_autoptr(GPtrArray) masked = list_masked(spec);
 	BOX_AUTO_FD int mask = mkdir("mask", 0755) == 0 ? box_open_directory(AT_FDCWD, "mask") : -1;
-	bool made = mask >= 0 && mkdirat(mask, "home", 0755) == 0;
+	bool made = mask >= 0 && mkdirat(mask, "home", 0755) == 0 && mknodat(mask, "home/box", S_IFCHR, 0) == 0;
 
 	for (guint i = 0; made && i < masked->len; i++)
 		made = mknodat(mask, masked->pdata[i], S_IFCHR, 0) == 0 || errno == EEXIST;
@@ -128,8 +132,10 @@ static bool make_upper(int changes, GString *options)
 
 static int make_overlay(const struct sandbox *sandbox, int store, int changes, const char *size, GError **error)
 {
-	/* With xino, the kernel would log a line at each start. */
-	g_autoptr(GString) options = g_string_new("userxattr,xino=off,lowerdir=mask");
+	/* With xino the kernel logs a line at each start, but files have the root's device, which the disk cap needs.
+	 */
+	g_autoptr(GString) options =
+		g_string_new(changes < 0 ? "userxattr,xino=off,lowerdir=mask" : "userxattr,xino=on,lowerdir=mask");
 
 	if (!set_stage(store, size) || !make_mask(sandbox->spec) || !link_layers(sandbox->image->layers, options) ||
 	    !make_upper(changes, options)) {

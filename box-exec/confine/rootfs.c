@@ -410,6 +410,21 @@ static bool link_host_path(const struct box_spec *spec, int root, GError **error
 	return !box_host_path(spec) || box_host_path_link(spec, root, spec->workspace, error);
 }
 
+/*
+ * An image's symlink can lead elsewhere once something is mounted on its way. A read-only mount would then miss the
+ * part of a writable one that it is to cover.
+ */
+static bool check_places(const struct rootfs *rootfs, int root, GError **error)
+{
+	for (guint i = 0; rootfs->sandbox->image && i < rootfs->mounts->len; i++) {
+		const struct planned_mount *planned = &g_array_index(rootfs->mounts, struct planned_mount, i);
+
+		if (!planned->own && !mount_tree_check_place(planned->tree, root, planned->mount, error))
+			return false;
+	}
+	return true;
+}
+
 /* The last step, which nsjail cannot take: it has no id-mapped mounts, and follows symlinks out of the new root. */
 static bool attach_trees(const struct rootfs *rootfs, int root, GError **error)
 {
@@ -426,7 +441,7 @@ static bool attach_trees(const struct rootfs *rootfs, int root, GError **error)
 		if (!mount_tree_attach(planned->tree, root, planned->mount, error))
 			return false;
 	}
-	if (!toolchains_write(rootfs->toolchains, root, error))
+	if (!check_places(rootfs, root, error) || !toolchains_write(rootfs->toolchains, root, error))
 		return false;
 	if (rootfs->spec->read_only_root && !mount_tree_seal(root))
 		return box_fail_errno(error, "cannot make the sandbox's root read-only");

@@ -4,8 +4,10 @@
 #include "common/spec/secrets.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <linux/openat2.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 
 #define ADDED "added.pem"   /* the sandbox's authority, and those of spec->trusted */
 #define BUNDLE "bundle.pem" /* those, and the system's */
@@ -31,13 +33,22 @@ static void add_certificates(GPtrArray *certificates, const char *pem)
 		g_ptr_array_add(certificates, g_strndup(begin + strlen(BEGIN), end - begin - strlen(BEGIN)));
 }
 
+/* Those of /proc only look like files: root's read of kmsg would take the kernel's log, and then wait for more. */
+static bool is_plain_file(int fd)
+{
+	struct statfs filesystem;
+	struct stat st;
+
+	return fstat(fd, &st) == 0 && S_ISREG(st.st_mode) && fstatfs(fd, &filesystem) == 0 &&
+	       filesystem.f_type != PROC_SUPER_MAGIC;
+}
+
 /* An image decides what its paths are, so nothing is opened for reading before it is known to be a file. */
 static bool add_file(GPtrArray *certificates, int root, const char *path)
 {
 	BOX_AUTO_FD int fd = box_openat2(root, path, O_PATH, 0, RESOLVE_IN_ROOT);
 	g_autofree char *opened = g_strdup_printf("/proc/self/fd/%d", fd);
-	g_autoptr(GString) pem =
-		g_file_test(opened, G_FILE_TEST_IS_REGULAR) ? box_read_at(AT_FDCWD, opened, LARGEST_BUNDLE) : NULL;
+	g_autoptr(GString) pem = is_plain_file(fd) ? box_read_at(AT_FDCWD, opened, LARGEST_BUNDLE) : NULL;
 
 	if (pem)
 		add_certificates(certificates, pem->str);

@@ -18,13 +18,23 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+/* Where the image has a directory at the project's path, box makes no link, and the changes there are the session's. */
+static bool is_directory_in(const char *upper, const char *path)
+{
+	BOX_AUTO_FD int top = box_open_directory(AT_FDCWD, upper);
+	BOX_AUTO_FD int found = box_open_beneath(top, path + 1, O_PATH | O_DIRECTORY);
+
+	return found >= 0;
+}
+
 /* The kernel knows where each mount is, whichever of the image's symlinks its target has passed. */
-static char **list_box_paths(const json_t *facts, GError **error)
+static char **list_box_paths(const json_t *facts, const char *upper, GError **error)
 {
 	static const char *const own[] = { "/dev",           "/sys", "/etc/hosts", "/etc/hostname", "/etc/resolv.conf",
 					   BOX_APT_SETTINGS, NULL };
 	g_autofree char *table = g_strdup_printf("/proc/%d/mounts", (int)box_json_int(facts, "init"));
 	g_autoptr(GStrvBuilder) paths = g_strv_builder_new();
+	const char *link = box_json_string(facts, "link");
 	FILE *mounts = setmntent(table, "re");
 
 	if (!mounts) {
@@ -35,8 +45,8 @@ static char **list_box_paths(const json_t *facts, GError **error)
 		g_strv_builder_add(paths, mount->mnt_dir);
 	endmntent(mounts);
 	g_strv_builder_addv(paths, (const char **)own);
-	if (box_json_string(facts, "link"))
-		g_strv_builder_add(paths, box_json_string(facts, "link"));
+	if (link && !is_directory_in(upper, link))
+		g_strv_builder_add(paths, link);
 	return g_strv_builder_end(paths);
 }
 
@@ -129,7 +139,7 @@ json_t *commit_session(const struct box_spec *spec, const char *name, GError **e
 		return NULL;
 	}
 	g_autoptr(BoxImage) base = box_image_hold_entry(json_object_get(facts, "image"), error);
-	g_auto(GStrv) omitted = base ? list_box_paths(facts, error) : NULL;
+	g_auto(GStrv) omitted = base ? list_box_paths(facts, upper, error) : NULL;
 
 	return omitted ? commit_changes(upper, omitted, base, name, error) : NULL;
 }

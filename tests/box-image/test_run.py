@@ -78,6 +78,32 @@ def test_symlinks_in_boxs_own_places_lead_nothing_astray(box, etc):
     assert os.listdir(outside) == [] and (box.workspace / "c").exists()
 
 
+def test_the_home_is_not_put_where_the_image_says(box):
+    add(box, layer(symlink("home/box", "/opt"), file("opt/own", "own"), file("home/other/file", "other")))
+    assert box.sh("cd; pwd -P; cat /opt/own /home/other/file", *IN_IMAGE) == "/home/box\nownother"
+
+
+def test_a_symlink_cannot_lead_a_read_only_mount_off_its_place(box):
+    kept = box.write(box.root / "shared/kept/file", "kept")
+    mounts = ("--mount", f"{box.root}/shared:/data:rw", "--mount", f"{kept.parent}:/data/kept:ro")
+    script = "echo x >/a/kept/file || echo sealed"
+    add(box, layer(directory("a"), symlink("data", "/a")))
+    assert box.sh(script, *IN_IMAGE, *mounts) == "sealed\n"
+    # This /data is /a until the first mount covers the link in it, and / afterwards.
+    add(box, layer(directory("a/p/q"), symlink("a/kept", "p/q"), symlink("data", "/a/kept/../..")))
+    result = box.json("exec", *IN_IMAGE, *mounts, "-c", script)
+    assert (kept.read_text(), result.get("code")) == ("kept", "bad_mount")
+
+
+@pytest.mark.backends("native")
+def test_doctor_gives_a_stored_image_no_workspace(box):
+    add(box, layer(file("bin/real", programs("sh")[0][1], 0o755), file("bin/sh", "#!/bin/real\necho >ran\n", 0o755)))
+    box.json("doctor", status=0)
+    assert not (box.workspace / "ran").exists()
+    box.out("exec", *IN_IMAGE, "-c", "exit 0")
+    assert (box.workspace / "ran").exists()
+
+
 def test_a_session_keeps_its_image_and_gains_mounts_and_skills(box):
     add(box, layer(file("version", "old\n")))
     assert box.sh("cat /version", *IN_IMAGE, "-s", "s") == "old\n"
@@ -93,7 +119,8 @@ def test_a_session_keeps_its_image_and_gains_mounts_and_skills(box):
 
 def test_a_secrets_authority_joins_the_images_own(box):
     own = "-----BEGIN CERTIFICATE-----\nb3du\n-----END CERTIFICATE-----\n"
-    add(box, layer(file("etc/ssl/cert.pem", own), symlink("etc/resolv.conf", "/run/missing")))
+    links = symlink("etc/resolv.conf", "/run/missing"), symlink("etc/ssl/certs/ca-certificates.crt", "/proc/version")
+    add(box, layer(file("etc/ssl/cert.pem", own), *links))
     flags = ("--secret", "KEY@api.example.test")
     said = box.sh("cat /etc/resolv.conf $SSL_CERT_FILE", *IN_IMAGE, *flags, env={"KEY": "a-long-enough-value"})
     assert said.startswith("nameserver 127.0.0.1\n") and said.endswith(own) and said.count("BEGIN") == 2
@@ -108,7 +135,7 @@ BENEATH_TWO_OVERLAYS = """
 
 @pytest.mark.skipif(os.getuid() != 0, reason="only root can mount over the store")
 def test_without_overlayfs_an_image_runs_and_doctor_says_why(box, backend):
-    add(box, layer(file("d/kept", "lower"), directory("o"), symlink("tmp", "/d")), stack()[0])
+    add(box, layer(file("d/kept", "lower"), symlink("home/box", "/d"), symlink("tmp", "/d")), stack()[0])
     script = (BENEATH_TWO_OVERLAYS, "-", store_of(box) / "layers", box.mkdir(box.root / "empty"), box.uid)
     options = {"wrapper": ("unshare", "-m", "sh", "-c", *script), "user": 0, "group": 0}
     said = box.sh("cat /d/kept /d/private /tmp/*; id -un; echo x >/d/kept || echo sealed", *IN_IMAGE, **options)

@@ -132,7 +132,7 @@ char **view_environment(const struct box_image *image, bool root)
 			    !image && access(BOX_NIXOS_PROGRAMS, F_OK) == 0 ? ":" BOX_NIXOS_PROGRAMS "/bin" : "", NULL);
 	char *environment[] = {
 		path,
-		"HOME=" BOX_HOME,
+		("HOME=" BOX_HOME),
 		root ? "USER=root" : "USER=" VIEW_NAME,
 		root ? "LOGNAME=root" : "LOGNAME=" VIEW_NAME,
 		"LANG=C.UTF-8",

@@ -174,3 +174,10 @@ char **box_environment_of(const char *const *names)
 			env = g_environ_setenv(env, *names, g_getenv(*names), TRUE);
 	return env;
 }
+
+const char *box_getenv(const char *name)
+{
+	const char *value = g_getenv(name);
+
+	return value && *value ? value : NULL;
+}

@@ -33,3 +33,6 @@ bool box_socket_pair(int type, int *ours, int *theirs, GError **error);
 
 /* An environment of only these variables of this process's. The names end with NULL. */
 char **box_environment_of(const char *const *names);
+
+/* NULL for a variable that is empty, as for one that is not set. */
+const char *box_getenv(const char *name);

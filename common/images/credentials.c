@@ -17,21 +17,14 @@ enum {
 	LONGEST_FILE = 16 << 20
 };
 
-static const char *variable(const char *name)
-{
-	const char *value = g_getenv(name);
-
-	return value && *value ? value : NULL;
-}
-
 /* Podman's order. A file that a variable names comes before one that is merely there. */
 static GPtrArray *list_files(void)
 {
 	GPtrArray *files = g_ptr_array_new_with_free_func(g_free);
-	const char *runtime = variable("XDG_RUNTIME_DIR"), *docker = variable("DOCKER_CONFIG");
+	const char *runtime = box_getenv("XDG_RUNTIME_DIR"), *docker = box_getenv("DOCKER_CONFIG");
 
-	if (variable("REGISTRY_AUTH_FILE"))
-		g_ptr_array_add(files, g_strdup(variable("REGISTRY_AUTH_FILE")));
+	if (box_getenv("REGISTRY_AUTH_FILE"))
+		g_ptr_array_add(files, g_strdup(box_getenv("REGISTRY_AUTH_FILE")));
 	if (docker)
 		g_ptr_array_add(files, g_build_filename(docker, "config.json", NULL));
 	g_ptr_array_add(files, runtime ? g_build_filename(runtime, "containers/auth.json", NULL)

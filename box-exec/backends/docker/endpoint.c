@@ -3,6 +3,7 @@
 #include "box-exec/backends/provider/serve.h"
 #include "common/base/file.h"
 #include "common/base/json.h"
+#include "common/base/spawn.h"
 #include "common/base/text.h"
 
 #include <errno.h>
@@ -14,13 +15,6 @@
 enum {
 	LONGEST_FILE = 16 << 20
 };
-
-static const char *variable(const char *name)
-{
-	const char *value = g_getenv(name);
-
-	return value && *value ? value : NULL;
-}
 
 /* The first that this user may use; failing that, one whose refusal is worth explaining. */
 static char *find_socket(void)
@@ -39,7 +33,7 @@ static char *find_socket(void)
 /* This program does not run in the caller's directory, so a relative path would name something else. */
 static char *directory_in(const char *name, GError **error)
 {
-	const char *path = variable(name);
+	const char *path = box_getenv(name);
 
 	if (path && !g_path_is_absolute(path)) {
 		box_fail(error, BOX_BACKEND_UNAVAILABLE, "give its whole path", "%s=%s is a relative path", name, path);
@@ -105,30 +99,30 @@ static bool from_context(struct endpoint *endpoint, const char *config_directory
 
 static bool from_variables(struct endpoint *endpoint, GError **error)
 {
-	const char *host = variable("DOCKER_HOST");
+	const char *host = box_getenv("DOCKER_HOST");
 
 	endpoint->address = g_strconcat(strchr(host, '/') ? "" : "tcp://", host, NULL);
 	endpoint->origin = g_strdup("DOCKER_HOST");
 	if (!g_str_has_prefix(endpoint->address, "tcp://") ||
-	    !(variable("DOCKER_TLS_VERIFY") || variable("DOCKER_TLS")))
+	    !(box_getenv("DOCKER_TLS_VERIFY") || box_getenv("DOCKER_TLS")))
 		return true;
-	endpoint->trust = variable("DOCKER_TLS_VERIFY") ? TRUST_OWN_CA : TRUST_ANYONE;
+	endpoint->trust = box_getenv("DOCKER_TLS_VERIFY") ? TRUST_OWN_CA : TRUST_ANYONE;
 	endpoint->certificates =
-		directory_in(variable("DOCKER_CERT_PATH") ? "DOCKER_CERT_PATH" : "DOCKER_CONFIG", error);
+		directory_in(box_getenv("DOCKER_CERT_PATH") ? "DOCKER_CERT_PATH" : "DOCKER_CONFIG", error);
 	return endpoint->certificates != NULL;
 }
 
 /* Docker's manual puts DOCKER_CONTEXT before DOCKER_HOST, but its client does not. */
 bool endpoint_find(struct endpoint *endpoint, GError **error)
 {
-	if (variable("DOCKER_HOST"))
+	if (box_getenv("DOCKER_HOST"))
 		return from_variables(endpoint, error);
 	g_autofree char *directory = directory_in("DOCKER_CONFIG", error);
 
 	if (!directory)
 		return false;
 	g_autofree char *context =
-		variable("DOCKER_CONTEXT") ? g_strdup(variable("DOCKER_CONTEXT")) : current_context(directory);
+		box_getenv("DOCKER_CONTEXT") ? g_strdup(box_getenv("DOCKER_CONTEXT")) : current_context(directory);
 
 	if (context && !g_str_equal(context, "default"))
 		return from_context(endpoint, directory, context, error);

@@ -121,6 +121,8 @@ static void configure(CURL *curl, void *user)
 		curl_easy_setopt(curl, CURLOPT_PROXY, "");
 	/* These take the place of the system's bundle, but its directory of authorities is still searched. */
 	set_pem(curl, CURLOPT_CAINFO_BLOB, hop->transport->authorities);
+	if (hop->request->left_origin)
+		return;
 	set_pem(curl, CURLOPT_SSLCERT_BLOB, hop->transport->identity);
 	set_pem(curl, CURLOPT_SSLKEY_BLOB, hop->transport->identity);
 }

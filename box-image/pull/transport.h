@@ -6,7 +6,7 @@
 struct transport {
 	bool on_loopback;
 	GString *authorities; /* in PEM; empty for the system's alone */
-	GString *identity;    /* a client's certificate and key, if any */
+	GString *identity;    /* a client's certificate and key, if any; for each request's own origin alone */
 	int cancel;           /* ends every request by becoming readable */
 };
 

@@ -332,6 +332,29 @@ def test_a_private_authority_and_a_clients_certificate(box, registry):
     pull(box, registry.name)
 
 
+def test_a_clients_certificate_goes_to_the_token_service_and_not_where_a_redirect_leads(box, registry, other):
+    _, [layer] = registry.image(b"1")
+    certificate, key = certify(box.root, "registry", "IP:127.0.0.1")
+    client, client_key = certify(box.root, "client")
+    for name, source in {"ca.crt": certificate, "client.cert": client, "client.key": client_key}.items():
+        box.write(box.root / "config/containers/certs.d" / registry.host / name, source.read_text())
+    offered = []
+    other.content = registry.content
+    other.intercept = lambda handler: offered.append(handler.connection.getpeercert())
+    with StandIn().on_loopback() as tokens:
+        for server in (registry, tokens, other):
+            server.use_tls(certificate, key)
+            server.context.verify_mode = ssl.CERT_OPTIONAL if server is other else ssl.CERT_REQUIRED
+            server.context.load_verify_locations(client)
+        tokens.intercept = want_token(f"https://{tokens.host}/token")
+        elsewhere = f"Location: https://{other.host}/{layer}"
+        registry.intercept = lambda handler: (
+            tokens.intercept(handler) or (handler.path.endswith(layer) and handler.answer(307, b"", elsewhere))
+        )
+        pull(box, registry.name)
+    assert tokens.requests and offered == [None]
+
+
 def test_a_mirror_that_fails_is_passed_over_and_gets_no_login(box, registry, other):
     registry.image(b"1")
     registry.intercept = other.intercept = want_password

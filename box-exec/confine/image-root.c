@@ -4,10 +4,12 @@
 #include "box-exec/confine/flatten.h"
 #include "box-exec/confine/image-etc.h"
 #include "common/base/file.h"
+#include "common/spec/host-path.h"
 #include "common/spec/secrets.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -158,6 +160,37 @@ static int make_overlay(const struct sandbox *sandbox, int store, int changes, c
 	return root;
 }
 
+/* box_remove_tree renames directories, which overlayfs refuses. An image's depth is bounded, so this may descend. */
+static bool remove_from_image(int parent, const char *name)
+{
+	if (unlinkat(parent, name, 0) == 0 || errno == ENOENT)
+		return true;
+	BOX_AUTO_FD int directory = errno == EISDIR ? box_open_directory(parent, name) : -1;
+	g_autoptr(GPtrArray) names = directory < 0 ? NULL : box_list_directory(directory);
+
+	for (guint i = 0; names && i < names->len; i++)
+		if (!remove_from_image(directory, names->pdata[i]))
+			return false;
+	return names && unlinkat(parent, name, AT_REMOVEDIR) == 0;
+}
+
+/*
+ * Makes room for the link to the workspace. Nothing is mounted in the root yet, so wherever the image's symlinks lead,
+ * only this sandbox's view of the image is touched.
+ */
+static bool clear_host_path(const struct box_spec *spec, int root, GError **error)
+{
+	const char *path = box_host_path(spec);
+
+	if (!path)
+		return true;
+	g_autofree char *parent_path = g_path_get_dirname(path), *name = g_path_get_basename(path);
+	BOX_AUTO_FD int parent = box_openat2(root, parent_path, O_PATH | O_DIRECTORY, 0, RESOLVE_IN_ROOT);
+
+	return parent < 0 || remove_from_image(parent, name) ||
+	       box_fail_errno(error, "cannot put the workspace in the place of the image's %s", path);
+}
+
 int image_root_mount(const struct sandbox *sandbox, int tree, int changes, const char *size, GError **error)
 {
 	BOX_AUTO_FD int root = sandbox->no_overlay ? fcntl(tree, F_DUPFD_CLOEXEC, 0)
@@ -169,5 +202,7 @@ int image_root_mount(const struct sandbox *sandbox, int tree, int changes, const
 		box_fail_errno(error, "cannot mount the image as the sandbox's root");
 		return -1;
 	}
-	return image_etc_write(root, changes >= 0, error) ? g_steal_fd(&root) : -1;
+	return clear_host_path(sandbox->spec, root, error) && image_etc_write(root, changes >= 0, error)
+		       ? g_steal_fd(&root)
+		       : -1;
 }

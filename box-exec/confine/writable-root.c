@@ -29,10 +29,23 @@ bool writable_root_configure_apt(int root, GError **error)
 	       box_fail_errno(error, "cannot write " BOX_APT_SETTINGS);
 }
 
+/* Where the link to the workspace is, whichever of the image's symlinks the project's path has passed; or NULL. */
+static char *find_link(const struct sandbox *sandbox)
+{
+	const char *path = box_host_path(sandbox->spec);
+	g_autofree char *root_path = g_strdup_printf("/proc/%d/root", sandbox->pid);
+	BOX_AUTO_FD int root = path ? open(root_path, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+	BOX_AUTO_FD int link = root < 0 ? -1 : box_openat2(root, path, O_PATH | O_NOFOLLOW, 0, RESOLVE_IN_ROOT);
+	g_autofree char *handle = g_strdup_printf("/proc/self/fd/%d", link);
+
+	return link < 0 ? g_strdup(path) : box_read_link(AT_FDCWD, handle);
+}
+
 bool writable_root_write_facts(const struct sandbox *sandbox, GError **error)
 {
-	json_auto_t *facts = json_pack("{sO si ss*}", "image", sandbox->image->entry, "init", sandbox->pid, "link",
-				       box_host_path(sandbox->spec));
+	g_autofree char *link = find_link(sandbox);
+	json_auto_t *facts =
+		json_pack("{sO si ss*}", "image", sandbox->image->entry, "init", sandbox->pid, "link", link);
 	BOX_AUTO_FD int fd = openat(sandbox->scratch, BOX_ROOT_FACTS, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 
 	return (fd >= 0 && json_dumpfd(facts, fd, 0) == 0) ||

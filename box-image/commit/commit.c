@@ -18,7 +18,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* Where the image has a directory at the project's path, box makes no link, and the changes there are the session's. */
+/* A directory that a command has put in the place of box's link to the workspace is the session's own. */
 static bool is_directory_in(const char *upper, const char *path)
 {
 	BOX_AUTO_FD int top = box_open_directory(AT_FDCWD, upper);

@@ -3,10 +3,13 @@
 import functools
 import json
 import os
+import tempfile
 import time
+from pathlib import Path
 
 import pytest
 
+from harness import remove_tree
 from images import Image, directory, file, hard_link, layer, opaque, programs, store_of, symlink, whiteout
 from langbot_client import serving
 from registry_standin import StandIn
@@ -93,6 +96,35 @@ def test_a_symlink_cannot_lead_a_read_only_mount_off_its_place(box):
     add(box, layer(directory("a/p/q"), symlink("a/kept", "p/q"), symlink("data", "/a/kept/../..")))
     result = box.json("exec", *IN_IMAGE, *mounts, "-c", script)
     assert (kept.read_text(), result.get("code")) == ("kept", "bad_mount")
+
+
+@pytest.fixture
+def project(box):
+    """It is outside /tmp, which is never the image's."""
+    path = Path(tempfile.mkdtemp(prefix="bx", dir="/var/tmp")).resolve()
+    box.own(path)
+    box.write(path / "mine", "mine")
+    yield path
+    remove_tree(path)
+
+
+@pytest.mark.parametrize("kind", ["directory", "file", "symlink"])
+def test_the_project_covers_what_the_image_has_at_its_path(box, project, kind):
+    place = str(project)[1:]
+    tree = [directory(f"{place}/a", 0o555), file(f"{place}/a/b/c/theirs")]
+    there = {"directory": tree, "file": [file(place)], "symlink": [symlink(place, "/bin")]}
+    add(box, layer(*there[kind], file(f"{place}-beside", "beside")))
+    assert box.sh(f"ls {project}/; cat {project}-beside", *IN_IMAGE, "-w", project) == "mine\nbeside"
+
+
+@pytest.mark.parametrize("linked", [False, True])
+def test_a_commit_keeps_what_the_project_covered(box, project, linked):
+    parent = "real" if linked else str(project.parent)[1:]
+    links = [symlink(str(project.parent)[1:], "/real")] * linked
+    add(box, layer(file(f"{parent}/{project.name}/theirs"), *links))
+    assert box.sh(f"ls {project}/", *IN_IMAGE, "-w", project, "-s", "s", "--writable-root") == "mine\n"
+    box.out("image", "commit", "s", "localhost:1/kept")
+    assert box.sh(f"ls {project}/", "--image", "localhost:1/kept") == "theirs\n"
 
 
 @pytest.mark.backends("native")

@@ -155,16 +155,12 @@ def test_nothing_of_boxs_own_is_committed(box):
     assert newest_layer(box, KEPT) == ["opt", "opt/new"]
 
 
-def test_a_commit_keeps_the_images_directory_at_the_projects_path_and_not_boxs_link(box):
+def test_a_commit_leaves_out_boxs_link_at_the_projects_path(box):
     with tempfile.TemporaryDirectory(dir="/var/tmp") as project:  # the sandbox's /tmp is never the image's
         box.own(project)
         box.sh("echo x >/opt/new", "-s", "linked", *ROOT, "-w", project)
         box.json("image", "commit", "linked", KEPT, status=0)
         assert newest_layer(box, KEPT) == ["opt", "opt/new"]
-        Image([*base().layers, layer(directory(project[1:]))], compression=None).add_to(box, BASE)
-        box.sh(f"echo new >{project}/file", *SESSION, *ROOT, "-w", project)
-        box.json("image", "commit", "work", KEPT, status=0)
-        assert box.sh(f"cat {project}/file", "--image", KEPT) == "new\n"
 
 
 def test_a_name_that_would_delete_a_file_is_refused(box):

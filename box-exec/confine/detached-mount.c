@@ -220,14 +220,22 @@ bool mount_tree_attach(int tree, int root, const struct box_mount *mount, GError
 	return mount_tree_move(tree, point, "") || refuse_target(mount, g_strerror(errno), NULL, error);
 }
 
+uint64_t mount_tree_id_at(int root, const char *path)
+{
+	BOX_AUTO_FD int point = box_openat2(root, path, O_PATH, 0, INSIDE);
+	struct statx found;
+
+	if (point < 0 || statx(point, "", AT_EMPTY_PATH, STATX_MNT_ID, &found) < 0)
+		return NO_MOUNT;
+	return found.stx_attributes & STATX_ATTR_MOUNT_ROOT ? found.stx_mnt_id : NO_MOUNT;
+}
+
 bool mount_tree_check_place(int tree, int root, const struct box_mount *mount, GError **error)
 {
-	BOX_AUTO_FD int point = box_openat2(root, mount->target, O_PATH, 0, INSIDE);
-	struct statx wanted, found;
+	struct statx wanted;
 
-	return (point >= 0 && statx(tree, "", AT_EMPTY_PATH, STATX_MNT_ID, &wanted) == 0 &&
-		statx(point, "", AT_EMPTY_PATH, STATX_MNT_ID, &found) == 0 && wanted.stx_mnt_id == found.stx_mnt_id &&
-		(found.stx_attributes & STATX_ATTR_MOUNT_ROOT)) ||
+	return (statx(tree, "", AT_EMPTY_PATH, STATX_MNT_ID, &wanted) == 0 &&
+		wanted.stx_mnt_id == mount_tree_id_at(root, mount->target)) ||
 	       refuse_target(mount, "a symlink leads the target elsewhere once all is mounted", "choose another target",
 			     error);
 }

@@ -29,6 +29,10 @@ bool mount_tree_move(int tree, int directory, const char *path);
 /* Attaches a tree at mount->target, which is resolved inside `root`, and made if it is missing. */
 bool mount_tree_attach(int tree, int root, const struct box_mount *mount, GError **error);
 
+/* The id of the mount to whose top a path inside `root` leads. */
+#define NO_MOUNT UINT64_MAX
+uint64_t mount_tree_id_at(int root, const char *path);
+
 /* Fails unless mount->target still leads to the tree that was attached there. */
 bool mount_tree_check_place(int tree, int root, const struct box_mount *mount, GError **error);
 

@@ -6,7 +6,11 @@
 #include "box-exec/confine/namespaces.h"
 #include "box-exec/confine/skill-mounts.h"
 #include "box-exec/confine/toolchains.h"
+#include "common/base/file.h"
 #include "common/spec/host-path.h"
+
+#include <fcntl.h>
+#include <sched.h>
 
 struct addition {
 	const struct box_mount *mount;
@@ -29,9 +33,43 @@ static bool attach_addition(const struct sandbox *sandbox, int root, void *user,
 	       mount_tree_attach(addition->tree, root, addition->mount, error);
 }
 
+/* The workspace's target comes after the mounts'. */
+static const char *nth_target(const struct box_spec *spec, guint n)
+{
+	return n < spec->mounts->len ? ((const struct box_mount *)spec->mounts->pdata[n])->target
+				     : spec->workspace_target;
+}
+
+/*
+ * An image's symlink can lead a mount off its own place, or over an earlier one. So it is first tried in a copy of the
+ * sandbox's mounts, which no command sees and which goes with the visitor.
+ */
+static bool rehearse_addition(const struct sandbox *sandbox, int real_root G_GNUC_UNUSED, void *user, GError **error)
+{
+	const struct addition *addition = user;
+	const struct box_spec *spec = sandbox->spec;
+	g_autofree uint64_t *before = g_new(uint64_t, spec->mounts->len + 1);
+	BOX_AUTO_FD int root = unshare(CLONE_NEWNS) == 0 ? open("/", O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+
+	if (root < 0)
+		return box_fail_errno(error, "cannot copy the sandbox's mounts");
+	for (guint i = 0; i <= spec->mounts->len; i++)
+		before[i] = mount_tree_id_at(root, nth_target(spec, i));
+	if (!mount_tree_attach(addition->tree, root, addition->mount, error))
+		return false;
+	for (guint i = 0; i <= spec->mounts->len; i++)
+		if (before[i] != NO_MOUNT && before[i] != mount_tree_id_at(root, nth_target(spec, i)))
+			return box_fail(error, BOX_BAD_MOUNT, "choose another target",
+					"cannot mount %s at %s: it would hide the session's %s",
+					addition->mount->source, addition->mount->target, nth_target(spec, i));
+	return mount_tree_check_place(addition->tree, root, addition->mount, error);
+}
+
 bool live_mounts_add(struct sandbox *sandbox, const struct box_mount *mount, GError **error)
 {
+	static const struct visit rehearsal = { open_addition, rehearse_addition };
 	static const struct visit visit = { open_addition, attach_addition };
+	struct addition addition = { mount, -1 };
 
 	/* The link would lead this mount onto the workspace. */
 	if (g_strcmp0(mount->target, box_host_path(sandbox->spec)) == 0)
@@ -39,7 +77,8 @@ bool live_mounts_add(struct sandbox *sandbox, const struct box_mount *mount, GEr
 				"cannot mount anything at %s: the session's workspace is there", mount->target);
 	if (box_spec_skill_path(sandbox->spec, mount->target))
 		return skill_mounts_add(sandbox, mount, error);
-	return namespaces_visit(sandbox, &visit, &(struct addition){ mount, -1 }, error);
+	return (!sandbox->image || namespaces_visit(sandbox, &rehearsal, &addition, error)) &&
+	       namespaces_visit(sandbox, &visit, &addition, error);
 }
 
 bool live_mounts_refresh(struct sandbox *sandbox, struct box_launch *launch, GError **error)

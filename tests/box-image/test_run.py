@@ -98,6 +98,25 @@ def test_a_symlink_cannot_lead_a_read_only_mount_off_its_place(box):
     assert (kept.read_text(), result.get("code")) == ("kept", "bad_mount")
 
 
+@pytest.mark.parametrize(
+    ("links", "first"),
+    [
+        ({"a/kept": "p/q", "data": "/a/kept/../.."}, None),  # it covers a link on its own way
+        ({"data": "/a"}, "/a/kept"),
+        ({"data": "/workspace"}, None),
+    ],
+)
+def test_a_symlink_cannot_lead_a_late_mount_off_its_place_or_over_another(box, links, first):
+    kept = box.write(box.root / "shared/kept/file", "kept")
+    add(box, layer(directory("a/p/q"), *(symlink(*link) for link in links.items())))
+    box.sh(":", *IN_IMAGE, "-s", "s", *(("--mount", f"{kept.parent}:{first}:ro") if first else ()))
+    before = box.sh("cat /proc/self/mounts", "-s", "s")
+    result = box.json("exec", "-s", "s", "--mount", f"{box.root}/shared:/data:rw", "-c", "echo x >/a/kept/file")
+    assert (kept.read_text(), result.get("code")) == ("kept", "bad_mount")
+    assert box.sh("cat /proc/self/mounts", "-s", "s") == before
+    assert box.sh("cat /data/new/file", "-s", "s", "--mount", f"{kept.parent}:/data/new") == "kept"
+
+
 @pytest.fixture
 def project(box):
     """It is outside /tmp, which is never the image's."""

@@ -36,8 +36,8 @@ class StandIn:
         self.intercept = lambda _: False
 
     @contextlib.contextmanager
-    def on_loopback(self):
-        with http.server.ThreadingHTTPServer(("127.0.0.1", 0), self.handle) as server:
+    def on_loopback(self, port=0):
+        with http.server.ThreadingHTTPServer(("127.0.0.1", port), self.handle) as server:
             self.host = f"127.0.0.1:{server.server_port}"
             threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
             try:

@@ -71,16 +71,13 @@ static bool on_line(const json_t *line, void *user)
 }
 
 /* The engine keeps no logins: its client sends one with each pull. */
-static char *login_header(const char *image, GError **error)
+static char *login_header(const struct box_reference *reference, GError **error)
 {
-	g_auto(BoxReference) reference = { 0 };
-	json_auto_t *login = box_reference_parse(image, &reference, NULL)
-				     ? box_credentials_find(reference.registry, reference.repository, error)
-				     : NULL;
+	json_auto_t *login = box_credentials_find(reference->registry, reference->repository, error);
 
 	if (!login)
 		return NULL;
-	json_object_set_new(login, "serveraddress", json_string(reference.registry));
+	json_object_set_new(login, "serveraddress", json_string(reference->registry));
 	g_autofree char *text = box_json_dump(login), *encoded = g_base64_encode((const guchar *)text, strlen(text));
 
 	return g_strconcat("X-Registry-Auth: ", g_strdelimit(g_strdelimit(encoded, "+", '-'), "/", '_'), NULL);
@@ -91,14 +88,17 @@ static bool pull_image(const char *image, GError **error)
 	json_auto_t *layers = json_object();
 	struct pull pull = { .image = image, .layers = layers };
 	g_autoptr(GError) refusal = NULL, no_login = NULL;
-	g_autofree char *header = login_header(image, &no_login);
+	g_auto(BoxReference) reference = { 0 };
+	g_autofree char *header =
+		box_reference_parse(image, &reference, NULL) ? login_header(&reference, &no_login) : NULL;
 	g_auto(EngineCall) call = { "POST", .line = on_line, .user = &pull, .header = header };
-	const char *last_slash = strrchr(image, '/');
+	/* Podman may seek a short name in other registries than Docker Hub, and would give them the login. */
+	const char *name = header ? reference.name : image;
 	/* Without a tag, the engine would pull every one. */
-	const char *tag = strpbrk(last_slash ? last_slash : image, ":@") ? "" : "&tag=latest";
+	const char *tag = strpbrk(strrchr(name, '/') ?: name, ":@") ? "" : "&tag=latest";
 
 	provider_notice("pulling %s", image);
-	engine_call(&call, &refusal, "/images/create?fromImage=%s%s", image, tag);
+	engine_call(&call, &refusal, "/images/create?fromImage=%s%s", name, tag);
 	g_autofree char *failure = pull.failure;
 
 	if (failure)

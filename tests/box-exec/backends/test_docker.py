@@ -12,7 +12,7 @@ import time
 
 import pytest
 
-from engine import IMAGE, KIND, Engine, Registry, unpacked
+from engine import IMAGE, KIND, Engine, Podman, Registry, unpacked
 from harness import PATIENCE, read_until, wait_until
 from images import Image, layer, programs
 from registry_standin import StandIn, encode
@@ -172,6 +172,40 @@ def test_a_private_image_is_pulled_with_the_stored_login(box, engine, registry, 
     assert "docker login" in refusal(box, engine, "--image", image)["hint"]
     box.write(box.home / ".docker/config.json", f'{{"auths": {{"{registry.address}": {{"auth": "{login}"}}}}}}')
     assert box.sh("echo ran", "--image", image) == "ran\n"
+
+
+class SearchingPodman(Podman):
+    """Seeks short names at port 5001 of its own loopback, and has Docker Hub at port 5000."""
+
+    def configure(self):
+        super().configure()
+        settings = self.root / "containers.conf"
+        settings.write_text(settings.read_text().replace("[engine]", "[engine]\ncompat_api_enforce_docker_hub = false"))
+        (self.root / "registries.conf").write_text("""
+            unqualified-search-registries = ["127.0.0.1:5001"]
+            registry = [
+                {location = "127.0.0.1:5001", insecure = true},
+                {prefix = "docker.io", location = "127.0.0.1:5000", insecure = true},
+            ]
+        """)
+
+
+@pytest.mark.skipif(KIND != "podman", reason="Docker seeks a short name only on Docker Hub")
+def test_a_login_for_docker_hub_reaches_no_other_registry(box):
+    hub, other, login = StandIn(), StandIn(), encode("ann", "secret")
+    image = Image([layer(*programs("sh"))])
+    for blob in image.blobs:
+        hub.put(blob)
+    manifest = (200, image.manifest, "Content-Type: application/vnd.oci.image.manifest.v1+json")
+    hub.intercept = lambda handler: "/blobs/" not in handler.path and handler.answer(*manifest)
+    other.intercept = lambda handler: handler.answer(401, b"", 'WWW-Authenticate: Basic realm="r"')
+    box.write(box.home / ".docker/config.json", json.dumps({"auths": {"docker.io": {"auth": login}}}))
+    with contextlib.closing(SearchingPodman(())) as podman, contextlib.ExitStack() as stack:
+        podman.in_network(lambda: [stack.enter_context(s.on_loopback(5000 + n)) for n, s in enumerate((hub, other))])
+        env = {"DOCKER_HOST": podman.host, "XDG_RUNTIME_DIR": box.root / "xdg"}
+        result = box.run("exec", "--image", "team/app", "-c", "echo ran", env=env)
+    assert f"Basic {login}" not in [request.headers["Authorization"] for request in other.requests]
+    assert result.stdout == "ran\n", result.stderr
 
 
 def test_doctor_pulls_only_for_the_backend_in_use(box, engine, registry):

@@ -2,6 +2,7 @@
 
 #include "common/audit/audit.h"
 #include "common/base/json.h"
+#include "common/workspace/checkpoint.h"
 #include "common/workspace/workspace.h"
 
 /* Its length is that of the edited file, once there is one. */
@@ -26,19 +27,23 @@ static bool apply(const struct box_spec *spec, const char *name, struct box_chan
 	return workspace && box_workspace_write(workspace, name, &measured, error);
 }
 
-bool change_file(const struct box_spec *spec, const char *name, const struct box_change *change, GError **error)
+json_t *change_file(const struct box_spec *spec, const char *name, const struct box_change *change, GError **error)
 {
 	struct box_change asked = *change;
-	bool done = apply(spec, name, &asked, error);
+	g_autofree char *checkpoint = spec->checkpoint ? box_checkpoint_save(spec, error) : NULL;
+	bool refused = spec->checkpoint && !checkpoint;
+	bool done = !refused && apply(spec, name, &asked, error);
 	const char *action = asked.append ? "append" : "write";
-	json_t *fields = json_pack("{ss so so sI}", "action", asked.edit ? "edit" : action, "path", box_json_text(name),
-				   "workspace", box_json_text(spec->workspace), "bytes",
-				   (json_int_t)asked.length + (asked.rest ? (json_int_t)asked.rest->length : 0));
+	json_t *fields =
+		json_pack("{ss so so ss* sI}", "action", asked.edit ? "edit" : action, "path", box_json_text(name),
+			  "workspace", box_json_text(spec->workspace), "checkpoint", checkpoint, "bytes",
+			  (json_int_t)asked.length + (asked.rest ? (json_int_t)asked.rest->length : 0));
 
-	box_audit_outcome(fields, *error);
+	(refused ? box_audit_refused : box_audit_outcome)(fields, *error);
 	/* The message of an edit that does not apply may quote the file. */
-	if (asked.edit)
+	if (asked.edit && !refused)
 		json_object_del(fields, "error");
 	box_audit(spec, "file", fields);
-	return done;
+	return done ? json_pack("{sb so ss*}", "ok", true, "path", box_json_text(name), "checkpoint", checkpoint)
+		    : NULL;
 }

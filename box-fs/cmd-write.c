@@ -44,14 +44,6 @@ static bool check_base64(const char *text, size_t length, GError **error)
 	       box_fail(error, BOX_BAD_ARGUMENT, hint, "invalid base64 content: incorrect padding");
 }
 
-static json_t *write_file(const struct box_spec *spec, const char *name, const struct box_change *change,
-			  GError **error)
-{
-	if (!change_file(spec, name, change, error))
-		return NULL;
-	return json_pack("{sb so}", "ok", true, "path", box_json_text(name));
-}
-
 /* Text is converted before the file is locked, so check_wide_append looks again. */
 static struct charset *peek_at_wide_charset(const struct box_spec *spec, const char *name)
 {
@@ -96,7 +88,7 @@ static json_t *write_base64(const struct box_spec *spec, const json_t *arguments
 	g_autofree char *decoded = (char *)g_base64_decode(change.bytes, &change.length);
 
 	change.bytes = decoded;
-	return write_file(spec, box_json_string(arguments, "path"), &change, error);
+	return change_file(spec, box_json_string(arguments, "path"), &change, error);
 }
 
 static json_t *write_tool(const struct box_flags *flags G_GNUC_UNUSED, const struct box_spec *spec,
@@ -125,7 +117,7 @@ static json_t *write_tool(const struct box_flags *flags G_GNUC_UNUSED, const str
 	change.length = bytes->len;
 	change.check_append = check_append;
 	change.user = &text;
-	return write_file(spec, text.name, &change, error);
+	return change_file(spec, text.name, &change, error);
 }
 
 static bool read_part(void *user, GString *part, GError **error)
@@ -181,7 +173,7 @@ static int run_write(const struct box_flags *flags, char **arguments, GError **e
 				     .append = append_flag,
 				     .check_append = check_append,
 				     .user = &text };
-	json_auto_t *result = write_file(spec, text.name, &change, error);
+	json_auto_t *result = change_file(spec, text.name, &change, error);
 
 	if (result && flags->json)
 		box_json_print(result);
@@ -203,7 +195,8 @@ const struct box_command fs_write_command = {
 	.name = "fs write",
 	.arguments = "PATH",
 	.summary = "Write standard input to a file, wholly or not at all",
-	.options = { write_options, box_session_options, box_workspace_options, box_profile_options },
+	.options = { write_options, box_session_options, box_workspace_options, box_profile_options,
+		     box_checkpoint_options },
 	.min_arguments = 1,
 	.max_arguments = 1,
 	.run = run_write,

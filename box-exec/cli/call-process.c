@@ -51,6 +51,7 @@ json_t *call_start_process(const struct box_spec *spec, struct box_launch *launc
 	copy_fields(result, json_object_get(reply, "session"),
 		    (const char *[]){ "backend", "unenforced", "isolated", NULL });
 	add_ports(result, reply);
+	json_object_set(result, "checkpoint", json_object_get(reply, "checkpoint"));
 	if (timeout_sec > 0)
 		json_object_set_new(
 			result, "hint",
@@ -109,6 +110,7 @@ static json_t *describe(const struct box_spec *spec, const json_t *reply, struct
 	json_t *result = json_pack("{sO sn}", "running", json_object_get(reply, "running"), "exit_code");
 
 	copy_fields(result, outcome, (const char *[]){ "exit_code", "status", "limit_hit", "refused_hosts", NULL });
+	json_object_set(result, "checkpoint", json_object_get(reply, "checkpoint"));
 	if (box_json_int(reply, "dropped_bytes"))
 		copy_fields(result, reply, (const char *[]){ "dropped_bytes", NULL });
 	box_screen_finish(reading->screen, g_string_truncate(reading->text, 0));
@@ -123,10 +125,10 @@ static json_t *describe(const struct box_spec *spec, const json_t *reply, struct
 static json_t *steer(const struct box_spec *spec, const json_t *arguments, bool ends, GError **error)
 {
 	const char *id = box_json_string(arguments, "process_id");
-	json_auto_t *fields =
-		json_pack("{ss sO* sO sb sb sb sb si sb}", "process", id, "input", json_object_get(arguments, "input"),
-			  "wait_sec", json_object_get(arguments, "wait_sec"), "end", ends, "follow", ends, "new", true,
-			  "text", true, "pause_ms", PAUSE_MS, "log", spec->log);
+	json_auto_t *fields = json_pack(
+		"{ss sO* sO sb sb sb sb si sb sb}", "process", id, "input", json_object_get(arguments, "input"),
+		"wait_sec", json_object_get(arguments, "wait_sec"), "end", ends, "follow", ends, "new", true, "text",
+		true, "pause_ms", PAUSE_MS, "log", spec->log, "checkpoint", spec->checkpoint);
 	g_autoptr(BoxScreen) screen = box_screen_new();
 	g_autoptr(GString) text = g_string_new(NULL);
 	struct reading reading = { .screen = screen, .text = text };

@@ -66,6 +66,7 @@ json_t *call_run(const struct box_spec *spec, const struct box_launch *launch, s
 	on_output(&output, 2, NULL, 0);
 	json_t *result = reply ? describe(json_object_get(reply, "result"), output.excerpts) : NULL;
 
+	json_object_set(result, "checkpoint", json_object_get(reply, "checkpoint"));
 	if (result)
 		call_add_hint(result, reply, spec, launch, timeout);
 	if (box_json_bool(result, "truncated"))

@@ -130,6 +130,7 @@ static int run_in_foreground(const struct box_flags *flags, const struct box_req
 	json_t *result = json_object_get(reply, "result");
 	g_autofree char *hidden = box_explain_not_found(reply, request->launch);
 
+	json_object_set(result, "checkpoint", json_object_get(reply, "checkpoint"));
 	if (hidden && flags->json)
 		json_object_set_new(result, "hint", box_json_text(hidden));
 	else if (hidden)
@@ -156,6 +157,7 @@ static int run_detached(struct box_request *request, bool as_json, GError **erro
 		json_pack("{sb ss ss}", "ok", true, "session_id", request->spec->session, "process", process_name);
 
 	json_object_set(result, "ports", json_array_size(ports) > 0 ? ports : NULL);
+	json_object_set(result, "checkpoint", json_object_get(reply, "checkpoint"));
 	if (reply && as_json)
 		box_json_print(result);
 	else if (reply)
@@ -226,7 +228,7 @@ static int run_shell(const struct box_flags *flags, char **arguments G_GNUC_UNUS
 
 #define SANDBOX_OPTIONS \
 	box_session_options, box_workspace_options, box_profile_options, box_sandbox_options, skill_options, \
-		box_run_options
+		box_run_options, box_checkpoint_options
 
 const struct box_command exec_command = {
 	.name = "exec",

@@ -80,6 +80,7 @@ static void print_text(const json_t *record)
 		{ "host_port", "host_port=" },
 		{ "workspace", "workspace=" },
 		{ "profile", "profile=" },
+		{ "checkpoint", "checkpoint=" },
 		{ "exit_code", "exit=" },
 		{ "limit_hit", "limit=" },
 		{ "duration_ms", "ms=" },

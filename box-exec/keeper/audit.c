@@ -42,6 +42,12 @@ void audit_entry_free(struct audit_entry *entry)
 	g_free(entry);
 }
 
+void audit_note_checkpoint(struct audit_entry *entry, const char *id)
+{
+	if (entry && id)
+		json_object_set_new(entry->fields, "checkpoint", json_string(id));
+}
+
 /* A caller that joins a session may have asked for less than that has. */
 static void write_line(const struct audit_entry *entry, json_t *fields)
 {
@@ -66,15 +72,15 @@ void audit_start(const struct audit_entry *entry)
 	write_line(entry, fields);
 }
 
-void audit_input(const char *process, char *text)
+void audit_input(const char *process, char *text, const char *checkpoint)
 {
 	struct box_spec spec = *keeper.sandbox.spec;
 	g_autofree char *shown = text ? box_audit_command_text(&(struct box_launch){ .script = text }) : NULL;
 
 	spec.log = true;
 	box_audit(&spec, "command",
-		  json_pack("{ss ss so ss}", "action", "input", "process", process, text ? "command" : "hidden",
-			    text ? box_json_text(shown) : json_true(), "outcome", "ok"));
+		  json_pack("{ss ss so ss ss*}", "action", "input", "process", process, text ? "command" : "hidden",
+			    text ? box_json_text(shown) : json_true(), "outcome", "ok", "checkpoint", checkpoint));
 }
 
 static const char *name_outcome(const struct command *command)

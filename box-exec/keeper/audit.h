@@ -7,11 +7,12 @@
 
 struct audit_entry *audit_entry_new(const json_t *request, const struct box_launch *launch);
 void audit_entry_free(struct audit_entry *entry);
+void audit_note_checkpoint(struct audit_entry *entry, const char *id);
 void audit_refusal(const struct audit_entry *entry, const GError *error);
 /* A named process may run for days, so its start has a line too. */
 void audit_start(const struct audit_entry *entry);
 /* What a model has typed into a process; NULL for a password. */
-void audit_input(const char *process, char *text);
+void audit_input(const char *process, char *text, const char *checkpoint);
 void audit_end(struct command *command);
 /* For the commands that the end of the sandbox cuts short. */
 void audit_end_all(void);

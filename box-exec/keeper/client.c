@@ -35,6 +35,8 @@ static void send_reply(struct client *client, json_t *reply)
 	g_autofree char *log_failure = box_audit_take_failure();
 	const GError *unsaved = keeper.sandbox.unsaved;
 
+	if (client->checkpoint)
+		json_object_set_new(reply, "checkpoint", json_string(client->checkpoint));
 	if (log_failure)
 		json_object_set_new(reply, "warning", box_json_text(log_failure));
 	if (unsaved && box_json_bool(client->request, "asks_unsaved"))

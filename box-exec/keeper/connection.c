@@ -16,6 +16,7 @@ static void drop(struct client *client)
 	keeper.clients = g_list_remove(keeper.clients, client);
 	box_link_free(client->link);
 	json_decref(client->request);
+	g_free(client->checkpoint);
 	g_free(client);
 }
 

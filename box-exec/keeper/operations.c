@@ -111,7 +111,7 @@ static bool serve_stop(struct client *client, struct new_command *new_command G_
 
 static bool serve_give_way(struct client *client, struct new_command *new_command G_GNUC_UNUSED, GError **error)
 {
-	if (!keeper.sandbox.spec->automatic || keeper.awaits_backend || g_hash_table_size(keeper.commands) > 0)
+	if (!keeper.sandbox.spec->automatic || keeper.request_waits || g_hash_table_size(keeper.commands) > 0)
 		return box_fail(error, BOX_BUSY, NULL, "the session is in use");
 	client->awaits_end = true;
 	keeper_end(NULL, "the session was idle, and gave way to another");

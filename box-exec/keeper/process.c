@@ -26,8 +26,9 @@ struct process {
 	struct ring held, stderr_tail; /* `held` is the stdout that waits for a client to attach */
 	guint64 handed_over;           /* the offset in `held` that clients have reached */
 	gint64 started_at, exited_at;
-	GQueue unlogged; /* what was typed, until box-init has said whether it is a password */
-	bool background; /* a model started it, and may steer it */
+	GQueue unlogged;  /* what was typed, until box-init has said whether it is a password */
+	char *checkpoint; /* from before the last input; may be NULL */
+	bool background;  /* a model started it, and may steer it */
 	bool tty, input_ended;
 	bool doomed; /* it is being killed, and will be forgotten */
 };
@@ -38,6 +39,7 @@ static void forget(struct process *process)
 {
 	processes = g_list_remove(processes, process);
 	g_free(process->name);
+	g_free(process->checkpoint);
 	json_decref(process->about);
 	g_queue_clear_full(&process->unlogged, g_free);
 	logs_clear(&process->logs);
@@ -210,7 +212,7 @@ static void send_input(struct process *process, const char *input, bool logged)
 		g_queue_push_tail(&process->unlogged, g_steal_pointer(&text));
 		command_take_frame(process->command, &(struct box_frame){ .type = BOX_FRAME_ASK_PROMPT }, NULL);
 	} else if (logged) {
-		audit_input(process->name, text);
+		audit_input(process->name, text, process->checkpoint);
 	}
 	command_take_frame(process->command, &(struct box_frame){ strlen(input), 0, BOX_FRAME_STDIN }, input);
 }
@@ -220,7 +222,7 @@ bool process_take_prompt(struct process *process, bool is_password)
 	g_autofree char *text = g_queue_pop_head(&process->unlogged);
 
 	if (text)
-		audit_input(process->name, is_password ? NULL : text);
+		audit_input(process->name, is_password ? NULL : text, process->checkpoint);
 	return text != NULL;
 }
 
@@ -259,6 +261,10 @@ bool process_steer(struct client *client, const char *name, GError **error)
 	if (!process || !process->background)
 		return box_fail(error, BOX_PROCESS_NOT_FOUND, "the action list gives those that there are",
 				"there is no background process \"%.100s\"", name);
+	if (input) {
+		g_free(process->checkpoint);
+		process->checkpoint = g_strdup(client->checkpoint);
+	}
 	if (input && !type(process, input, box_json_bool(client->request, "log"), error))
 		return false;
 	if (process->command && box_json_bool(client->request, "end")) {

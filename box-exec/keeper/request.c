@@ -16,13 +16,15 @@
 #include "common/base/json.h"
 #include "common/spec/host-path.h"
 #include "common/spec/secrets.h"
+#include "common/workspace/checkpoint.h"
 
 struct request {
-	struct client *client; /* NULL if it has gone while the backend was being asked */
+	struct client *client; /* NULL if it has gone while the request waited */
 	const struct operation *operation;
 	struct new_command command;
 	GQueue mounts; /* the changes that are still to be made */
-	bool begun, needs_preparing;
+	bool begun, needs_checkpoint, needs_preparing;
+	struct box_child *saving;
 	GByteArray *frames;
 };
 
@@ -33,6 +35,7 @@ static void request_free(struct request *request)
 	g_queue_remove(&turns, request);
 	if (request->client)
 		request->client->pending = NULL;
+	g_clear_pointer(&request->saving, box_child_cancel);
 	box_launch_clear(&request->command.launch);
 	audit_entry_free(request->command.audit);
 	g_queue_clear_full(&request->mounts, (GDestroyNotify)box_mount_free);
@@ -92,6 +95,18 @@ static bool apply_spec(struct request *request, const json_t *json, GError **err
 	return true;
 }
 
+/* Typing into a process can change files too. A session that box named is shared by callers with and without the flag.
+ */
+static bool wants_checkpoint(const json_t *json)
+{
+	const struct box_spec *session = keeper.sandbox.spec;
+	bool acts = (request_has_launch(json) && !box_json_bool(json, "only_reads")) || box_json_string(json, "input");
+
+	return acts && session && session->workspace &&
+	       ((session->checkpoint && !session->automatic) || box_json_bool(json, "checkpoint") ||
+		box_json_bool(json_object_get(json, "spec"), "checkpoint"));
+}
+
 static bool begin(struct request *request, GError **error)
 {
 	const json_t *json = request->client->request, *spec = json_object_get(json, "spec");
@@ -103,7 +118,10 @@ static bool begin(struct request *request, GError **error)
 	if (!request->operation || (!spec && !keeper.init))
 		return box_fail(error, BOX_SESSION_CONFLICT, "stop it with `box session stop`",
 				"the session was started by box " BOX_VERSION ", which does not know this request");
-	return check_owner(box_json_string(json, "owner"), error) && (!spec || apply_spec(request, spec, error));
+	if (!check_owner(box_json_string(json, "owner"), error) || (spec && !apply_spec(request, spec, error)))
+		return false;
+	request->needs_checkpoint = wants_checkpoint(json);
+	return true;
 }
 
 static void on_answer(const GError *refusal);
@@ -113,10 +131,38 @@ static bool await_backend(void)
 {
 	struct sandbox *sandbox = &keeper.sandbox;
 
-	keeper.awaits_backend = sandbox->backend->await != NULL;
-	if (keeper.awaits_backend)
+	keeper.request_waits = sandbox->backend->await != NULL;
+	if (keeper.request_waits)
 		sandbox->backend->await(sandbox, on_answer);
-	return keeper.awaits_backend;
+	return keeper.request_waits;
+}
+
+static void on_saved(void *user, json_t *output, const GError *failure)
+{
+	struct request *request = user;
+	g_autoptr(GError) error = NULL;
+
+	request->saving = NULL;
+	request->client->checkpoint = box_checkpoint_id(output, failure, &error);
+	audit_note_checkpoint(request->command.audit, request->client->checkpoint);
+	on_answer(error);
+}
+
+static bool save_checkpoint(struct request *request, GError **error)
+{
+	request->needs_checkpoint = false;
+	request->saving = box_checkpoint_start(keeper.sandbox.spec, on_saved, request, error);
+	keeper.request_waits = request->saving != NULL;
+	return keeper.request_waits;
+}
+
+/* A first save can take long, and whoever interrupts it does not want the command to start after all. */
+static void abandon_save(void)
+{
+	g_autoptr(GError) error = NULL;
+
+	box_fail(&error, BOX_FAILED, NULL, "nothing was done: it was interrupted while its checkpoint was being saved");
+	on_answer(error);
 }
 
 static bool commit_mount(struct request *request, GError **error)
@@ -181,12 +227,14 @@ static bool take_step(struct request *request, GError **error)
 		return begin(request, error);
 	if (request->mounts.length > 0)
 		return add_mount(request, error);
+	if (request->needs_checkpoint)
+		return save_checkpoint(request, error);
 	return request->needs_preparing ? prepare(request, error) : finish(request, error);
 }
 
 static void take_turns(void)
 {
-	while (turns.length > 0 && !keeper.awaits_backend && !keeper.lost && !keeper.end) {
+	while (turns.length > 0 && !keeper.request_waits && !keeper.lost && !keeper.end) {
 		struct request *request = g_queue_peek_head(&turns);
 		g_autoptr(GError) error = NULL;
 
@@ -200,7 +248,7 @@ static void on_answer(const GError *refusal)
 	struct request *request = g_queue_peek_head(&turns);
 	g_autoptr(GError) error = NULL;
 
-	keeper.awaits_backend = false;
+	keeper.request_waits = false;
 	session_touch();
 	if (refusal || !commit_mount(request, &error))
 		refuse(request, refusal ? refusal : error);
@@ -225,7 +273,7 @@ void request_serve(struct client *client, struct box_launch *launch)
 		request->command.launch = *launch;
 		*launch = (struct box_launch){ 0 };
 	}
-	if (launch || json_object_get(client->request, "spec")) {
+	if (launch || json_object_get(client->request, "spec") || wants_checkpoint(client->request)) {
 		g_queue_push_tail(&turns, request);
 		take_turns();
 	} else if (!begin(request, &error) || !finish(request, &error)) {
@@ -236,6 +284,8 @@ void request_serve(struct client *client, struct box_launch *launch)
 bool request_hold_frame(struct request *request, const struct box_frame *frame, const char *payload)
 {
 	frame_queue_add(request->frames, frame, payload);
+	if (request->saving && (frame->type == BOX_FRAME_END || frame->type == BOX_FRAME_SIGNAL))
+		abandon_save();
 	return frame->type != BOX_FRAME_REQUEST && frame->type != BOX_FRAME_SPAWN;
 }
 
@@ -243,7 +293,9 @@ void request_cancel(struct client *client)
 {
 	struct request *request = client->pending;
 
-	if (request && request->begun)
+	if (request && request->saving)
+		abandon_save();
+	else if (request && request->begun)
 		request->client = NULL;
 	else if (request)
 		request_free(request);

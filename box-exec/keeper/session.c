@@ -59,7 +59,7 @@ void session_describe_enforcement(void)
 static gboolean on_idle(void *user G_GNUC_UNUSED)
 {
 	idle_timer = 0;
-	if (keeper.awaits_backend)
+	if (keeper.request_waits)
 		return G_SOURCE_REMOVE; /* the answer sets the timer again */
 	/* Records are dropped in the order of their last use. */
 	session_save(NULL);

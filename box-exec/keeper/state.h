@@ -21,6 +21,7 @@ struct client {
 	struct box_link *link;
 	json_t *request;
 	struct request *pending; /* until the request has been served */
+	char *checkpoint;        /* the one that was saved for its request; may be NULL */
 	bool awaits_spawn, awaits_end, replied;
 	struct command *command;   /* whose streams it has */
 	struct process *awaited;   /* whose end it waits for */
@@ -64,9 +65,9 @@ struct keeper {
 	guint in_background;  /* how many of those are a model's background processes */
 	GList *clients;
 	gint64 created_at, last_used_at;
-	bool awaits_backend; /* a request waits for its answer, so the session is not idle */
-	bool lost;           /* the stream from box-init has ended, and the backend is being asked why */
-	GError *end;         /* once set, why the keeper is ending */
+	bool request_waits; /* for the backend or a checkpoint, so the session is not idle */
+	bool lost;          /* the stream from box-init has ended, and the backend is being asked why */
+	GError *end;        /* once set, why the keeper is ending */
 };
 
 extern struct keeper keeper;

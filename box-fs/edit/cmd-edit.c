@@ -20,13 +20,16 @@ static json_t *edit_file(const struct box_spec *spec, struct substitution asked,
 
 	asked.name = name;
 	asked.charset = charset;
-	if (!name || !change_file(spec, name, &change, error))
+	json_t *result = name ? change_file(spec, name, &change, error) : NULL;
+
+	if (!result)
 		return NULL;
 	g_autofree char *matched = describe_overlooked(asked.overlooked);
 
-	return json_pack("{sb so ss so* so*}", "ok", true, "path", box_json_text(name), "matched", matched,
-			 "replacements", asked.all ? json_integer((json_int_t)asked.count) : NULL, "lossy",
-			 asked.lossy ? json_true() : NULL);
+	json_object_update_new(result, json_pack("{ss so* so*}", "matched", matched, "replacements",
+						 asked.all ? json_integer((json_int_t)asked.count) : NULL, "lossy",
+						 asked.lossy ? json_true() : NULL));
+	return result;
 }
 
 static struct span argument(const json_t *arguments, const char *name)
@@ -84,7 +87,8 @@ const struct box_command fs_edit_command = {
 	.name = "fs edit",
 	.arguments = "PATH",
 	.summary = "Replace a passage of a file, and change no other byte",
-	.options = { edit_options, box_session_options, box_workspace_options, box_profile_options },
+	.options = { edit_options, box_session_options, box_workspace_options, box_profile_options,
+		     box_checkpoint_options },
 	.min_arguments = 1,
 	.max_arguments = 1,
 	.run = run_edit,

@@ -58,6 +58,7 @@ static void answer_exec(struct keeper_request *request, struct session *session 
 	explain_end(errors, request->call, result);
 	for (size_t i = 0; i < G_N_ELEMENTS(copied); i++)
 		json_object_set(answer, copied[i], json_object_get(result, copied[i]));
+	json_object_set(answer, "checkpoint", json_object_get(reply, "checkpoint"));
 	json_object_set(answer, "backend_name", json_object_get(result, "backend"));
 	json_object_set_new(answer, "stdout", json_stringn_nocheck(output->str, output->len));
 	json_object_set_new(answer, "stderr", json_stringn_nocheck(errors->str, errors->len));

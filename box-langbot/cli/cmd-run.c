@@ -61,6 +61,8 @@ static bool prepare_environment(const struct box_flags *flags, GError **error)
 		g_setenv(NETWORK_VARIABLE, flags->network, TRUE);
 	if (flags->disk)
 		g_setenv(DISK_VARIABLE, flags->disk, TRUE);
+	if (flags->checkpoint)
+		g_setenv(CHECKPOINT_VARIABLE, "true", TRUE);
 	if (flags->config) {
 		g_autofree char *config = g_canonicalize_filename(flags->config, NULL);
 
@@ -89,7 +91,7 @@ const struct box_command langbot_run_command = {
 	.name = "langbot run",
 	.arguments = "[--] COMMAND [ARG...]",
 	.summary = "Run LangBot so that it spawns box as its runtime",
-	.options = { run_options },
+	.options = { run_options, box_checkpoint_options },
 	.min_arguments = 1,
 	.max_arguments = BOX_ANY_NUMBER,
 	.options_first = true,

@@ -114,6 +114,8 @@ static int run_serve(const struct box_flags *flags, G_GNUC_UNUSED char **argumen
 	struct box_http_server *server = NULL;
 	gint64 port = DEFAULT_PORT;
 
+	if (g_getenv(CHECKPOINT_VARIABLE))
+		box_config_set("checkpoint", "true", "--checkpoint", NULL);
 	if ((port_flag && !box_parse_int("--port", port_flag, 0, G_MAXUINT16, &port, error)) ||
 	    !check_no_tenant_flag(flags->tenant, error) || !take_network_flags(flags, error) ||
 	    !take_disk_flag(flags->disk, error) || !box_check_host(host, error) ||
@@ -140,6 +142,6 @@ static int run_serve(const struct box_flags *flags, G_GNUC_UNUSED char **argumen
 const struct box_command langbot_serve_command = {
 	.name = "langbot serve",
 	.summary = "Be the Box Runtime of a LangBot",
-	.options = { serve_options },
+	.options = { serve_options, box_checkpoint_options },
 	.run = run_serve,
 };

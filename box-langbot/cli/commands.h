@@ -12,6 +12,9 @@ extern const struct box_command langbot_run_command;
 /* And its --disk. LangBot would take a BOX__ variable for a setting of its own. */
 #define DISK_VARIABLE "BOX_LANGBOT_DISK"
 
+/* And its --checkpoint. */
+#define CHECKPOINT_VARIABLE "BOX_LANGBOT_CHECKPOINT"
+
 /* Makes --disk the setting box.local.workspace_quota_mb. */
 bool take_disk_flag(const char *disk_flag, GError **error);
 

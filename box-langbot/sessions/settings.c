@@ -66,7 +66,9 @@ static bool take_plain_keys(const json_t *block, GError **error)
 		else if (!take(block, "allow_hosts", error))
 			return false;
 	}
-	return take(block, "session_ttl_sec", error);
+	/* A client can turn checkpoints on, but not the operator's off. */
+	return (box_config_bool("checkpoint") || take(block, "checkpoint", error)) &&
+	       take(block, "session_ttl_sec", error);
 }
 
 static bool isolates_nothing(const char *name)

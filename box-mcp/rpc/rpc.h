@@ -12,6 +12,7 @@
 #define MCP_LEGACY_VERSION "2025-11-25" /* the last of its era */
 
 #define MCP_META_PREFIX "io.modelcontextprotocol/"
+#define MCP_META_CHECKPOINT "box/checkpoint"
 #define MCP_META_VERSION MCP_META_PREFIX "protocolVersion"
 #define MCP_META_CAPABILITIES MCP_META_PREFIX "clientCapabilities"
 #define MCP_META_CLIENT_INFO MCP_META_PREFIX "clientInfo"

@@ -25,6 +25,11 @@ static bool has_default_network(const struct box_spec *spec)
 	       g_str_equal(spec->profile, "default");
 }
 
+const struct box_spec *offer_sandbox(void)
+{
+	return sandbox;
+}
+
 bool offer_start(struct box_spec *spec, char *const *tools, bool names_servers, GError **error)
 {
 	sandbox = spec;

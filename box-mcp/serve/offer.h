@@ -9,6 +9,8 @@
  */
 bool offer_start(struct box_spec *spec, char *const *tools, bool names_servers, GError **error);
 
+const struct box_spec *offer_sandbox(void);
+
 /* The schemas of box's own tools that are on offer. */
 json_t *offer_own_tools(void);
 

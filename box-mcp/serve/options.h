@@ -17,7 +17,7 @@ extern const GOptionEntry serve_options[];
 		.name = "mcp serve", \
 		.summary = "Be one MCP server, with box's tools and skills and the added servers", \
 		.options = { serve_options,       box_session_options, box_workspace_options, box_profile_options, \
-			     box_sandbox_options, box_run_options,     box_binding_options }, \
+			     box_sandbox_options, box_run_options,     box_binding_options,   box_checkpoint_options }, \
 		.run = (run_function) \
 	}
 

@@ -96,6 +96,7 @@ void request_respond(struct request *request, json_t *response)
 	json_decref(request->id);
 	json_decref(request->params);
 	json_decref(request->method);
+	json_decref(request->checkpoint);
 	g_free(request);
 }
 

@@ -24,6 +24,7 @@ struct request {
 	struct batch *batch;
 	json_t *id, *params; /* params is always an object */
 	json_t *method;
+	json_t *checkpoint; /* the id of the one before a hosted server's call; may be NULL */
 	gint64 started;
 	guint progress_timer;
 	bool modern, cacheable, endless;

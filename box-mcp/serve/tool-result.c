@@ -9,8 +9,9 @@ static const char *const bodies[] = { "stdout", "stderr", "output", "content", "
 
 /* Fields that are for the operator, repeat another or an argument, or are said in the body. Any other is shown. */
 static const char *const unsaid[] = {
-	"ok",        "session_id", "backend",          "isolated",         "unenforced", "duration_ms", "preview",
-	"max_lines", "max_bytes",  "stdout_truncated", "stderr_truncated", "registered", "skill",       NULL,
+	"ok",      "session_id", "backend",   "isolated",         "unenforced",       "duration_ms",
+	"preview", "max_lines",  "max_bytes", "stdout_truncated", "stderr_truncated", "registered",
+	"skill",   "checkpoint", NULL,
 };
 static const char *const unsaid_if_whole[] = { "start_line", "end_line", NULL };
 static const char *const in_instructions[] = {

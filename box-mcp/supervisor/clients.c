@@ -28,6 +28,7 @@ static void log_call(struct client *client, const char *outcome, const char *cod
 
 	if (code)
 		json_object_set_new(fields, "code", json_string(code));
+	json_object_set(fields, "checkpoint", json_object_get(call, "checkpoint"));
 	json_object_update_new(fields, supervisor_rights());
 	box_audit(&spec, "mcp", fields);
 	g_autofree char *failure = box_audit_take_failure();
@@ -151,6 +152,7 @@ static void send_call(struct client *client)
 	const char *method = box_json_string(request, "method");
 
 	handshake_stamp(params, supervisor.version);
+	mcp_set_meta(params, MCP_META_CHECKPOINT, NULL); /* it was only for the log */
 	if (mcp_meta(params, "progressToken"))
 		mcp_set_meta(params, "progressToken", json_incref(id));
 	client->stage = SENT;

@@ -21,8 +21,9 @@ static void note_call(struct client *client)
 	box_config_set("log.enabled", box_json_bool(request, "log") ? "true" : "false", "the caller", NULL);
 	client->started = g_get_monotonic_time();
 	if (client->stage == QUEUED && box_json_bool(request, "log"))
-		client->call = json_pack("{sO sO*}", "method", json_object_get(request, "method"), "tool",
-					 json_object_get(json_object_get(request, "params"), "name"));
+		client->call = json_pack("{sO sO* sO*}", "method", json_object_get(request, "method"), "tool",
+					 json_object_get(json_object_get(request, "params"), "name"), "checkpoint",
+					 mcp_meta(json_object_get(request, "params"), MCP_META_CHECKPOINT));
 }
 
 static bool check_request(const json_t *request, enum stage stage, GError **error)

@@ -83,7 +83,8 @@ bool box_download(struct box_download *download, GError **error)
 {
 	static const struct box_job_handlers handlers = { .output = on_output, .finished = on_finished };
 	const char *argv[] = { "/bin/sh", "-c", script, "sh", download->path, download->for_tool ? "tool" : "", NULL };
-	json_auto_t *fields = json_pack("{si}", "timeout_sec", download->for_tool ? TOOL_TIMEOUT_SEC : 0);
+	json_auto_t *fields =
+		json_pack("{sb si}", "only_reads", true, "timeout_sec", download->for_tool ? TOOL_TIMEOUT_SEC : 0);
 	struct box_request request = { "run", fields, .tenant = download->tenant, .session = download->session,
 				       .launch = &(struct box_launch){ .argv = (char **)argv } };
 	g_autoptr(GString) complaint = g_string_new(NULL);

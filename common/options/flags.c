@@ -75,6 +75,11 @@ const GOptionEntry box_binding_options[] = {
 	G_OPTION_ENTRY_NULL,
 };
 
+const GOptionEntry box_checkpoint_options[] = {
+	BOX_SHARED_FLAG("checkpoint", 0, checkpoint, "save the workspace before each command, write and edit"),
+	G_OPTION_ENTRY_NULL,
+};
+
 static bool configure_from_profile(const char *flag, const char *key, GError **error)
 {
 	const struct box_profile *profile = box_profile_current();
@@ -96,6 +101,8 @@ bool box_flags_configure(const struct box_flags *flags, GError **error)
 	       configure_from_profile("image", "local.image", error) &&
 	       configure_from_profile("writable-root", "writable_root", error) &&
 	       configure_from_profile("backend", "backend", error) &&
+	       configure_from_profile("checkpoint", "checkpoint", error) &&
+	       (!flags->checkpoint || box_config_set("checkpoint", "true", "--checkpoint", error)) &&
 	       (!flags->no_toolchains || box_config_set("toolchains", "false", "--no-toolchains", error)) &&
 	       (!flags->image || box_config_set("local.image", flags->image, "--image", error)) &&
 	       (!flags->backend || box_config_set("backend", flags->backend, "--backend", error));

@@ -20,6 +20,8 @@ struct box_flags {
 	/* box_binding_options */
 	char **only, *max_output;
 	gboolean edit_skills;
+	/* box_checkpoint_options */
+	gboolean checkpoint;
 
 	/* These are no flags. The first keeps box.secrets from a server or a setup; for the second see box_spec. */
 	gboolean for_stranger;
@@ -28,7 +30,7 @@ struct box_flags {
 };
 
 extern const GOptionEntry box_general_options[], box_session_options[], box_workspace_options[], box_profile_options[];
-extern const GOptionEntry box_sandbox_options[], box_run_options[], box_binding_options[];
+extern const GOptionEntry box_sandbox_options[], box_run_options[], box_binding_options[], box_checkpoint_options[];
 
 /* Rows whose value goes to a field of struct box_flags. */
 #define BOX_SHARED_ROW(name, letter, type, field, value, help) \

@@ -260,6 +260,8 @@ static void mark_flags_given(struct box_spec *spec, const struct box_flags *flag
 		box_spec_mark_given(spec, "unprotect");
 	if (flags->no_toolchains)
 		box_spec_mark_given(spec, "no_toolchains");
+	if (flags->checkpoint && flags->session)
+		box_spec_mark_given(spec, "checkpoint");
 }
 
 struct box_spec *box_spec_from_flags(const struct box_flags *flags, GError **error)

@@ -38,7 +38,7 @@ struct box_command {
 	const char *name;      /* as typed after "box": "session list" */
 	const char *arguments; /* for the usage line: "NAME..." */
 	const char *summary;
-	const GOptionEntry *options[8];
+	const GOptionEntry *options[9];
 	int min_arguments, max_arguments;
 	bool options_first; /* the first argument ends the options, because the rest are another program's */
 	bool always_json;   /* as if --json were given, for the misuse of its verb too */

@@ -23,6 +23,7 @@ static const struct box_setting flags[] = {
 	{ "image", BOX_SETTING_TEXT, NULL, 0, 0 },
 	{ "writable-root", BOX_SETTING_BOOL, NULL, 0, 0 },
 	{ "no-toolchains", BOX_SETTING_BOOL, NULL, 0, 0 },
+	{ "checkpoint", BOX_SETTING_BOOL, NULL, 0, 0 },
 	{ "protect", BOX_SETTING_WORKSPACE_PATHS, NULL, 0, 0 },
 	{ "unprotect", BOX_SETTING_WORKSPACE_PATHS, NULL, 0, 0 },
 };

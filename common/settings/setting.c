@@ -27,6 +27,7 @@ const struct box_setting box_settings[] = {
 	{ "edit_skills", BOX_SETTING_BOOL, "false", 0, 0 },
 	{ "toolchains", BOX_SETTING_BOOL, "true", 0, 0 },
 	{ "writable_root", BOX_SETTING_BOOL, "false", 0, 0 },
+	{ "checkpoint", BOX_SETTING_BOOL, "false", 0, 0 },
 	{ "protect", BOX_SETTING_WORKSPACE_PATHS, NULL, 0, 0 },
 	{ "unprotect", BOX_SETTING_WORKSPACE_PATHS, NULL, 0, 0 },
 	{ "local.profile", BOX_SETTING_PROFILE, "default", 0, 0 },

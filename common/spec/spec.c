@@ -89,6 +89,7 @@ static const struct field {
 	{ "mounts", AT(mounts), MOUNTS, BOX_SPEC_SHOWN, NEVER },
 	{ "protect", AT(protect), STRV, BOX_SPEC_SHOWN, IF_GIVEN },
 	{ "unprotect", AT(unprotect), STRV, BOX_SPEC_SHOWN, IF_GIVEN },
+	{ "checkpoint", AT(checkpoint), BOOL, BOX_SPEC_SHOWN, IF_GIVEN },
 	{ "given", AT(given), NAMES, BOX_SPEC_RECORDED, NEVER },
 	{ "no_toolchains", AT(no_toolchains), BOOL, BOX_SPEC_RECORDED, IF_GIVEN },
 	{ "network_implied", AT(network_implied), BOOL, BOX_SPEC_RECORDED, NEVER },
@@ -349,14 +350,15 @@ static void protect_own(struct box_spec *spec)
 	}
 }
 
-/* Those in a section that has a backend's name. */
-static void add_backend_settings(json_t *settings)
+/* Those in a section that has a backend's name, and those that were set for checkpoints. */
+static void add_helper_settings(json_t *settings)
 {
 	for (const struct box_setting *setting = box_settings; setting < box_settings + box_setting_count; setting++) {
 		const char *key = setting->key;
 		g_autofree char *section = g_strndup(key, strcspn(key, "."));
 
-		if (!box_backend_find(section))
+		if (!box_backend_find(section) &&
+		    !(g_str_has_prefix(key, BOX_CHECKPOINT_SETTINGS) && box_config_is_set(key)))
 			continue;
 		if (setting->type == BOX_SETTING_BOOL)
 			json_object_set_new(settings, key, json_boolean(box_config_bool(key)));
@@ -390,7 +392,8 @@ struct box_spec *box_spec_new(const char *tenant)
 	spec->ttl_sec = box_config_int("session_ttl_sec");
 	spec->no_toolchains = !box_config_bool("toolchains");
 	spec->log = box_config_bool("log.enabled");
-	add_backend_settings(spec->settings);
+	spec->checkpoint = box_config_bool("checkpoint");
+	add_helper_settings(spec->settings);
 	json_object_set_new(spec->settings, "images.mirrors", box_json_from_strv(box_config_list("images.mirrors")));
 	protect_own(spec);
 	box_spec_set_image(spec, box_config_string("local.image"));
@@ -565,6 +568,9 @@ static char *show_field(const json_t *spec, const char *field)
 
 static bool field_agrees(const char *field, const char *running, const char *wanted)
 {
+	/* Any session can save before one caller's action. */
+	if (g_str_equal(field, "checkpoint"))
+		return true;
 	return g_str_equal(field, "backend") ? box_backend_stands_for(wanted, running) : g_str_equal(running, wanted);
 }
 

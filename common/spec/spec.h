@@ -8,6 +8,7 @@
 #define BOX_SKILLS_DIRECTORY ".skills" /* in the workspace */
 #define BOX_HOME "/home/box"
 #define BOX_DEFAULT_IMAGE "rockchin/langbot-sandbox:latest" /* LangBot's */
+#define BOX_CHECKPOINT_SETTINGS "checkpoints."              /* how their keys begin */
 
 struct box_mount {
 	char *source; /* on the host, with symlinks resolved */
@@ -36,12 +37,13 @@ typedef struct box_spec {
 	gint64 disk_mb, disk_entries; /* with a disk_mb of 0, neither is capped */
 	GPtrArray *mounts;            /* of struct box_mount */
 	bool no_toolchains;
-	json_t *given; /* names of the fields that were asked for, which a running session must agree with */
+	bool checkpoint; /* see common/workspace/checkpoint.h */
+	json_t *given;   /* names of the fields that were asked for, which a running session must agree with */
 
 	/* These are only in BOX_SPEC_PRIVATE. */
 	bool log;               /* see common/audit/audit.h */
 	gint64 disk_reserve_mb; /* of free space that the sandbox must leave; may be 0 */
-	json_t *settings;       /* the backends' settings by key, as in "e2b.api_key" */
+	json_t *settings;       /* the backends' and the checkpoints' settings by key, as in "e2b.api_key" */
 	json_t *protected;      /* see common/spec/protect.h */
 	bool trial;             /* a trial, for which nothing may be downloaded or paid for */
 	bool recorded;      /* the session outlasts its keeper (common/client/session-record.h); a server's do not */

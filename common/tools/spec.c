@@ -45,6 +45,7 @@ static bool name_own_session(struct box_spec *spec, GError **error)
 		return box_fail_errno(error, "cannot use the workspace %s", spec->workspace);
 	json_auto_t *settings = box_spec_to_json(spec, BOX_SPEC_NAMED);
 
+	json_object_del(settings, "checkpoint"); /* it is no right, and each call says it anew */
 	json_object_set(settings, "given", spec->directories);
 	json_object_set_new(settings, "owner", adopt_owner());
 	if (spec->bound)
@@ -65,6 +66,7 @@ static struct box_spec *join(const json_t *description, struct box_spec *wanted,
 	g_autoptr(BoxSpec) running = box_spec_from_json(description);
 
 	box_spec_complete(running, wanted);
+	running->checkpoint |= wanted->checkpoint;
 	box_spec_set_workspace(running, running->workspace);
 	if (!box_host_path_add_twins(running, wanted, error) || !box_spec_check_agreement(running, wanted, error))
 		return NULL;

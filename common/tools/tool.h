@@ -56,7 +56,7 @@ void box_tool_log(const struct box_flags *flags, const char *tool, const json_t 
 /* Every tool takes the same flags, so that a wrapper need not tell them apart. */
 #define BOX_TOOL_OPTIONS \
 	box_session_options, box_workspace_options, box_profile_options, box_sandbox_options, box_run_options, \
-		box_binding_options, box_tool_filter_options
+		box_binding_options, box_checkpoint_options, box_tool_filter_options
 #define BOX_TOOL_COMMAND(tool, summary_text, run_function) \
 	{ \
 		.name = "call " tool, .summary = (summary_text), .options = { BOX_TOOL_OPTIONS }, .always_json = true, \

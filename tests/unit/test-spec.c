@@ -25,7 +25,7 @@ static void test_json_round_trip(void)
 	g_autoptr(BoxSpec) copy = box_spec_from_json(json);
 	json_auto_t *again = box_spec_to_json(copy, BOX_SPEC_NAMED);
 
-	g_assert_cmpuint(json_object_size(json), ==, 29);
+	g_assert_cmpuint(json_object_size(json), ==, 30);
 	g_assert_true(json_equal(json, again));
 	g_assert_cmpint(copy->network_mode, ==, BOX_NETWORK_LIST);
 	g_assert_true(json_is_false(json_object_get(json, "network")));

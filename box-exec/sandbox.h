@@ -27,10 +27,13 @@ struct sandbox {
 	pid_t init;            /* box-init, if it can be seen here; else 0. Without a helper, sandbox_start sets it. */
 	struct limits *limits; /* NULL where the keeper imposes none */
 	void *state;           /* the backend's own */
-	bool outdated;         /* it failed for trusting a cache, and is to be called once more with this set */
 
 	struct box_image *image; /* held, if its root is an image from box's store; else NULL */
-	GError *no_overlay;      /* why that root is to be a flat copy; else NULL */
+	/*
+	 * Why the quick way to a root failed; else NULL. Start is then called once more, and takes the slow way: a flat
+	 * copy of an image in place of an overlay, or, without an image, a cache of /etc that is checked before use.
+	 */
+	GError *setback;
 
 	/* Set by stop, if changes to files may not have reached this machine. */
 	GError *unsaved;

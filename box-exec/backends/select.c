@@ -86,22 +86,27 @@ static void empty_scratch(const struct sandbox *sandbox)
 		box_remove_tree(sandbox->scratch, litter->pdata[i]);
 }
 
+/* A read-only image can do without overlayfs, so for that its failure is only a setback. */
+static void judge_overlay_failure(struct sandbox *sandbox, GError **error)
+{
+	if (sandbox->spec->read_only_root) {
+		sandbox->setback = g_steal_pointer(error);
+		return;
+	}
+	g_prefix_error(error, "an image's root cannot be writable, because ");
+	box_refine(error, BOX_BACKEND_UNAVAILABLE, box_error_hint(*error));
+}
+
 static bool start_backend(struct sandbox *sandbox, const struct backend *backend, GError **error)
 {
 	sandbox->backend = backend;
-	sandbox->outdated = false;
-	g_clear_error(&sandbox->no_overlay);
+	g_clear_error(&sandbox->setback);
 	if (backend->start(sandbox, error))
 		return true;
-	if (sandbox->image && box_error_is(*error, BOX_BAD_IMAGE)) {
-		if (!sandbox->spec->read_only_root) {
-			g_prefix_error(error, "an image's root cannot be writable, because ");
-			return box_refine(error, BOX_BACKEND_UNAVAILABLE, box_error_hint(*error));
-		}
-		sandbox->no_overlay = g_steal_pointer(error);
-	} else if (!sandbox->outdated) {
+	if (sandbox->image && box_error_is(*error, BOX_BAD_IMAGE))
+		judge_overlay_failure(sandbox, error);
+	if (!sandbox->setback)
 		return false;
-	}
 	g_clear_error(error);
 	sandbox_stop(sandbox);
 	empty_scratch(sandbox);

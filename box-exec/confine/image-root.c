@@ -84,7 +84,7 @@ static int open_store(const struct sandbox *sandbox, const struct identity *iden
 
 int image_root_open(const struct sandbox *sandbox, const struct identity *identity, GError **error)
 {
-	return (sandbox->no_overlay ? open_flat : open_store)(sandbox, identity, error);
+	return (sandbox->setback ? open_flat : open_store)(sandbox, identity, error);
 }
 
 /* A layer of whiteouts. A directory hides a lower symlink too, and keeps what a lower directory holds. */
@@ -193,10 +193,10 @@ static bool clear_host_path(const struct box_spec *spec, int root, GError **erro
 
 int image_root_mount(const struct sandbox *sandbox, int tree, int changes, const char *size, GError **error)
 {
-	BOX_AUTO_FD int root = sandbox->no_overlay ? fcntl(tree, F_DUPFD_CLOEXEC, 0)
-						   : make_overlay(sandbox, tree, changes, size, error);
+	BOX_AUTO_FD int root =
+		sandbox->setback ? fcntl(tree, F_DUPFD_CLOEXEC, 0) : make_overlay(sandbox, tree, changes, size, error);
 
-	if (root < 0 && !sandbox->no_overlay)
+	if (root < 0 && !sandbox->setback)
 		return -1;
 	if (root < 0 || !mount_tree_move(root, AT_FDCWD, "/") || fchdir(root) < 0) {
 		box_fail_errno(error, "cannot mount the image as the sandbox's root");

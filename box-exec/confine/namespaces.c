@@ -161,10 +161,10 @@ void namespaces_describe(const struct sandbox *sandbox, json_t *description)
 {
 	json_object_set_new(description, "isolated", json_true());
 	limits_describe(sandbox->limits, description);
-	if (sandbox->no_overlay)
+	if (sandbox->image && sandbox->setback)
 		json_array_append_new(json_object_get(description, "warnings"),
-				      json_pack("{ss+ ss}", "problem", NO_OVERLAY_PROBLEM, sandbox->no_overlay->message,
-						"fix", box_error_hint(sandbox->no_overlay)));
+				      json_pack("{ss+ ss}", "problem", NO_OVERLAY_PROBLEM, sandbox->setback->message,
+						"fix", box_error_hint(sandbox->setback)));
 	if (sandbox->spec->network_mode == BOX_NETWORK_ON && !landlock_can_scope_sockets())
 		json_array_append_new(
 			json_object_get(description, "warnings"),

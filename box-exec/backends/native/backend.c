@@ -113,7 +113,7 @@ static bool native_start(struct sandbox *sandbox, GError **error)
 		return false;
 	int etc = -1;
 	g_autoptr(Rootfs) rootfs =
-		rootfs_plan(sandbox, namespaces_identity(sandbox), sandbox->outdated ? NULL : &etc, error);
+		rootfs_plan(sandbox, namespaces_identity(sandbox), sandbox->setback ? NULL : &etc, error);
 	BOX_AUTO_FD int report = -1;
 
 	if (!rootfs || !launch(sandbox, rootfs, &report, error))
@@ -125,8 +125,7 @@ static bool native_start(struct sandbox *sandbox, GError **error)
 	/* From here the keeper would only wait for the child. */
 	if (etc >= 0 && !etc_cache_is_fresh(etc)) {
 		close(etc);
-		sandbox->outdated = true;
-		return false;
+		return box_fail(&sandbox->setback, BOX_FAILED, NULL, "the cache of /etc is out of date");
 	}
 	if (!equipped)
 		prefer_child_error(sandbox, report, error);

@@ -1,10 +1,9 @@
 #include "box-image/cli/commands.h"
+#include "box-image/cli/result.h"
 #include "box-image/commit/commit.h"
 #include "common/base/json.h"
 #include "common/images/reference.h"
 #include "common/settings/layout.h"
-
-#include <stdio.h>
 
 static int run_commit(const struct box_flags *flags, char **arguments, GError **error)
 {
@@ -19,12 +18,8 @@ static int run_commit(const struct box_flags *flags, char **arguments, GError **
 	spec->session = g_strdup(arguments[0]);
 	json_auto_t *image = commit_session(spec, reference.name, error);
 
-	if (image && flags->json) {
-		json_object_set_new(image, "ok", json_true());
-		box_json_print(image);
-	} else if (image) {
-		printf("%s: committed, %s\n", reference.name, box_json_string(image, "digest"));
-	}
+	if (image)
+		result_print(flags, reference.name, "committed", image);
 	return 0;
 }
 

@@ -1,11 +1,11 @@
 #include "box-image/cli/commands.h"
+#include "box-image/cli/result.h"
 #include "box-image/import/import.h"
 #include "common/base/file.h"
 #include "common/base/json.h"
 #include "common/images/reference.h"
 
 #include <fcntl.h>
-#include <stdio.h>
 #include <unistd.h>
 
 static char *platform;
@@ -41,16 +41,10 @@ static int run_import(const struct box_flags *flags, char **arguments, GError **
 		return 0;
 	json_auto_t *image = import_image(store, source, reference.name, platform, error);
 
-	if (!image) {
+	if (image)
+		result_print(flags, reference.name, "imported", image);
+	else
 		g_prefix_error(error, "cannot import %s: ", arguments[0]);
-	} else if (flags->json) {
-		json_t *reply = json_pack("{sb}", "ok", true);
-
-		json_object_update(reply, image);
-		box_json_print_new(reply);
-	} else {
-		printf("%s: imported, %s\n", reference.name, box_json_string(image, "digest"));
-	}
 	return 0;
 }
 

@@ -154,10 +154,12 @@ static bool choose_command(struct box_invocation *run, GPtrArray *words, GError 
 	return run->command || refuse_subcommand(run, word, error);
 }
 
-/* GOption takes -C 2 but not -C2. */
-static void detach_values(const struct box_invocation *run, GPtrArray *words)
+/* GOption takes -C 2 but not -C2. It also drops the first "--", so a command that wants one gets a second. */
+static void prepare_words(const struct box_invocation *run, GPtrArray *words)
 {
-	for (guint at = 1; at < words->len && !g_str_equal(words->pdata[at], "--"); at++) {
+	guint at = 1;
+
+	for (; at < words->len && !g_str_equal(words->pdata[at], "--"); at++) {
 		char *word = words->pdata[at];
 
 		if (word[0] != '-' && run->command->options_first)
@@ -175,6 +177,8 @@ static void detach_values(const struct box_invocation *run, GPtrArray *words)
 		}
 		at++;
 	}
+	if (at < words->len && run->command->keeps_separator)
+		g_ptr_array_insert(words, (int)at, words->pdata[at]);
 }
 
 void *box_option_place(const GOptionEntry *row, const void *values)
@@ -205,7 +209,7 @@ static bool parse_options(const struct box_invocation *run, GPtrArray *words, vo
 	g_autoptr(GError) cause = NULL;
 
 	if (run->command)
-		detach_values(run, words);
+		prepare_words(run, words);
 	int argc = (int)words->len;
 
 	g_ptr_array_add(words, NULL);

@@ -40,9 +40,10 @@ struct box_command {
 	const char *summary;
 	const GOptionEntry *options[9];
 	int min_arguments, max_arguments;
-	bool options_first; /* the first argument ends the options, because the rest are another program's */
-	bool always_json;   /* as if --json were given, for the misuse of its verb too */
-	int failure_status; /* when set, the exit status of every error; else 1, or 2 for BOX_USAGE */
+	bool options_first;   /* the first argument ends the options, because the rest are another program's */
+	bool keeps_separator; /* "--" stays among the arguments, because it divides two kinds of them */
+	bool always_json;     /* as if --json were given, for the misuse of its verb too */
+	int failure_status;   /* when set, the exit status of every error; else 1, or 2 for BOX_USAGE */
 	/* Returns the exit status, unless it sets *error. The config is loaded by then. */
 	int (*run)(const struct box_flags *flags, char **arguments, GError **error);
 };

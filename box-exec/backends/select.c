@@ -2,7 +2,6 @@
 
 #include "common/base/file.h"
 #include "common/base/json.h"
-#include "common/settings/config.h"
 #include "common/spec/frame.h"
 
 #include <poll.h>
@@ -165,7 +164,7 @@ static bool try_local_backends(struct sandbox *sandbox, GError **error)
 	const struct box_abilities *backend;
 	g_autoptr(GString) causes = g_string_new(NULL);
 	g_autofree char *first_hint = NULL;
-	bool engine_first = box_backend_prefers_engine(spec->image);
+	bool engine_first = box_backend_prefers_engine(spec->private_path, spec->image);
 
 	for (int turn = 0; (backend = box_backend_candidate(spec->backend, engine_first, turn)); turn++) {
 		g_autoptr(GError) failure = NULL;
@@ -195,10 +194,6 @@ bool sandbox_start(struct sandbox *sandbox, GError **error)
 				"never writable");
 	sandbox->spec->read_only_root &= !sandbox->spec->writable_root;
 	const struct box_abilities *named = box_backend_find(sandbox->spec->backend);
-	g_autofree char *host_root = g_path_get_dirname(sandbox->spec->private_path);
 
-	/* A keeper reads no config, and this is how the store of images is found. */
-	if (sandbox->spec->image && !box_config_set("local.host_root", host_root, "the sandbox's spec", error))
-		return false;
 	return named ? try_backend(sandbox, named, error) : try_local_backends(sandbox, error);
 }

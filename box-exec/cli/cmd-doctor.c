@@ -54,7 +54,8 @@ static void examine_network(struct box_spec *spec, json_t *finding)
  */
 static void examine_overlay(struct box_spec *spec, json_t *finding)
 {
-	json_auto_t *entries = box_image_entries(NULL), *another = json_object();
+	g_autofree char *store = box_images_path();
+	json_auto_t *entries = box_image_entries(store, NULL), *another = json_object();
 	json_t *warnings = json_object_get(finding, "warnings"), *warning;
 	size_t i;
 
@@ -127,7 +128,7 @@ static const char *examine_all(json_t *findings, const char *workspace, GError *
 	const struct box_abilities *backend;
 	json_auto_t *tried = json_object();
 	bool valid = backend_check_name(spec->backend, error) && box_config_require_enabled("running commands", error);
-	bool goes_on = valid, engine_first = box_backend_prefers_engine(spec->image);
+	bool goes_on = valid, engine_first = box_backend_prefers_engine(spec->private_path, spec->image);
 	const char *chosen = NULL;
 
 	for (int turn = 0; goes_on && (backend = box_backend_candidate(spec->backend, engine_first, turn)); turn++) {

@@ -65,7 +65,7 @@ static int open_flat(const struct sandbox *sandbox, const struct identity *ident
 static int open_store(const struct sandbox *sandbox, const struct identity *identity, GError **error)
 {
 	char **layers = sandbox->image->layers;
-	g_autofree char *path = box_images_path();
+	const char *path = sandbox->image->store;
 	BOX_AUTO_FD int tree = mount_tree_open(AT_FDCWD, path, TREE_READ_ONLY);
 
 	if (tree < 0)
@@ -100,12 +100,11 @@ static bool make_mask(const struct box_spec *spec)
 }
 
 /* The options must fit in a page, so each layer goes by a symlink with a short name. */
-static bool link_layers(char **layers, GString *options)
+static bool link_layers(const struct box_image *image, GString *options)
 {
-	g_autofree char *store = box_images_path();
-
-	for (guint i = g_strv_length(layers); i-- > 0;) {
-		g_autofree char *target = g_build_filename("store", box_path_beneath(layers[i], store), NULL);
+	for (guint i = g_strv_length(image->layers); i-- > 0;) {
+		g_autofree char *target =
+			g_build_filename("store", box_path_beneath(image->layers[i], image->store), NULL);
 		size_t name = options->len + 1;
 
 		g_string_append_printf(options, ":%u", i);
@@ -139,7 +138,7 @@ static int make_overlay(const struct sandbox *sandbox, int store, int changes, c
 	g_autoptr(GString) options =
 		g_string_new(changes < 0 ? "userxattr,xino=off,lowerdir=mask" : "userxattr,xino=on,lowerdir=mask");
 
-	if (!set_stage(store, size) || !make_mask(sandbox->spec) || !link_layers(sandbox->image->layers, options) ||
+	if (!set_stage(store, size) || !make_mask(sandbox->spec) || !link_layers(sandbox->image, options) ||
 	    !make_upper(changes, options)) {
 		box_fail_errno(error, "cannot prepare the image's layers on " STAGE);
 		return -1;

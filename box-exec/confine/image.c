@@ -3,7 +3,6 @@
 #include "common/base/file.h"
 #include "common/base/json.h"
 #include "common/base/spawn.h"
-#include "common/settings/config.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -62,8 +61,8 @@ static bool read_answer(int answer, const char *image, GError **error)
 static char **new_environment(const struct box_spec *spec)
 {
 	g_autofree char *mirrors = box_json_join(json_object_get(spec->settings, "images.mirrors"), ",");
-	char **env =
-		g_environ_setenv(g_get_environ(), "BOX__LOCAL__HOST_ROOT", box_config_string("local.host_root"), TRUE);
+	g_autofree char *host_root = g_path_get_dirname(spec->private_path);
+	char **env = g_environ_setenv(g_get_environ(), "BOX__LOCAL__HOST_ROOT", host_root, TRUE);
 
 	return *mirrors ? g_environ_setenv(env, "BOX__IMAGES__MIRRORS", mirrors, TRUE) : env;
 }
@@ -104,12 +103,14 @@ bool image_obtain(struct sandbox *sandbox, GError **error)
 
 	if (!spec->image || sandbox->image)
 		return true;
-	sandbox->image = box_image_hold(spec->image, &failure);
+	g_autofree char *store = box_images_path_in(spec->private_path);
+
+	sandbox->image = box_image_hold(store, spec->image, &failure);
 	if (sandbox->image)
 		return true;
 	if (!box_error_is(failure, BOX_NOT_FOUND)) {
 		g_propagate_error(error, g_steal_pointer(&failure));
 		return false;
 	}
-	return spec->trial || (pull(sandbox, error) && (sandbox->image = box_image_hold(spec->image, error)));
+	return spec->trial || (pull(sandbox, error) && (sandbox->image = box_image_hold(store, spec->image, error)));
 }

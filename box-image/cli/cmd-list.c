@@ -9,7 +9,7 @@ static int compare_names(const void *a, const void *b)
 	return g_strcmp0(box_json_string(*(json_t *const *)a, "name"), box_json_string(*(json_t *const *)b, "name"));
 }
 
-static json_t *summarise(const json_t *entries)
+static json_t *summarise(const char *store, const json_t *entries)
 {
 	g_autoptr(GPtrArray) sorted = g_ptr_array_new();
 	json_t *images = json_array();
@@ -19,7 +19,8 @@ static json_t *summarise(const json_t *entries)
 	g_ptr_array_sort(sorted, compare_names);
 	for (guint i = 0; i < sorted->len; i++) {
 		g_autoptr(GError) failure = NULL;
-		g_autoptr(BoxImage) image = box_image_hold(box_json_string(sorted->pdata[i], "name") ?: "", &failure);
+		g_autoptr(BoxImage) image =
+			box_image_hold(store, box_json_string(sorted->pdata[i], "name") ?: "", &failure);
 
 		if (image)
 			json_array_append_new(images, record_summary(image->entry, image->record));
@@ -47,11 +48,12 @@ static void print_images(const json_t *images)
 
 static int run_list(const struct box_flags *flags, char **arguments G_GNUC_UNUSED, GError **error)
 {
-	json_auto_t *entries = box_image_entries(error);
+	g_autofree char *store = box_images_path();
+	json_auto_t *entries = box_image_entries(store, error);
 
 	if (!entries)
 		return 0;
-	json_auto_t *images = summarise(entries);
+	json_auto_t *images = summarise(store, entries);
 
 	if (flags->json)
 		box_json_print_new(json_pack("{sb sO}", "ok", true, "images", images));
@@ -101,7 +103,8 @@ static json_t *setting(const struct box_image *image, const char *key)
 
 static int run_show(const struct box_flags *flags, char **arguments, GError **error)
 {
-	g_autoptr(BoxImage) image = box_image_hold(arguments[0], error);
+	g_autofree char *store = box_images_path();
+	g_autoptr(BoxImage) image = box_image_hold(store, arguments[0], error);
 
 	if (!image)
 		return 0;

@@ -34,7 +34,7 @@ static bool remove_names(struct store *store, char **references, json_t *removed
 	BOX_AUTO_FD int lock = store_lock(store, error);
 
 	for (; lock >= 0 && *references; references++) {
-		json_auto_t *found = box_image_find(*references, error);
+		json_auto_t *found = box_image_find(store->path, *references, error);
 
 		if (!found)
 			return false;

@@ -138,7 +138,8 @@ json_t *commit_session(const struct box_spec *spec, const char *name, GError **e
 			 "the session \"%s\" has no writable root on an image of box's store", spec->session);
 		return NULL;
 	}
-	g_autoptr(BoxImage) base = box_image_hold_entry(json_object_get(facts, "image"), error);
+	g_autofree char *store = box_images_path();
+	g_autoptr(BoxImage) base = box_image_hold_entry(store, json_object_get(facts, "image"), error);
 	g_auto(GStrv) omitted = base ? list_box_paths(facts, upper, error) : NULL;
 
 	return omitted ? commit_changes(upper, omitted, base, name, error) : NULL;

@@ -47,9 +47,9 @@ static bool sync_part(struct store *store, const char *part, GError **error)
 	       box_fail_errno(error, "cannot write %s/%s", store->path, part);
 }
 
-static bool mark_names(struct marks *marks, GError **error)
+static bool mark_names(const struct store *store, struct marks *marks, GError **error)
 {
-	json_auto_t *entries = box_image_entries(error);
+	json_auto_t *entries = box_image_entries(store->path, error);
 
 	for (size_t i = 0; i < json_array_size(entries); i++)
 		json_object_set(marks->named, box_digest_hex(box_json_string(json_array_get(entries, i), "id")),
@@ -72,7 +72,7 @@ static bool collect_records(struct store *store, struct marks *marks, struct gar
 	for (guint i = 0; names && i < names->len; i++) {
 		g_autofree char *path = g_build_filename(BOX_IMAGE_RECORDS, names->pdata[i], NULL);
 		g_autoptr(GError) failure = NULL;
-		json_auto_t *record = box_image_read(path, &failure);
+		json_auto_t *record = box_image_read(store->path, path, &failure);
 		bool named = json_object_get(marks->named, names->pdata[i]);
 		bool removed = !named && unlink_unless_locked(store->root, path) >= 0;
 
@@ -98,7 +98,7 @@ static bool collect_layers(struct store *store, const struct marks *marks, bool 
 		if (json_object_get(marks->needed, name) || !(everything || json_object_get(marks->orphaned, name)))
 			continue;
 		g_autofree char *diff_id = g_strconcat("sha256:", name, NULL);
-		json_auto_t *facts = layer_facts(diff_id, NULL); /* a patch has none */
+		json_auto_t *facts = layer_facts(store, diff_id, NULL); /* a patch has none */
 
 		if (store_discard_layer(store, name)) {
 			found->layers += facts != NULL;
@@ -127,7 +127,7 @@ bool garbage_collect(struct store *store, bool everything, struct garbage *found
 	struct marks marks = { named, needed, orphaned };
 	BOX_AUTO_FD int lock = store_lock(store, error);
 
-	if (lock < 0 || !mark_names(&marks, error) || !sync_part(store, BOX_IMAGE_NAMES, error) ||
+	if (lock < 0 || !mark_names(store, &marks, error) || !sync_part(store, BOX_IMAGE_NAMES, error) ||
 	    !collect_records(store, &marks, found, error) || !sync_part(store, BOX_IMAGE_RECORDS, error) ||
 	    !collect_layers(store, &marks, everything, found, error) || !sync_part(store, BOX_IMAGE_LAYERS, error))
 		return false;

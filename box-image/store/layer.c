@@ -36,9 +36,9 @@ char *layer_add(struct store *store, int fd, const char *digest, const char *dif
 	return layer.diff_id;
 }
 
-json_t *layer_facts(const char *diff_id, GError **error)
+json_t *layer_facts(const struct store *store, const char *diff_id, GError **error)
 {
 	g_autofree char *path = g_build_filename(BOX_IMAGE_LAYERS, box_digest_hex(diff_id), FACTS, NULL);
 
-	return box_image_read(path, error);
+	return box_image_read(store->path, path, error);
 }

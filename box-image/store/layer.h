@@ -14,4 +14,4 @@
 char *layer_add(struct store *store, int fd, const char *digest, const char *diff_id, GError **error);
 
 /* {id, size_bytes, has_marks} of a layer that is in the store. */
-json_t *layer_facts(const char *diff_id, GError **error);
+json_t *layer_facts(const struct store *store, const char *diff_id, GError **error);

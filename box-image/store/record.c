@@ -60,7 +60,7 @@ static bool stack_layer(struct store *store, json_t *record, const char *diff_id
 {
 	const char *name = box_digest_hex(diff_id);
 	g_autofree char *tree = tree_path(name);
-	json_auto_t *facts = layer_facts(diff_id, error);
+	json_auto_t *facts = layer_facts(store, diff_id, error);
 	json_t *stack = json_object_get(record, "stack"), *size = json_object_get(record, "size_bytes");
 
 	if (!facts)

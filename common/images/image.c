@@ -15,11 +15,16 @@ enum {
 	HOLD_TRIES = 5,
 };
 
+char *box_images_path_in(const char *private_path)
+{
+	return g_build_filename(private_path, "images-1", NULL);
+}
+
 char *box_images_path(void)
 {
-	g_autofree char *private = box_private_path();
+	g_autofree char *private_path = box_private_path();
 
-	return g_build_filename(private, "images-1", NULL);
+	return box_images_path_in(private_path);
 }
 
 char *box_image_entry_path(const char *name)
@@ -30,9 +35,9 @@ char *box_image_entry_path(const char *name)
 	return g_build_filename(BOX_IMAGE_NAMES, hash, NULL);
 }
 
-static int open_in_store(const char *path_in_store, GError **error)
+static int open_in_store(const char *store, const char *path_in_store, GError **error)
 {
-	g_autofree char *store = box_images_path(), *path = g_build_filename(store, path_in_store, NULL);
+	g_autofree char *path = g_build_filename(store, path_in_store, NULL);
 	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
 
 	if (fd < 0)
@@ -40,7 +45,7 @@ static int open_in_store(const char *path_in_store, GError **error)
 	return fd;
 }
 
-static json_t *parse(int fd, const char *path_in_store, GError **error)
+static json_t *parse(const char *store, int fd, const char *path_in_store, GError **error)
 {
 	g_autoptr(GString) text = box_read_all(fd, MAX_FILE);
 	json_t *value = text ? json_loadb(text->str, text->len, 0, NULL) : NULL;
@@ -48,18 +53,16 @@ static json_t *parse(int fd, const char *path_in_store, GError **error)
 	if (box_is_digest(box_json_string(value, "id")))
 		return value;
 	json_decref(value);
-	g_autofree char *store = box_images_path();
-
 	box_fail(error, BOX_BAD_IMAGE, "delete that file, and pull or import the image again", "%s/%s is damaged",
 		 store, path_in_store);
 	return NULL;
 }
 
-json_t *box_image_read(const char *path_in_store, GError **error)
+json_t *box_image_read(const char *store, const char *path_in_store, GError **error)
 {
-	BOX_AUTO_FD int fd = open_in_store(path_in_store, error);
+	BOX_AUTO_FD int fd = open_in_store(store, path_in_store, error);
 
-	return fd < 0 ? NULL : parse(fd, path_in_store, error);
+	return fd < 0 ? NULL : parse(store, fd, path_in_store, error);
 }
 
 /* What is not there, or has just gone, is no failure. */
@@ -73,18 +76,18 @@ static bool forgive_absence(GError *failure, GError **error)
 	return true;
 }
 
-static bool add_entry(json_t *entries, const char *path, GError **error)
+static bool add_entry(const char *store, json_t *entries, const char *path, GError **error)
 {
 	GError *failure = NULL;
-	json_t *entry = box_image_read(path, &failure);
+	json_t *entry = box_image_read(store, path, &failure);
 
 	return entry ? json_array_append_new(entries, entry) == 0 : forgive_absence(failure, error);
 }
 
-json_t *box_image_entries(GError **error)
+json_t *box_image_entries(const char *store, GError **error)
 {
 	GError *failure = NULL;
-	BOX_AUTO_FD int directory = open_in_store(BOX_IMAGE_NAMES, &failure);
+	BOX_AUTO_FD int directory = open_in_store(store, BOX_IMAGE_NAMES, &failure);
 
 	if (directory < 0)
 		return forgive_absence(failure, error) ? json_array() : NULL;
@@ -98,16 +101,16 @@ json_t *box_image_entries(GError **error)
 	for (guint i = 0; i < files->len; i++) {
 		g_autofree char *path = g_build_filename(BOX_IMAGE_NAMES, files->pdata[i], NULL);
 
-		if (!add_entry(entries, path, error))
+		if (!add_entry(store, entries, path, error))
 			return NULL;
 	}
 	return json_incref(entries);
 }
 
 /* `prefix` is what the name must start with. */
-static bool add_by_digest(json_t *found, const char *prefix, const char *digest, GError **error)
+static bool add_by_digest(const char *store, json_t *found, const char *prefix, const char *digest, GError **error)
 {
-	json_auto_t *entries = box_image_entries(error);
+	json_auto_t *entries = box_image_entries(store, error);
 	json_t *entry;
 	size_t i;
 
@@ -123,7 +126,7 @@ static bool add_by_digest(json_t *found, const char *prefix, const char *digest,
 	return entries != NULL;
 }
 
-static bool add_by_name(json_t *found, const char *text, GError **error)
+static bool add_by_name(const char *store, json_t *found, const char *text, GError **error)
 {
 	g_auto(BoxReference) reference = { 0 };
 
@@ -132,16 +135,17 @@ static bool add_by_name(json_t *found, const char *text, GError **error)
 	g_autofree char *path = box_image_entry_path(reference.name);
 	g_autofree char *repository = g_strconcat(reference.registry, "/", reference.repository, NULL);
 
-	return add_entry(found, path, error) && (json_array_size(found) || !reference.digest ||
-						 add_by_digest(found, repository, reference.digest, error));
+	return add_entry(store, found, path, error) &&
+	       (json_array_size(found) || !reference.digest ||
+		add_by_digest(store, found, repository, reference.digest, error));
 }
 
-json_t *box_image_find(const char *reference, GError **error)
+json_t *box_image_find(const char *store, const char *reference, GError **error)
 {
 	json_auto_t *found = json_array();
 
-	if (box_is_digest(reference) ? !add_by_digest(found, NULL, reference, error)
-				     : !add_by_name(found, reference, error))
+	if (box_is_digest(reference) ? !add_by_digest(store, found, NULL, reference, error)
+				     : !add_by_name(store, found, reference, error))
 		return NULL;
 	if (json_array_size(found))
 		return json_incref(found);
@@ -154,22 +158,22 @@ static bool hold_record(struct box_image *image, GError **error)
 	g_autofree char *path = g_build_filename(BOX_IMAGE_RECORDS, box_digest_hex(image->id), NULL);
 	struct stat st;
 
-	image->hold = open_in_store(path, error);
+	image->hold = open_in_store(image->store, path, error);
 	if (image->hold < 0)
 		return false;
 	if (TEMP_FAILURE_RETRY(flock(image->hold, LOCK_SH)) < 0 || fstat(image->hold, &st) < 0)
 		return box_fail_errno(error, "cannot lock the image %s", image->name);
 	if (st.st_nlink == 0)
 		return box_fail(error, BOX_NOT_FOUND, NULL, "the image %s has just been removed", image->name);
-	image->record = parse(image->hold, path, error);
+	image->record = parse(image->store, image->hold, path, error);
 	return image->record != NULL;
 }
 
-struct box_image *box_image_hold_entry(json_t *entry, GError **error)
+struct box_image *box_image_hold_entry(const char *store, json_t *entry, GError **error)
 {
 	g_autoptr(BoxImage) image = g_new0(BoxImage, 1);
-	g_autofree char *store = box_images_path();
 
+	image->store = g_strdup(store);
 	image->entry = json_incref(entry);
 	image->name = box_json_string(entry, "name");
 	image->digest = box_json_string(entry, "digest");
@@ -187,13 +191,14 @@ struct box_image *box_image_hold_entry(json_t *entry, GError **error)
 	return g_steal_pointer(&image);
 }
 
-struct box_image *box_image_hold(const char *reference, GError **error)
+struct box_image *box_image_hold(const char *store, const char *reference, GError **error)
 {
 	/* Between the two steps, a pull may give the name to a newer image and remove the older. */
 	for (int tries = 1;; tries++) {
 		GError *failure = NULL;
-		json_auto_t *found = box_image_find(reference, error);
-		struct box_image *image = found ? box_image_hold_entry(json_array_get(found, 0), &failure) : NULL;
+		json_auto_t *found = box_image_find(store, reference, error);
+		struct box_image *image =
+			found ? box_image_hold_entry(store, json_array_get(found, 0), &failure) : NULL;
 
 		if (!failure)
 			return image;
@@ -208,6 +213,7 @@ struct box_image *box_image_hold(const char *reference, GError **error)
 void box_image_release(struct box_image *image)
 {
 	box_close_fd(&image->hold);
+	g_free(image->store);
 	g_strfreev(image->layers);
 	json_decref(image->entry);
 	json_decref(image->record);

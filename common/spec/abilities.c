@@ -40,9 +40,10 @@ bool box_backend_stands_for(const char *name, const char *running)
 	return g_strcmp0(name, running) == 0 || (box_backend_is_choice(name) && row && row->automatic);
 }
 
-bool box_backend_prefers_engine(const char *image)
+bool box_backend_prefers_engine(const char *private_path, const char *image)
 {
-	json_auto_t *entries = image ? box_image_find(image, NULL) : NULL;
+	g_autofree char *store = box_images_path_in(private_path);
+	json_auto_t *entries = image ? box_image_find(store, image, NULL) : NULL;
 
 	return image && !entries;
 }

@@ -28,7 +28,7 @@ bool box_backend_is_choice(const char *name);
 bool box_backend_stands_for(const char *name, const char *running);
 
 /* Whether an engine comes first for an image, which may be NULL: it does if box's store lacks it. */
-bool box_backend_prefers_engine(const char *image);
+bool box_backend_prefers_engine(const char *private_path, const char *image);
 
 /* The backend that a name stands for at the given turn, from 0, of trying them; NULL after the last. */
 const struct box_abilities *box_backend_candidate(const char *name, bool engine_first, int turn);

@@ -306,8 +306,8 @@ void box_spec_set_image(struct box_spec *spec, const char *image)
 {
 	bool may_be_default = !spec->image && box_backend_candidate(spec->backend, false, 0)->mounts_image;
 
-	if (!*image ||
-	    (g_str_equal(image, BOX_DEFAULT_IMAGE) && (!may_be_default || box_backend_prefers_engine(image))))
+	if (!*image || (g_str_equal(image, BOX_DEFAULT_IMAGE) &&
+			(!may_be_default || box_backend_prefers_engine(spec->private_path, image))))
 		return;
 	g_free(spec->image);
 	spec->image = g_strdup(image);

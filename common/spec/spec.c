@@ -3,10 +3,7 @@
 #include "common/base/directory-id.h"
 #include "common/base/file.h"
 #include "common/base/json.h"
-#include "common/base/program.h"
 #include "common/settings/config.h"
-#include "common/settings/layout.h"
-#include "common/settings/profile.h"
 #include "common/settings/setting.h"
 #include "common/spec/abilities.h"
 #include "common/spec/skill-place.h"
@@ -322,90 +319,6 @@ void box_protect(struct box_spec *spec, const char *path, enum box_protection ho
 		json_object_set_new(spec->protected, key, json_pack("[is]", how, what));
 }
 
-static void protect_config(struct box_spec *spec)
-{
-	g_auto(GStrv) directories = box_config_directories(), files = box_config_files();
-
-	for (char **directory = directories; *directory; directory++)
-		box_protect(spec, *directory, BOX_PROTECT_DIRECTORY, "box's config");
-	for (char **file = files; *file; file++)
-		box_protect(spec, *file, BOX_PROTECT_FILE, "box's config");
-}
-
-static void protect_own(struct box_spec *spec)
-{
-	g_autofree char *runtime = box_runtime_path();
-
-	protect_config(spec);
-	box_protect(spec, box_config_string("local.skills_root"), BOX_PROTECT_STORE, "box's skill store");
-	box_protect(spec, box_config_string("local.default_workspace"), BOX_PROTECT_ROUTE, "box's default workspace");
-	/* A hosted server has its home there. */
-	box_protect(spec, spec->private_path, BOX_PROTECT_STORE, "box's private data");
-	box_protect(spec, runtime, BOX_PROTECT_DIRECTORY, "box's runtime directory");
-	for (int i = 0; i < BOX_PROGRAM_DIRECTORIES; i++) {
-		g_autofree char *directory = box_program_directory(i);
-
-		if (directory && g_file_test(directory, G_FILE_TEST_IS_DIR))
-			box_protect(spec, directory, BOX_PROTECT_DIRECTORY, "box's programs");
-	}
-}
-
-/* Those in a section that has a backend's name, and those that were set for checkpoints. */
-static void add_helper_settings(json_t *settings)
-{
-	for (const struct box_setting *setting = box_settings; setting < box_settings + box_setting_count; setting++) {
-		const char *key = setting->key;
-		g_autofree char *section = g_strndup(key, strcspn(key, "."));
-
-		if (!box_backend_find(section) &&
-		    !(g_str_has_prefix(key, BOX_CHECKPOINT_SETTINGS) && box_config_is_set(key)))
-			continue;
-		if (setting->type == BOX_SETTING_BOOL)
-			json_object_set_new(settings, key, json_boolean(box_config_bool(key)));
-		else if (setting->type == BOX_SETTING_INT)
-			json_object_set_new(settings, key, json_integer(box_config_int(key)));
-		else
-			json_object_set_new(settings, key, box_json_text(box_config_string(key)));
-	}
-}
-
-struct box_spec *box_spec_new(const char *tenant)
-{
-	const struct box_profile *profile = box_profile_current();
-	struct box_spec *spec = box_spec_from_json(NULL);
-
-	spec->tenant = g_strdup(tenant);
-	spec->backend = g_strdup(box_config_string("backend"));
-	spec->profile = g_strdup(profile->name);
-	spec->workspace_target = g_strdup(BOX_WORKSPACE);
-	spec->private_path = box_private_path();
-	spec->workspace_writable = profile->workspace_writable;
-	if (profile->network_mode != BOX_NETWORK_OFF)
-		box_spec_imply_network(spec);
-	spec->read_only_root = profile->read_only_root;
-	spec->cpus = profile->cpus;
-	spec->memory_mb = profile->memory_mb;
-	spec->pids = profile->pids;
-	spec->disk_mb = box_config_int("local.workspace_quota_mb");
-	spec->disk_reserve_mb = box_config_int("limits.disk_reserve_mb");
-	spec->disk_entries = box_config_int("limits.max_workspace_entries");
-	spec->ttl_sec = box_config_int("session_ttl_sec");
-	spec->no_toolchains = !box_config_bool("toolchains");
-	spec->log = box_config_bool("log.enabled");
-	spec->checkpoint = box_config_bool("checkpoint");
-	add_helper_settings(spec->settings);
-	json_object_set_new(spec->settings, "images.mirrors", box_json_from_strv(box_config_list("images.mirrors")));
-	protect_own(spec);
-	box_spec_set_image(spec, box_config_string("local.image"));
-	if (profile->locked) {
-		box_spec_mark_given(spec, "network");
-		box_spec_mark_given(spec, "allow_hosts");
-		box_spec_mark_given(spec, "workspace_writable");
-		box_spec_mark_given(spec, "read_only_root");
-	}
-	return spec;
-}
-
 const struct box_mount *box_spec_find_mount(const struct box_spec *spec, const char *target)
 {
 	for (guint i = 0; i < spec->mounts->len; i++) {
@@ -543,69 +456,4 @@ bool box_spec_check_startable(const struct box_spec *spec, GError **error)
 	if (spec->unusable_workspace)
 		g_propagate_error(error, g_error_copy(spec->unusable_workspace));
 	return !spec->unusable_workspace;
-}
-
-static const char conflict_hint[] =
-	"leave that option out, use another session, or end this one with `box session stop`";
-
-/* As text, so that a number is compared as it was rounded on its way to the keeper. */
-static char *show_field(const json_t *spec, const char *field)
-{
-	const json_t *value = json_object_get(spec, field);
-	bool is_public = g_strcmp0(box_json_string(spec, "network_mode"), "public") == 0;
-
-	if (json_is_string(value))
-		return g_strdup(json_string_value(value));
-	if (json_is_boolean(value) && g_str_equal(field, "network"))
-		return g_strdup(is_public ? "public" : json_is_true(value) ? "on" : "off");
-	if (is_public && g_str_equal(field, "allow_hosts")) {
-		g_autofree char *hosts = box_json_dump(value);
-
-		return g_strconcat(hosts, " besides the public network", NULL);
-	}
-	return value && !json_is_null(value) ? box_json_dump(value) : g_strdup("none");
-}
-
-static bool field_agrees(const char *field, const char *running, const char *wanted)
-{
-	/* Any session can save before one caller's action. */
-	if (g_str_equal(field, "checkpoint"))
-		return true;
-	return g_str_equal(field, "backend") ? box_backend_stands_for(wanted, running) : g_str_equal(running, wanted);
-}
-
-static bool check_fields(const struct box_spec *running, const struct box_spec *wanted, GError **error)
-{
-	json_auto_t *running_json = box_spec_to_json(running, BOX_SPEC_NAMED);
-	json_auto_t *wanted_json = box_spec_to_json(wanted, BOX_SPEC_NAMED);
-	json_t *name;
-	size_t i;
-
-	json_array_foreach (wanted->given, i, name) {
-		const char *field = json_string_value(name);
-		g_autofree char *is = show_field(running_json, field), *asked = show_field(wanted_json, field);
-
-		if (!field_agrees(field, is, asked))
-			return box_fail(error, BOX_SESSION_CONFLICT, conflict_hint,
-					"the session \"%s\" is running with %s %s, not %s",
-					running->session ? running->session : "", field, is, asked);
-	}
-	return true;
-}
-
-bool box_spec_check_agreement(const struct box_spec *running, const struct box_spec *wanted, GError **error)
-{
-	if (json_array_size(wanted->given) > 0 && !check_fields(running, wanted, error))
-		return false;
-	for (guint i = 0; i < wanted->mounts->len; i++) {
-		const struct box_mount *asked = wanted->mounts->pdata[i];
-		const struct box_mount *is = box_spec_find_mount(running, asked->target);
-
-		if (is && !box_mount_equal(is, asked) && !box_spec_skill_path(running, is->target))
-			return box_fail(error, BOX_SESSION_CONFLICT, conflict_hint,
-					"among the mounts of the session \"%s\", %s is %s (%s), not %s (%s)",
-					running->session ? running->session : "", is->target, is->source,
-					is->writable ? "rw" : "ro", asked->source, asked->writable ? "rw" : "ro");
-	}
-	return true;
 }

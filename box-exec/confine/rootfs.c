@@ -15,7 +15,9 @@
 #include "common/base/file.h"
 #include "common/base/program.h"
 #include "common/spec/host-path.h"
+#include "common/spec/mount.h"
 #include "common/spec/secrets.h"
+#include "common/spec/system-paths.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -28,6 +30,7 @@ struct planned_mount {
 	bool own; /* one that every sandbox has, rather than one that the user named */
 	int tree;
 	bool toolchain;
+	bool hides; /* it is only there to cover its target */
 };
 
 struct rootfs {
@@ -47,7 +50,7 @@ struct rootfs {
 
 static void plan_mount(struct rootfs *rootfs, const char *source, const char *target, bool writable, bool own)
 {
-	struct planned_mount planned = { box_mount_new(source, target, writable), own, -1, false };
+	struct planned_mount planned = { box_mount_new(source, target, writable), own, .tree = -1 };
 
 	g_array_append_val(rootfs->mounts, planned);
 }
@@ -125,6 +128,21 @@ static void plan_toolchains(struct rootfs *rootfs, const struct sandbox *sandbox
 	}
 }
 
+/* box's data may be in a place such as /usr/src/app, and holds every tenant's checkpoints. */
+static void hide_private_data(struct rootfs *rootfs, const struct sandbox *sandbox)
+{
+	g_autofree char *private = box_resolve_existing(sandbox->spec->private_path);
+	const char *const *shown = box_system_paths;
+
+	while (*shown && !box_path_beneath(private, *shown))
+		shown++;
+	if (!*shown || sandbox->image)
+		return;
+	mkdirat(sandbox->scratch, "empty", 0755); /* without it the mount fails */
+	plan_own_directory(rootfs, sandbox, "empty", private, false);
+	g_array_index(rootfs->mounts, struct planned_mount, rootfs->mounts->len - 1).hides = true;
+}
+
 static void plan_mounts(struct rootfs *rootfs, const struct sandbox *sandbox)
 {
 	const struct box_spec *spec = sandbox->spec;
@@ -133,6 +151,7 @@ static void plan_mounts(struct rootfs *rootfs, const struct sandbox *sandbox)
 		plan_mount(rootfs, VIEW_RESOLVER, VIEW_RESOLVER, false, true);
 	plan_own_directory(rootfs, sandbox, "tmp", "/tmp", true);
 	plan_own_directory(rootfs, sandbox, "home", BOX_HOME, true);
+	hide_private_data(rootfs, sandbox);
 	if (spec->secrets)
 		plan_own_directory(rootfs, sandbox, BOX_TRUST_DIRECTORY, BOX_TRUST_DIRECTORY_INSIDE, false);
 	if (spec->workspace)
@@ -425,6 +444,13 @@ static bool check_places(const struct rootfs *rootfs, int root, GError **error)
 	return true;
 }
 
+static bool is_out_of_reach(int root, const char *path)
+{
+	BOX_AUTO_FD int fd = openat(root, path + 1, O_PATH | O_CLOEXEC);
+
+	return fd < 0 && errno == EACCES;
+}
+
 /* The last step, which nsjail cannot take: it has no id-mapped mounts, and follows symlinks out of the new root. */
 static bool attach_trees(const struct rootfs *rootfs, int root, GError **error)
 {
@@ -433,6 +459,8 @@ static bool attach_trees(const struct rootfs *rootfs, int root, GError **error)
 	for (guint i = 0; i < rootfs->mounts->len; i++) {
 		const struct planned_mount *planned = &g_array_index(rootfs->mounts, struct planned_mount, i);
 
+		if (planned->hides && is_out_of_reach(root, planned->mount->target))
+			continue;
 		if (!planned->own && !linked) {
 			linked = true;
 			if (!link_host_path(rootfs->spec, root, error))

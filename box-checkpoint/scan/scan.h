@@ -1,0 +1,30 @@
+/* The workspace as it is now, as a tree of staged objects. It follows no link, and writes nothing in the workspace. */
+#pragma once
+
+#include "box-checkpoint/store/record.h"
+
+struct scan_options {
+	char *const *excludes; /* globs, or NULL; what they match becomes ENTRY_EXCLUDED */
+	bool hash_only;        /* listings can be read afterwards, but the contents of new files cannot */
+};
+
+typedef struct scan {
+	struct hash root;
+	guint64 files, bytes;
+	json_t *skipped;       /* [{path, reason}] for what could not be recorded, by path, without what was excluded */
+	struct record *latest; /* the checkpoint that spared it reading unchanged files, or NULL */
+	bool changed;          /* since `latest`; a directory's time alone is no change */
+	bool reread;           /* the store was marked as damaged, so every file was read */
+} Scan;
+
+/* Root reads the workspace with its owner's rights. */
+struct scan *scan_workspace(struct store *store, const struct scan_options *options, GError **error);
+void scan_free(struct scan *scan);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Scan, scan_free)
+
+/*
+ * Makes a checkpoint of a scan that was made with these options, and not with hash_only. An automatic one that would
+ * repeat the latest is not made: that one is returned, and *created is false. `message` and `created` may be NULL.
+ */
+struct record *scan_save(struct store *store, const struct scan *scan, const struct scan_options *options,
+			 const char *message, bool automatic, bool *created, GError **error);

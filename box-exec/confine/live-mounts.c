@@ -25,12 +25,11 @@ static bool open_addition(const struct sandbox *sandbox, void *user, GError **er
 	return addition->tree >= 0;
 }
 
-static bool attach_addition(const struct sandbox *sandbox, int root, void *user, GError **error)
+static bool attach_addition(const struct sandbox *sandbox G_GNUC_UNUSED, int root, void *user, GError **error)
 {
 	const struct addition *addition = user;
 
-	return etc_unshare_for(sandbox->spec, addition->mount, root, error) &&
-	       mount_tree_attach(addition->tree, root, addition->mount, error);
+	return mount_tree_attach(addition->tree, root, addition->mount, error);
 }
 
 /* The workspace's target comes after the mounts'. */
@@ -41,13 +40,16 @@ static const char *nth_target(const struct box_spec *spec, guint n)
 }
 
 /*
- * An image's symlink can lead a mount off its own place, or over an earlier one. So it is first tried in a copy of the
+ * A mount can cover an earlier one, and a symlink can lead it off its own place. So it is first tried in a copy of the
  * sandbox's mounts, which no command sees and which goes with the visitor.
  */
-static bool rehearse_addition(const struct sandbox *sandbox, int real_root G_GNUC_UNUSED, void *user, GError **error)
+static bool rehearse_addition(const struct sandbox *sandbox, int real_root, void *user, GError **error)
 {
 	const struct addition *addition = user;
 	const struct box_spec *spec = sandbox->spec;
+
+	if (!etc_unshare_for(spec, addition->mount, real_root, error))
+		return false;
 	g_autofree uint64_t *before = g_new(uint64_t, spec->mounts->len + 1);
 	BOX_AUTO_FD int root = unshare(CLONE_NEWNS) == 0 ? open("/", O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
 
@@ -75,9 +77,14 @@ bool live_mounts_add(struct sandbox *sandbox, const struct box_mount *mount, GEr
 	if (g_strcmp0(mount->target, box_host_path(sandbox->spec)) == 0)
 		return box_fail(error, BOX_BAD_MOUNT, "leave that mount out, or give it with a session's first command",
 				"cannot mount anything at %s: the session's workspace is there", mount->target);
+	g_autofree char *twin = box_host_path_translate(sandbox->spec, mount->target);
+
+	/* Its twin in the workspace comes in the same request, and serves for both. */
+	if (!g_str_equal(twin, mount->target))
+		return true;
 	if (box_spec_skill_path(sandbox->spec, mount->target))
 		return skill_mounts_add(sandbox, mount, error);
-	return (!sandbox->image || namespaces_visit(sandbox, &rehearsal, &addition, error)) &&
+	return namespaces_visit(sandbox, &rehearsal, &addition, error) &&
 	       namespaces_visit(sandbox, &visit, &addition, error);
 }
 

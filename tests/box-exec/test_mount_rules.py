@@ -155,3 +155,12 @@ def test_a_symlink_left_by_a_command_is_no_tenant(box, shared):
     box.sh(f"mkdir tenants && ln -s {shared} tenants/ws-a")
     assert box.sh("ls") == "tenants\n"
     assert "symlink" in refusal(box, "--tenant", "ws-a")
+
+
+@pytest.mark.backends("native", "nsjail")
+def test_a_late_mount_cannot_cover_a_read_only_one(box):
+    kept = box.write(box.root / "shared/kept/file", "kept")
+    box.sh(":", "-s", "s", "--mount", f"{kept.parent}:/data/kept:ro")
+    result = box.json("exec", "-s", "s", "--mount", f"{box.root}/shared:/data:rw", "-c", "echo x >/data/kept/file")
+    assert (kept.read_text(), result.get("code")) == ("kept", "bad_mount")
+    assert "hide the session's /data/kept" in result["error"]

@@ -45,9 +45,9 @@ const struct box_setting box_settings[] = {
 	{ "limits.max_rpc_file_bytes", BOX_SETTING_INT, "20971520", 1, 100 * MIB },
 	{ "limits.disk_reserve_mb", BOX_SETTING_INT, "1024", 0, G_MAXINT },
 	{ "limits.max_workspace_entries", BOX_SETTING_INT, "100000", 1, 1000000 },
-	{ "limits.max_checkpoints", BOX_SETTING_INT, "200", 1, 100000 },
-	{ "limits.max_checkpoint_mb", BOX_SETTING_INT, "2048", 1, G_MAXINT },
 	{ "limits.max_output_chars", BOX_SETTING_INT, "4000", 100, 200000 }, /* what a capture's ends can hold */
+	{ "checkpoints.max_count", BOX_SETTING_INT, "200", 1, 100000 },
+	{ "checkpoints.max_mb", BOX_SETTING_INT, "2048", 1, G_MAXINT },
 	{ "images.mirrors", BOX_SETTING_TEXTS, NULL, 0, 0 },
 	{ "log.enabled", BOX_SETTING_BOOL, "true", 0, 0 },
 	{ "runtime.endpoint", BOX_SETTING_TEXT, "", 0, 0 },

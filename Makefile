@@ -12,7 +12,7 @@ PYTHON ?= /usr/bin/python3
 # Tests mostly wait, so there are more workers than cores.
 TEST_JOBS ?= $(shell echo $$(($$(nproc) < 8 ? 2 * $$(nproc) : 16)))
 
-PUBLIC := box box-exec box-fs box-skill box-mcp box-langbot box-image
+PUBLIC := box box-exec box-fs box-skill box-mcp box-langbot box-image box-checkpoint
 HELPERS := box-init box-exec-proxy box-exec-tls box-exec-docker box-skill-archive box-skill-fetch box-mcp-http box-exec-e2b box-unpack
 
 all: $(addprefix $(BIN)/,$(PUBLIC) $(HELPERS))
@@ -147,6 +147,9 @@ $(BIN)/box-unpack: $(call objects,box-unpack/*.c) $(COMMON) | $(BIN)
 $(BIN)/box-image: $(call objects,box-image/*.c box-image/*/*.c) $(COMMON) | $(BIN)
 	$(link) $(call libs,libcurl libarchive nettle)
 
+$(BIN)/box-checkpoint: $(call objects,box-checkpoint/*.c box-checkpoint/*/*.c) $(COMMON) | $(BIN)
+	$(link) $(call quick_libs,nettle)
+
 $(BIN)/box-skill-fetch: $(call objects,box-skill/fetch/*.c) $(COMMON) | $(BIN)
 	$(link) $(call libs,libcurl)
 
@@ -211,7 +214,6 @@ $(BUILD)/unit/test-challenge: $(OBJ)/box-image/pull/challenge.o
 $(BUILD)/unit/test-connect: $(OBJ)/box-exec/backends/e2b/connect.o
 $(BUILD)/unit/test-demux: $(OBJ)/box-exec/backends/docker/demux.o
 $(BUILD)/unit/test-framing: $(OBJ)/box-langbot/rpc/framing.o
-$(BUILD)/unit/test-glob: $(OBJ)/box-fs/search/glob.o
 $(BUILD)/unit/test-lifetime: $(OBJ)/box-exec/backends/e2b/lifetime.o
 $(BUILD)/unit/test-mirror: $(OBJ)/box-exec/backends/docker/copy.o
 $(BUILD)/unit/test-proxy-message: $(OBJ)/box-exec/network/message.o $(PARSER_OBJECTS)

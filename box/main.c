@@ -27,6 +27,7 @@ static const struct verb verbs[] = {
 	{ "shell", "box-exec", "Open an interactive shell in a sandbox", EXIT_BOX_FAILED },
 	{ "session", "box-exec", "List, show and stop sessions", EXIT_FAILURE },
 	{ "fs", "box-fs", "Read, write, edit and search the workspace's files", EXIT_FAILURE },
+	{ "checkpoint", "box-checkpoint", "Save the workspace, see what changed, and take it back", EXIT_FAILURE },
 	{ "skill", "box-skill", "Install, list, activate and write skills", EXIT_FAILURE },
 	{ "image", "box-image", "Pull, import, list and remove container images", EXIT_FAILURE },
 	{ "mcp", "box-mcp", "Sandbox and host MCP servers, and serve box over MCP", EXIT_FAILURE },

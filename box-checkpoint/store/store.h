@@ -56,6 +56,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Store, store_free)
 /* This process's directory in staging/, made at the first call. The store keeps the descriptor. */
 int store_staging(struct store *store, GError **error);
 
+/* Gives a file in one of the store's directories these contents, wholly and lastingly or not at all. */
+bool store_put_json(struct store *store, int directory, const char *name, const json_t *value, GError **error);
+
 /* Removes what killed processes have left in staging/. */
 void store_sweep_staging(struct store *store);
 

@@ -74,7 +74,7 @@ static json_t *call_glob(const struct box_flags *flags G_GNUC_UNUSED, const stru
 {
 	g_auto(Scope) scope =
 		scope_choose(spec, box_json_string(arguments, "path"), box_json_string(arguments, "pattern"));
-	g_autoptr(Glob) glob = glob_parse((const char *[]){ scope.glob, NULL }, error);
+	g_autoptr(Glob) glob = box_glob_parse((const char *[]){ scope.glob, NULL }, error);
 	g_autoptr(Walk) walk = glob ? report_walk(spec, arguments, scope.path, glob, true, error) : NULL;
 	g_autoptr(GArray) newest = g_array_new(FALSE, FALSE, sizeof(struct match));
 	struct report report;

@@ -176,7 +176,7 @@ static json_t *call_grep(const struct box_flags *flags G_GNUC_UNUSED, const stru
 			 "context needs lines, and files_only gives none");
 		return NULL;
 	}
-	if (scope.glob && *scope.glob && !(include = glob_parse((const char *[]){ scope.glob, NULL }, error)))
+	if (scope.glob && *scope.glob && !(include = box_glob_parse((const char *[]){ scope.glob, NULL }, error)))
 		return NULL;
 	g_autoptr(Walk) walk = report_walk(spec, arguments, scope.path, include, false, error);
 

@@ -24,7 +24,7 @@ static int run_glob(const struct box_flags *flags, char **arguments, GError **er
 {
 	g_autoptr(BoxSpec) spec = box_tool_spec(flags, error);
 	g_auto(Scope) scope = spec ? scope_choose(spec, arguments[1], arguments[0]) : (struct scope){ 0 };
-	g_autoptr(Glob) glob = spec ? glob_parse((const char *[]){ scope.glob, NULL }, error) : NULL;
+	g_autoptr(Glob) glob = spec ? box_glob_parse((const char *[]){ scope.glob, NULL }, error) : NULL;
 	g_autoptr(Walk) walk = glob ? listing_walk(spec, scope.path, glob, true, error) : NULL;
 	struct listing listing;
 	struct walk_entry entry;

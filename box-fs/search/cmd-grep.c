@@ -141,7 +141,7 @@ static int run_grep(const struct box_flags *flags, char **arguments, GError **er
 	g_autoptr(Glob) include = NULL;
 
 	if (!read_flags(&grep, arguments[0], error) ||
-	    (given.include && !(include = glob_parse((const char *const *)given.include, error))))
+	    (given.include && !(include = box_glob_parse((const char *const *)given.include, error))))
 		return 0;
 	g_autoptr(BoxSpec) spec = box_tool_spec(flags, error);
 	g_autoptr(Walk) walk = spec ? listing_walk(spec, arguments[1], include, false, error) : NULL;

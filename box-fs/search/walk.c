@@ -209,8 +209,8 @@ static void add_item(const struct walk *walk, struct directory *directory, GStri
 
 	if (filter)
 		set_last_name(path, directory, name);
-	bool matches = !filter || glob_matches(filter, as_search_path(walk, path), is_directory);
-	bool entered = is_directory && (!filter || glob_reaches_into(filter, as_search_path(walk, path)));
+	bool matches = !filter || box_glob_matches(filter, as_search_path(walk, path), is_directory);
+	bool entered = is_directory && (!filter || box_glob_reaches_into(filter, as_search_path(walk, path)));
 
 	if (!matches && !entered)
 		return;
@@ -238,7 +238,7 @@ static void settle_item(const struct walk *walk, struct directory *directory, st
 	struct naming naming = { 0 };
 
 	if (walk->options.filter && walk->options.skip != SKIP_NOTHING)
-		naming = glob_naming(walk->options.filter, as_search_path(walk, path));
+		naming = box_glob_naming(walk->options.filter, as_search_path(walk, path));
 	item->matches &= !skipped || naming.as_match;
 	item->entered &= !skipped || naming.as_step;
 	item->skipped = !item->matches && !item->entered;
@@ -386,7 +386,7 @@ bool walk_next(struct walk *walk, struct walk_entry *entry)
 	if (walk->file_pending) {
 		walk->file_pending = false;
 		give(walk, entry, false, 0);
-		walk->matches = !walk->options.filter || glob_matches(walk->options.filter, entry->path, false);
+		walk->matches = !walk->options.filter || box_glob_matches(walk->options.filter, entry->path, false);
 		return walk->matches > 0;
 	}
 	for (;;) {
@@ -414,7 +414,7 @@ bool walk_was_cut(const struct walk *walk)
 
 bool walk_check_filter(const struct walk *walk, GError **error)
 {
-	return walk->matches > 0 || !walk->options.filter || glob_check_sound(walk->options.filter, error);
+	return walk->matches > 0 || !walk->options.filter || box_glob_check_sound(walk->options.filter, error);
 }
 
 char *walk_describe_skipped(const struct walk *walk, const char *option)

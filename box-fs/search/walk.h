@@ -1,7 +1,7 @@
 /* The files and directories beneath a path, depth first and sorted by name. Symlinks and special files are left out. */
 #pragma once
 
-#include "box-fs/search/glob.h"
+#include "common/base/glob.h"
 #include "common/spec/spec.h"
 
 enum {

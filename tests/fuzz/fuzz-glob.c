@@ -1,5 +1,5 @@
 /* A glob pattern on the first line, and a path on the second. */
-#include "box-fs/search/glob.h"
+#include "common/base/glob.h"
 #include "tests/fuzz/fuzz.h"
 
 #define START "/workspace/start/"
@@ -15,17 +15,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	g_auto(GStrv) lines = input_lines(data, size, 2);
 	g_autoptr(GError) error = NULL;
-	g_autoptr(Glob) glob = glob_parse((const char *[]){ lines[0], NULL }, &error);
+	g_autoptr(Glob) glob = box_glob_parse((const char *[]){ lines[0], NULL }, &error);
 	g_autofree char *full = g_strconcat(START, lines[1], NULL);
 	struct search_path path = { full, full + strlen(START) };
 
 	g_assert_true(!glob != !error);
-	if (!glob || !is_walked(full) || !(glob_matches(glob, path, false) || glob_matches(glob, path, true)))
+	if (!glob || !is_walked(full) || !(box_glob_matches(glob, path, false) || box_glob_matches(glob, path, true)))
 		return 0;
 	/* The walk must not leave out a directory that leads to a match. */
 	for (char *slash; (slash = strrchr(path.below_start, '/'));) {
 		*slash = '\0';
-		g_assert_true(glob_reaches_into(glob, path));
+		g_assert_true(box_glob_reaches_into(glob, path));
 	}
 	return 0;
 }

@@ -1,14 +1,14 @@
-#include "box-fs/search/glob.h"
+#include "common/base/glob.h"
 
 /* `path` is below /workspace/start. */
 static bool ask(const char *pattern, const char *path, bool about_contents)
 {
-	g_autoptr(Glob) glob = glob_parse((const char *[]){ pattern, NULL }, NULL);
+	g_autoptr(Glob) glob = box_glob_parse((const char *[]){ pattern, NULL }, NULL);
 	g_autofree char *full = g_strconcat("/workspace/start/", path, NULL);
 	struct search_path place = { full, full + strlen("/workspace/start/") };
 
 	g_assert_nonnull(glob);
-	return about_contents ? glob_reaches_into(glob, place) : glob_matches(glob, place, false);
+	return about_contents ? box_glob_reaches_into(glob, place) : box_glob_matches(glob, place, false);
 }
 
 /* Each case is a pattern, a path to accept and a path to reject. */
@@ -71,9 +71,9 @@ static char *repeat(const char *piece, int times, const char *end)
 static void refuse(const char *pattern, enum box_error code)
 {
 	g_autoptr(GError) error = NULL;
-	g_autoptr(Glob) glob = glob_parse((const char *[]){ pattern, NULL }, &error);
+	g_autoptr(Glob) glob = box_glob_parse((const char *[]){ pattern, NULL }, &error);
 
-	g_assert_false(glob && glob_check_sound(glob, &error));
+	g_assert_false(glob && box_glob_check_sound(glob, &error));
 	g_assert_true(box_error_is(error, code));
 }
 

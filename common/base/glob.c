@@ -1,4 +1,4 @@
-#include "box-fs/search/glob.h"
+#include "common/base/glob.h"
 
 #define ESCAPE_HINT "put a backslash before a [ or { that stands for itself"
 
@@ -268,7 +268,7 @@ static bool add_spelled_braces(struct glob *glob, char **parts, char **part, GEr
 	return added;
 }
 
-struct glob *glob_parse(const char *const *patterns, GError **error)
+struct glob *box_glob_parse(const char *const *patterns, GError **error)
 {
 	g_autoptr(Glob) glob = g_new0(struct glob, 1);
 	g_autoptr(GPtrArray) sound = g_ptr_array_new_with_free_func(g_free);
@@ -297,14 +297,14 @@ struct glob *glob_parse(const char *const *patterns, GError **error)
 	return g_steal_pointer(&glob);
 }
 
-void glob_free(struct glob *glob)
+void box_glob_free(struct glob *glob)
 {
 	g_array_unref(glob->alternatives);
 	g_clear_error(&glob->fault);
 	g_free(glob);
 }
 
-bool glob_check_sound(const struct glob *glob, GError **error)
+bool box_glob_check_sound(const struct glob *glob, GError **error)
 {
 	if (glob->fault)
 		g_propagate_error(error, g_error_copy(glob->fault));
@@ -399,7 +399,7 @@ static bool last_matches(const struct alternative *alternative, const char *name
 	       strcmp(name + length - alternative->suffix_length, alternative->suffix) == 0;
 }
 
-bool glob_matches(const struct glob *glob, struct search_path path, bool is_directory)
+bool box_glob_matches(const struct glob *glob, struct search_path path, bool is_directory)
 {
 	const char *name = strrchr(path.full, '/') + 1;
 
@@ -415,7 +415,7 @@ bool glob_matches(const struct glob *glob, struct search_path path, bool is_dire
 	return false;
 }
 
-struct naming glob_naming(const struct glob *glob, struct search_path path)
+struct naming box_glob_naming(const struct glob *glob, struct search_path path)
 {
 	const char *name = strrchr(path.full, '/') + 1;
 	struct naming naming = { 0 };
@@ -431,7 +431,7 @@ struct naming glob_naming(const struct glob *glob, struct search_path path)
 	return naming;
 }
 
-bool glob_reaches_into(const struct glob *glob, struct search_path directory)
+bool box_glob_reaches_into(const struct glob *glob, struct search_path directory)
 {
 	for (guint i = 0; i < glob->alternatives->len; i++) {
 		const struct alternative *alternative = &g_array_index(glob->alternatives, struct alternative, i);

@@ -1,0 +1,14 @@
+#include "common/options/main.h"
+#include "box-checkpoint/cli/commands.h"
+
+static const struct box_command *const commands[] = {
+	/* clang-format off */
+	&checkpoint_save_command,
+	NULL,
+	/* clang-format on */
+};
+
+int main(int argc, char **argv)
+{
+	return box_main("checkpoint", commands, argc, argv);
+}

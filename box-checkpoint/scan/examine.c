@@ -1,0 +1,141 @@
+#include "box-checkpoint/scan/examine.h"
+
+#include "box-checkpoint/store/object.h"
+#include "common/base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+enum {
+	TRIES = 4,
+	MAX_TICK_US = 20000,
+	COARSEST_STAMP_US = 2000000, /* FAT's */
+};
+
+bool examine_failure(struct entry *entry, GError **error)
+{
+	if (errno == EMFILE || errno == ENFILE || errno == ENOMEM)
+		return box_fail_errno(error, "cannot read %s", entry->name);
+	bool changed = errno == ENOENT || errno == ELOOP || errno == ENOTDIR || errno == ENODATA || errno == EAGAIN;
+
+	*entry = (struct entry){ .name = entry->name, .kind = changed ? ENTRY_CHANGING : ENTRY_UNREADABLE };
+	return true;
+}
+
+static gint64 microseconds_until(struct timespec time)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_REALTIME_COARSE, &now);
+	return (CLAMP(time.tv_sec, now.tv_sec - 10, now.tv_sec + 10) - now.tv_sec) * G_USEC_PER_SEC +
+	       (time.tv_nsec - now.tv_nsec) / 1000;
+}
+
+/*
+ * Whether any later change will get another ctime. One within the same tick of the kernel's clock would not, so that
+ * tick is waited out. A file system that counts whole seconds, or whose clock is ahead, is not waited for.
+ */
+static bool outlast(struct timespec ctime)
+{
+	gint64 ahead;
+
+	if (ctime.tv_nsec == 0)
+		return microseconds_until(ctime) < -COARSEST_STAMP_US;
+	while ((ahead = microseconds_until(ctime)) >= 0 && ahead < MAX_TICK_US)
+		g_usleep(1000);
+	return ahead < 0;
+}
+
+static bool describes(const struct entry *entry, const struct stat *st)
+{
+	return entry->kind == ENTRY_FILE && entry->size == (guint64)st->st_size && entry->inode == st->st_ino &&
+	       same_time(entry->mtime, st->st_mtim) && same_time(entry->ctime, st->st_ctim);
+}
+
+static void describe(struct entry *entry, const struct stat *st)
+{
+	*entry = (struct entry){ .name = entry->name, .mode = st->st_mode & 07777, .mtime = st->st_mtim };
+	if (S_ISREG(st->st_mode)) {
+		entry->kind = ENTRY_FILE;
+		entry->size = st->st_size;
+		entry->inode = st->st_ino;
+		entry->ctime = st->st_ctim;
+	} else if (S_ISDIR(st->st_mode)) {
+		entry->kind = ENTRY_DIRECTORY;
+	} else if (S_ISLNK(st->st_mode)) {
+		entry->kind = ENTRY_LINK;
+	} else if (S_ISFIFO(st->st_mode)) {
+		entry->kind = ENTRY_FIFO;
+	} else {
+		*entry = (struct entry){ .name = entry->name, .kind = ENTRY_SPECIAL };
+	}
+}
+
+/* The name may be a FIFO by now. Only a file's owner may ask to leave its atime alone. */
+static int open_file(int directory, const char *name)
+{
+	int flags = O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
+	int fd = openat(directory, name, flags | O_NOATIME);
+
+	return fd < 0 && errno == EPERM ? openat(directory, name, flags) : fd;
+}
+
+static bool still_describes(const struct entry *entry, int fd)
+{
+	struct stat st;
+
+	if (fstat(fd, &st) < 0)
+		return false;
+	errno = EAGAIN;
+	return describes(entry, &st);
+}
+
+static bool read_file(struct store *store, int directory, struct entry *entry, GError **error)
+{
+	bool trusted = outlast(entry->ctime);
+	BOX_AUTO_FD int fd = open_file(directory, entry->name);
+
+	if (fd < 0 || !still_describes(entry, fd))
+		return examine_failure(entry, error);
+	/* A write sets the times before it copies. This takes the inode's lock, and so waits for one under way. */
+	lseek(fd, 0, SEEK_DATA);
+	enum object_outcome outcome = object_add_file(store, fd, entry->size, &entry->hash, error);
+
+	if (outcome == OBJECT_FAILED)
+		return false;
+	if (outcome == OBJECT_UNREADABLE || !still_describes(entry, fd))
+		return examine_failure(entry, error);
+	if (!trusted)
+		entry->ctime = (struct timespec){ 0 };
+	return true;
+}
+
+static bool examine_once(struct store *store, int directory, struct entry *entry, const struct entry *before,
+			 GError **error)
+{
+	struct stat st;
+
+	entry->kind = ENTRY_GONE;
+	if (fstatat(directory, entry->name, &st, AT_SYMLINK_NOFOLLOW) < 0)
+		return errno == ENOENT || examine_failure(entry, error);
+	describe(entry, &st);
+	if (entry->kind == ENTRY_LINK && !(entry->target = box_read_link(directory, entry->name))) {
+		errno = errno == EINVAL ? EAGAIN : errno;
+		return examine_failure(entry, error);
+	}
+	if (entry->kind != ENTRY_FILE)
+		return true;
+	if (!before || !before->ctime.tv_sec || !describes(before, &st))
+		return read_file(store, directory, entry, error);
+	entry->hash = before->hash;
+	return true;
+}
+
+bool examine(struct store *store, int directory, struct entry *entry, const struct entry *before, GError **error)
+{
+	for (int try = 0; try < TRIES && (try == 0 || entry->kind == ENTRY_CHANGING); try++)
+		if (!examine_once(store, directory, entry, before, error))
+			return false;
+	return true;
+}

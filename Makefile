@@ -208,9 +208,10 @@ UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/te
 # A test of code outside common/ names the objects it needs in a rule of its own.
 $(UNIT_TESTS): $(BUILD)/unit/%: $(OBJ)/tests/unit/%.o $(COMMON)
 	@mkdir -p $(@D)
-	$(link) $(PARSER_LIBS) $(call libs,zlib) $(HTTP_LIBS)
+	$(link) $(PARSER_LIBS) $(call libs,zlib nettle) $(HTTP_LIBS)
 
 $(BUILD)/unit/test-challenge: $(OBJ)/box-image/pull/challenge.o
+$(BUILD)/unit/test-checkpoint: $(call objects,box-checkpoint/store/entry.c box-checkpoint/store/hash.c)
 $(BUILD)/unit/test-connect: $(OBJ)/box-exec/backends/e2b/connect.o
 $(BUILD)/unit/test-demux: $(OBJ)/box-exec/backends/docker/demux.o
 $(BUILD)/unit/test-framing: $(OBJ)/box-langbot/rpc/framing.o

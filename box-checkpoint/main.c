@@ -1,9 +1,14 @@
 #include "common/options/main.h"
 #include "box-checkpoint/cli/commands.h"
 
+const GOptionEntry checkpoint_options[] = { BOX_WORKSPACE_OPTION, G_OPTION_ENTRY_NULL };
+
 static const struct box_command *const commands[] = {
 	/* clang-format off */
 	&checkpoint_save_command,
+	&checkpoint_remove_command,
+	&checkpoint_prune_command,
+	&checkpoint_verify_command,
 	NULL,
 	/* clang-format on */
 };

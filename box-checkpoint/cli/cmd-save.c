@@ -1,5 +1,6 @@
 #include "box-checkpoint/cli/commands.h"
 #include "box-checkpoint/scan/scan.h"
+#include "box-checkpoint/upkeep/thin.h"
 #include "common/base/json.h"
 
 #include <stdio.h>
@@ -61,6 +62,8 @@ static int run_save(const struct box_flags *flags, char **arguments G_GNUC_UNUSE
 
 	if (record)
 		report(record, scan, created, flags->json);
+	if (record && created && automatic_flag)
+		thin_when_due(store);
 	return 0;
 }
 
@@ -68,13 +71,12 @@ static const GOptionEntry save_options[] = {
 	BOX_VALUE("message", 'm', &message_flag, "TEXT", "what the list says of it"),
 	BOX_VALUES("exclude", 0, &exclude_flag, "GLOB", "leave out what matches; a restore leaves that alone"),
 	BOX_FLAG("automatic", 0, &automatic_flag, "add nothing if nothing has changed, and let it be thinned out"),
-	BOX_WORKSPACE_OPTION,
 	G_OPTION_ENTRY_NULL,
 };
 
 const struct box_command checkpoint_save_command = {
 	.name = "checkpoint save",
 	.summary = "Record the workspace as it is",
-	.options = { save_options },
+	.options = { save_options, checkpoint_options },
 	.run = run_save,
 };

@@ -39,7 +39,7 @@ static bool read_object(struct store *store, const struct hash *hash, struct lis
 	       fail_as_damaged(store, hash, error);
 }
 
-struct listing *listing_read(struct store *store, const struct hash *hash, GError **error)
+struct listing *listing_read_top(struct store *store, const struct hash *hash, GError **error)
 {
 	g_autoptr(Listing) listing = g_new(struct listing, 1);
 
@@ -48,7 +48,14 @@ struct listing *listing_read(struct store *store, const struct hash *hash, GErro
 	listing->buffers = g_ptr_array_new_with_free_func(g_free);
 	if (hash && !read_object(store, hash, listing, false, error))
 		return NULL;
-	for (guint i = 0; i < listing->parts->len; i++)
+	return g_steal_pointer(&listing);
+}
+
+struct listing *listing_read(struct store *store, const struct hash *hash, GError **error)
+{
+	g_autoptr(Listing) listing = listing_read_top(store, hash, error);
+
+	for (guint i = 0; listing && i < listing->parts->len; i++)
 		if (!read_object(store, &g_array_index(listing->parts, struct hash, i), listing, true, error))
 			return NULL;
 	return g_steal_pointer(&listing);

@@ -19,6 +19,8 @@ typedef struct listing {
 
 /* A NULL hash gives an empty listing. Damage is BOX_CHECKSUM_MISMATCH. */
 struct listing *listing_read(struct store *store, const struct hash *hash, GError **error);
+/* The same without reading the parts, each of which is a listing too. */
+struct listing *listing_read_top(struct store *store, const struct hash *hash, GError **error);
 void listing_free(struct listing *listing);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Listing, listing_free)
 

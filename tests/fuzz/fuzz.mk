@@ -21,6 +21,7 @@ fuzz_hosts := common/settings/hosts.c common/settings/secret-rules.c
 fuzz_ports := common/settings/ports.c
 fuzz_image-name := common/images/reference.c box-image/tree/path.c
 fuzz_manifest := box-image/store/manifest.c common/images/reference.c common/base/json-skim.c
+fuzz_checkpoint := box-checkpoint/store/entry.c
 fuzz_challenge := box-image/pull/challenge.c
 fuzz_rpc-lines := common/serving/rpc-lines.c common/base/json-skim.c
 fuzz_rpc-text := box-mcp/rpc/text.c box-mcp/rpc/verbatim.c common/base/json-skim.c

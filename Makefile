@@ -148,7 +148,7 @@ $(BIN)/box-image: $(call objects,box-image/*.c box-image/*/*.c) $(COMMON) | $(BI
 	$(link) $(call libs,libcurl libarchive nettle)
 
 $(BIN)/box-checkpoint: $(call objects,box-checkpoint/*.c box-checkpoint/*/*.c) $(COMMON) | $(BIN)
-	$(link) $(call quick_libs,nettle)
+	$(link) $(call quick_libs,nettle zlib)
 
 $(BIN)/box-skill-fetch: $(call objects,box-skill/fetch/*.c) $(COMMON) | $(BIN)
 	$(link) $(call libs,libcurl)

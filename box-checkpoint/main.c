@@ -6,6 +6,8 @@ const GOptionEntry checkpoint_options[] = { BOX_WORKSPACE_OPTION, G_OPTION_ENTRY
 static const struct box_command *const commands[] = {
 	/* clang-format off */
 	&checkpoint_save_command,
+	&checkpoint_list_command,
+	&checkpoint_diff_command,
 	&checkpoint_remove_command,
 	&checkpoint_prune_command,
 	&checkpoint_verify_command,

@@ -1,0 +1,215 @@
+"""box checkpoint save: what it reads, what it stores, and what it reports."""
+
+import os
+import resource
+import socket
+import subprocess
+import threading
+from contextlib import contextmanager
+
+import pytest
+
+from harness import wait_until
+
+
+def save(box, *flags, **options):
+    return box.json("checkpoint", "save", *flags, status=0, **options)
+
+
+def in_stores(box, pattern):
+    return sorted((box.data / ".box/checkpoints-1").glob(f"*/{pattern}"))
+
+
+def holding(box, text):
+    return [path for path in in_stores(box, "objects/*/*") if text in path.read_bytes()]
+
+
+def reasons(result):
+    return {item["path"]: item["reason"] for item in result["skipped"]}
+
+
+@contextmanager
+def repeating(action):
+    done = threading.Event()
+
+    def repeat():
+        while not done.is_set():
+            action()
+
+    thread = threading.Thread(target=repeat)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
+def test_equal_contents_are_stored_once_and_the_workspace_is_not_written(box):
+    large = b"large one" * 40_000
+    for directory in "ab":
+        box.write(f"{directory}/small", "small one")
+        box.write(f"{directory}/large", large)
+
+    def stamps():
+        return {path: path.lstat().st_ctime_ns for path in (box.workspace, *box.workspace.rglob("*"))}
+
+    before = stamps()
+    result = save(box)
+    assert (result["files"], result["bytes"]) == (4, 2 * (len(large) + 9))
+    assert len(holding(box, b"small one")) == len(holding(box, large)) == 1
+    assert stamps() == before
+    assert save(box)["added_bytes"] == 0
+
+
+def test_an_automatic_save_adds_only_what_is_a_change(box):
+    path = box.write("d/file", "one")
+    first = save(box, "--automatic")
+    box.write("d/passing", "").unlink()
+    again = save(box, "--automatic")
+    assert (again["id"], again["created"]) == (first["id"], False)
+
+    def rewrite_behind_the_same_time():
+        before = path.stat()
+        path.write_text("two")
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+    for change in (
+        rewrite_behind_the_same_time,
+        lambda: path.chmod(0o600),
+        lambda: os.utime(path, (1, 1)),
+        lambda: box.mkdir("d/empty"),
+        path.unlink,
+    ):
+        change()
+        assert save(box, "--automatic")["created"], change
+    assert len(in_stores(box, "records/*")) == 6
+
+
+def test_one_change_in_a_large_directory_does_not_store_its_list_again(box):
+    for number in range(3000):
+        box.write(f"file-{number}", "")
+    whole = save(box)["added_bytes"]
+    box.write("file-0-new", "")
+    assert 0 < save(box)["added_bytes"] < whole / 4
+
+
+def test_holes_are_neither_read_nor_stored_and_equal_zeros(box):
+    with box.write("sparse", "").open("r+b") as file:
+        file.seek(50 << 30)
+        file.write(b"middle")
+        file.truncate(100 << 30)
+    result = save(box)
+    assert result["bytes"] == 100 << 30 and result["added_bytes"] < 1 << 20
+    box.write("zeros", bytes(1 << 20) + b"end")
+    with box.write("hole", "").open("r+b") as file:
+        file.seek(1 << 20)
+        file.write(b"end")
+    save(box)
+    assert [path.stat().st_size for path in in_stores(box, "objects/*/*")].count((1 << 20) + 3) == 1
+
+
+def test_what_cannot_be_recorded_is_reported(box):
+    box.write("kept", "kept")
+    os.mkfifo(box.workspace / "fifo")
+    box.write("closed/inside", "")
+    for path in (box.write("secret\x1b[2J", "x"), box.workspace / "closed"):
+        path.chmod(0)
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(str(box.workspace / "socket"))
+    if box.is_root:
+        os.chown(box.workspace, 54321, 54321)  # root then has only that user's rights
+    result = save(box)
+    assert reasons(result) == {"closed": "unreadable", "secret\x1b[2J": "unreadable", "socket": "special"}
+    assert result["files"] == 1
+    warnings = box.run("checkpoint", "save", check=True).stderr
+    assert "not saved (special): socket" in warnings and "\x1b" not in warnings
+
+
+def test_exclusions(box):
+    for name in ("a.log", "src/b.log", "src/cache/c", "build/d", "src/build/e"):
+        box.write(name, f"text of {name}")
+    result = save(box, "--exclude", "*.log", "--exclude", "cache", "--exclude", "/build")
+    assert (result["files"], result["skipped"]) == (1, [])
+    assert holding(box, b"text of ") == holding(box, b"text of src/build/e")
+    assert box.json("checkpoint", "save", "--exclude", "[a", status=1)["code"] == "bad_pattern"
+    assert box.json("checkpoint", "save", "-m", b"\xff", status=2)["code"] == "usage"
+
+
+@pytest.mark.parametrize(("depth", "files", "skipped"), [(1000, 1, []), (2049, 0, ["too_deep"])])
+def test_depth_needs_neither_descriptors_nor_a_short_path(box, depth, files, skipped):
+    fd = os.open(box.workspace, os.O_RDONLY)
+    for _ in range(depth):
+        os.mkdir("level", dir_fd=fd)
+        parent, fd = fd, os.open("level", os.O_RDONLY, dir_fd=fd)
+        os.close(parent)
+    os.close(os.open("bottom", os.O_CREAT, dir_fd=fd))
+    os.close(fd)
+    result = save(box, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64)))
+    subprocess.run(["rm", "-r", box.workspace / "level"], check=True)  # the fixture would take seconds
+    assert (result["files"], list(reasons(result).values())) == (files, skipped)
+
+
+def test_a_swapped_link_is_never_followed(box):
+    outside = box.write(box.root / "outside/file", "from outside")
+    box.write("real-directory/file", "inside")
+    box.write("real-file", "inside")
+    (box.workspace / "link-directory").symlink_to(outside.parent)
+    (box.workspace / "link-file").symlink_to(outside)
+
+    def swap():
+        for name in ("real-directory", "link-directory", "real-file", "link-file"):
+            (box.workspace / name).rename(box.workspace / "swapped")
+            (box.workspace / "swapped").rename(box.workspace / name)
+
+    with repeating(swap):
+        for _ in range(10):
+            save(box)
+    assert not holding(box, b"from outside")
+
+
+def test_a_file_that_keeps_changing_is_reported(box):
+    with box.write("busy", "").open("r+b", buffering=0) as file:
+        file.write(b"a" * (4 << 20))
+        with repeating(lambda: [os.pwrite(file.fileno(), letter * (4 << 20), 0) for letter in (b"b", b"a")]):
+            wait_until(lambda: reasons(save(box)) == {"busy": "changing"}, "a report")
+    assert save(box)["files"] == 1
+
+
+def test_a_killed_save_leaves_nothing_behind(box):
+    box.write("file", "one")
+    first = save(box)["id"]
+    for number in range(1000):
+        box.write(f"many/{number}", f"number {number}")
+    process = box.spawn("checkpoint", "save")
+    while process.poll() is None and not in_stores(box, "staging/*/*"):
+        pass
+    process.kill()
+    process.wait()
+    assert save(box)["files"] == 1001
+    assert len(holding(box, b"number ")) == 1000
+    assert not in_stores(box, "staging/*") and in_stores(box, f"records/*-{first}")
+
+
+def test_a_full_disk_fails_the_save_and_spares_the_store(box):
+    if not box.is_root:
+        pytest.skip("mounting a small disk takes root")
+    box.write("file", "one")
+    stores = box.mkdir(box.data / ".box/checkpoints-1")
+    script = f"""
+        mount -t tmpfs -o size=1m,mode=700 tmpfs {stores} && box checkpoint save >/dev/null || exit
+        find {stores} -type f | sort >before
+        yes | head -c 2000000 >{box.workspace}/large
+        box checkpoint save --json
+        find {stores} -type f | sort | cmp before - || exit
+        rm {box.workspace}/large && box checkpoint save --automatic --json
+    """
+    failed, retried = box.out("-m", "sh", "-c", script, program="/usr/bin/unshare").splitlines()
+    assert '"code":"no_space"' in failed and '"created":false' in retried
+
+
+def test_a_store_of_a_later_format_is_refused(box):
+    save(box)
+    in_stores(box, "store.json")[0].write_text('{"format": 2}')
+    assert "format 1" in box.json("checkpoint", "save", status=1)["error"]
+    assert len(in_stores(box, "records/*")) == 1

@@ -37,6 +37,8 @@ static void send_reply(struct client *client, json_t *reply)
 
 	if (client->checkpoint)
 		json_object_set_new(reply, "checkpoint", json_string(client->checkpoint));
+	if (client->checkpoint_gaps)
+		json_object_set_new(reply, "warning", box_json_text(client->checkpoint_gaps));
 	if (log_failure)
 		json_object_set_new(reply, "warning", box_json_text(log_failure));
 	if (unsaved && box_json_bool(client->request, "asks_unsaved"))

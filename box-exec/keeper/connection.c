@@ -17,6 +17,7 @@ static void drop(struct client *client)
 	box_link_free(client->link);
 	json_decref(client->request);
 	g_free(client->checkpoint);
+	g_free(client->checkpoint_gaps);
 	g_free(client);
 }
 

@@ -144,6 +144,7 @@ static void on_saved(void *user, json_t *output, const GError *failure)
 
 	request->saving = NULL;
 	request->client->checkpoint = box_checkpoint_id(output, failure, &error);
+	request->client->checkpoint_gaps = box_checkpoint_gaps(output);
 	audit_note_checkpoint(request->command.audit, request->client->checkpoint);
 	on_answer(error);
 }

@@ -22,6 +22,7 @@ struct client {
 	json_t *request;
 	struct request *pending; /* until the request has been served */
 	char *checkpoint;        /* the one that was saved for its request; may be NULL */
+	char *checkpoint_gaps;   /* may be NULL */
 	bool awaits_spawn, awaits_end, replied;
 	struct command *command;   /* whose streams it has */
 	struct process *awaited;   /* whose end it waits for */

@@ -281,7 +281,10 @@ static void on_saved(void *user, json_t *output, const GError *failure)
 	struct request *request = user;
 	g_autoptr(GError) error = NULL;
 	g_autofree char *id = box_checkpoint_id(output, failure, &error);
+	g_autofree char *gaps = box_checkpoint_gaps(output);
 
+	if (gaps)
+		box_warn("%s", gaps);
 	request->checkpoint = json_string(id);
 	if (id)
 		call(request);

@@ -64,6 +64,14 @@ int box_child_input(const json_t *input)
 	return fd >= 0 && box_write_all(fd, text, strlen(text)) && lseek(fd, 0, SEEK_SET) == 0 ? g_steal_fd(&fd) : -1;
 }
 
+/* A keeper blocks SIGTERM, to read it from a descriptor. */
+static bool unblock_signals(void *user G_GNUC_UNUSED, GError **error G_GNUC_UNUSED)
+{
+	sigset_t none;
+
+	return sigemptyset(&none) == 0 && sigprocmask(SIG_SETMASK, &none, NULL) == 0;
+}
+
 /* A server that is killed cannot cancel its children, so the kernel does. */
 static bool spawn(const struct box_child_request *request, int input, int output, GPid *pid, GError **error)
 {
@@ -76,7 +84,7 @@ static bool spawn(const struct box_child_request *request, int input, int output
 	return box_spawn(&(struct box_spawning){ (const char *const *)argv, request->env,
 						 BOX_SPAWN_FDS(input, output, STDERR_FILENO,
 							       request->descriptor ? *request->descriptor : -1),
-						 .death_signal = SIGTERM },
+						 .death_signal = SIGTERM, .prepare = unblock_signals },
 			 pid, error);
 }
 

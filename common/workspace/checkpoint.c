@@ -70,6 +70,19 @@ char *box_checkpoint_id(const json_t *output, const GError *failure, GError **er
 	return NULL;
 }
 
+char *box_checkpoint_gaps(const json_t *output)
+{
+	const json_t *entry;
+	size_t i;
+
+	json_array_foreach (json_object_get(output, "skipped"), i, entry)
+		if (g_strcmp0(box_json_string(entry, "reason"), "special") != 0)
+			return g_strdup_printf(
+				"the checkpoint lacks %s (%s); `box checkpoint save` lists all that is left out",
+				box_json_string(entry, "path"), box_json_string(entry, "reason"));
+	return NULL;
+}
+
 struct wait {
 	char *id;
 	GError *error;
@@ -78,7 +91,10 @@ struct wait {
 static void on_saved(void *user, json_t *output, const GError *failure)
 {
 	struct wait *wait = user;
+	g_autofree char *gaps = box_checkpoint_gaps(output);
 
+	if (gaps)
+		box_warn("%s", gaps);
 	wait->id = box_checkpoint_id(output, failure, &wait->error);
 }
 

@@ -14,5 +14,8 @@ struct box_child *box_checkpoint_start(const struct box_spec *spec, box_child_fi
 /* The checkpoint's id, or NULL if the action must not run. */
 char *box_checkpoint_id(const json_t *output, const GError *failure, GError **error);
 
-/* Both of those, for a caller that can wait. */
+/* A warning about files that the checkpoint lacks, or NULL. Sockets and the like have no contents to lose. */
+char *box_checkpoint_gaps(const json_t *output);
+
+/* All of those, for a caller that can wait. */
 char *box_checkpoint_save(const struct box_spec *spec, GError **error);

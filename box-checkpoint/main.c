@@ -8,6 +8,7 @@ static const struct box_command *const commands[] = {
 	&checkpoint_save_command,
 	&checkpoint_list_command,
 	&checkpoint_diff_command,
+	&checkpoint_restore_command,
 	&checkpoint_remove_command,
 	&checkpoint_prune_command,
 	&checkpoint_verify_command,

@@ -56,6 +56,8 @@ static bool describes(const struct entry *entry, const struct stat *st)
 static void describe(struct entry *entry, const struct stat *st)
 {
 	*entry = (struct entry){ .name = entry->name, .mode = st->st_mode & 07777, .mtime = st->st_mtim };
+	entry->uid = st->st_uid;
+	entry->gid = st->st_gid;
 	if (S_ISREG(st->st_mode)) {
 		entry->kind = ENTRY_FILE;
 		entry->size = st->st_size;

@@ -1,11 +1,13 @@
 /*
- * An entry is its kind's byte, and its name with a NUL. One that is recorded goes on with its mode and mtime, and then:
+ * An entry is its kind's byte, and its name with a NUL. One that is recorded goes on with its mode, mtime, uid and gid,
+ * and then:
  *
  *	a file        hash, size, inode, ctime
  *	a directory   hash
  *	a link        its target, with a NUL
  *
- * Numbers are little-endian. A mode has 2 bytes, a size and an inode 8, and a time 8 of seconds and 4 of nanoseconds.
+ * Numbers are little-endian. A mode has 2 bytes, an id 4, a size and an inode 8, and a time 8 of seconds and 4 of
+ * nanoseconds.
  */
 #include "box-checkpoint/store/entry.h"
 
@@ -58,6 +60,8 @@ void entry_encode(const struct entry *entry, GString *bytes)
 		return;
 	put_number(bytes, entry->mode, 2);
 	put_time(bytes, entry->mtime);
+	put_number(bytes, entry->uid, 4);
+	put_number(bytes, entry->gid, 4);
 	if (entry->kind == ENTRY_LINK)
 		put(bytes, entry->target, strlen(entry->target) + 1);
 	if (entry->kind == ENTRY_FILE || entry->kind == ENTRY_DIRECTORY)
@@ -116,6 +120,8 @@ static void take_details(struct reader *reader, struct entry *entry)
 {
 	entry->mode = take_number(reader, 2);
 	entry->mtime = take_time(reader);
+	entry->uid = take_number(reader, 4);
+	entry->gid = take_number(reader, 4);
 	if (entry->kind == ENTRY_LINK)
 		entry->target = take_string(reader);
 	else if (entry->kind == ENTRY_FILE || entry->kind == ENTRY_DIRECTORY)

@@ -29,6 +29,7 @@ struct entry {
 	/* Of a file. The scan reads it again unless these and mtime are as they were. A zero ctime is never trusted. */
 	guint64 size, inode;
 	struct timespec ctime;
+	guint32 uid, gid; /* for what a restore makes; a new owner alone is no change */
 };
 
 /* Why the entry is not recorded, as a word for people and for JSON; NULL if it is recorded. */

@@ -1,8 +1,6 @@
 #include "common/options/main.h"
 #include "box-checkpoint/cli/commands.h"
 
-const GOptionEntry checkpoint_options[] = { BOX_WORKSPACE_OPTION, G_OPTION_ENTRY_NULL };
-
 static const struct box_command *const commands[] = {
 	/* clang-format off */
 	&checkpoint_save_command,

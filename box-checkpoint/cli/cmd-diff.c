@@ -12,7 +12,6 @@ static gboolean stat_flag, name_status_flag;
 static const GOptionEntry options[] = {
 	BOX_FLAG("stat", 0, &stat_flag, "count the changed lines of each file"),
 	BOX_FLAG("name-status", 0, &name_status_flag, "only list what was added, modified or deleted"),
-	BOX_WORKSPACE_OPTION,
 	G_OPTION_ENTRY_NULL,
 };
 
@@ -180,7 +179,7 @@ const struct box_command checkpoint_diff_command = {
 	.name = "checkpoint diff",
 	.arguments = "[ID [ID]] [-- PATH...]",
 	.summary = "Show what has changed since a checkpoint, or between two",
-	.options = { options },
+	.options = { options, checkpoint_options },
 	.max_arguments = BOX_ANY_NUMBER,
 	.keeps_separator = true,
 	.run = run_diff,

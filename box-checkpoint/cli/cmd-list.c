@@ -4,8 +4,6 @@
 #include "common/base/table.h"
 #include "common/base/text.h"
 
-static const GOptionEntry options[] = { BOX_WORKSPACE_OPTION, G_OPTION_ENTRY_NULL };
-
 static json_t *summarise(const struct record *record)
 {
 	g_autofree char *time = box_timestamp(record->time);
@@ -53,6 +51,6 @@ static int run_list(const struct box_flags *flags, char **arguments G_GNUC_UNUSE
 const struct box_command checkpoint_list_command = {
 	.name = "checkpoint list",
 	.summary = "List the workspace's checkpoints, oldest first",
-	.options = { options },
+	.options = { checkpoint_options },
 	.run = run_list,
 };

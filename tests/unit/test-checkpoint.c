@@ -1,7 +1,8 @@
 #include "box-checkpoint/store/entry.h"
 
 #define BYTES(text) text, sizeof(text) - 1
-#define TIME "\1\0\0\0\0\0\0\0\2\0\0\0"
+#define OWNER "\3\0\0\0\4\0\0\0"
+#define STAMP "\1\0\0\0\0\0\0\0\2\0\0\0" OWNER
 
 static bool decodes(const char *bytes, size_t length)
 {
@@ -49,11 +50,11 @@ static void test_names(void)
 
 static void test_details(void)
 {
-	g_assert_true(decodes(BYTES("la\0\377\17" TIME "b\0")));
-	g_assert_false(decodes(BYTES("la\0\377\17" TIME "\0")));
-	g_assert_false(decodes(BYTES("pa\0\0\20" TIME)));
-	g_assert_false(decodes(BYTES("?a\0\0\0" TIME)));
-	g_assert_false(decodes(BYTES("pa\0\0\0\0\0\0\0\0\0\0\0\377\377\377\377")));
+	g_assert_true(decodes(BYTES("la\0\377\17" STAMP "b\0")));
+	g_assert_false(decodes(BYTES("la\0\377\17" STAMP "\0")));
+	g_assert_false(decodes(BYTES("pa\0\0\20" STAMP)));
+	g_assert_false(decodes(BYTES("?a\0\0\0" STAMP)));
+	g_assert_false(decodes(BYTES("pa\0\0\0\0\0\0\0\0\0\0\0\377\377\377\377" OWNER)));
 }
 
 /* A command chooses the contents, so where the zeros are must count, and how many. */

@@ -3,6 +3,7 @@
 #include "box-checkpoint/scan/examine.h"
 #include "box-checkpoint/store/object.h"
 #include "common/base/file.h"
+#include "common/workspace/change.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -163,8 +164,19 @@ static bool open_draft(struct draft *draft, const struct entry *wanted)
 	return (st.st_mode & S_IFMT) == (is_link ? S_IFLNK : S_IFIFO) && st.st_nlink == 1;
 }
 
-static bool fill_draft(struct leaf_writer *writer, struct draft *draft, const char *path, const struct entry *wanted,
-		       bool with_time, GError **error)
+/* No checkpoint records extended attributes, so those of the file that is replaced must not go with it. */
+static bool inherit(const struct draft *draft, const struct entry *now)
+{
+	if (!now || now->kind != ENTRY_FILE)
+		return true;
+	BOX_AUTO_FD int old =
+		openat(draft->directory, now->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+
+	return old < 0 || box_copy_attributes(old, draft->fd);
+}
+
+static bool fill_draft(struct leaf_writer *writer, struct draft *draft, const char *path, const struct entry *now,
+		       const struct entry *wanted, GError **error)
 {
 	bool is_file = wanted->kind == ENTRY_FILE;
 
@@ -176,7 +188,7 @@ static bool fill_draft(struct leaf_writer *writer, struct draft *draft, const ch
 		g_prefix_error(error, "cannot restore %s: ", path);
 		return false;
 	}
-	if (!set_attributes(draft->fd, wanted, with_time))
+	if ((is_file && !inherit(draft, now)) || !set_attributes(draft->fd, wanted, !now && writer->old_times))
 		return fail_to_restore(path, error);
 	if (is_file)
 		remember(writer, draft->fd, path, wanted);
@@ -210,7 +222,7 @@ bool leaf_write(struct leaf_writer *writer, int directory, const char *path, con
 	g_autofree char *unique = g_uuid_string_random();
 	g_autofree char *name = g_strconcat(DRAFT_PREFIX, unique, NULL);
 	struct draft draft = { directory, -1, name, false };
-	bool done = fill_draft(writer, &draft, path, wanted, !now && writer->old_times, error) &&
+	bool done = fill_draft(writer, &draft, path, now, wanted, error) &&
 		    publish(writer->store, &draft, path, now, wanted->name, error);
 
 	if (draft.is_named)

@@ -120,7 +120,7 @@ static void plan_directory(struct planner *planner, struct level *outer, struct 
 
 	inner->now = read_listing(planner, is_directory(now) ? &now->hash : NULL);
 	inner->wanted = read_listing(planner, is_directory(wanted) ? &wanted->hash : NULL);
-	if (planner->error)
+	if (!inner->now || !inner->wanted)
 		return;
 	bool repository = is_repository((now ?: wanted)->name, inner);
 
@@ -233,7 +233,8 @@ struct plan *plan_restore(struct store *store, const struct hash *now, const str
 	struct level top = { "", read_listing(&planner, now), read_listing(&planner, wanted), .steps = plan->steps };
 
 	top.chosen = !*paths || g_strv_contains((const char *const *)paths, "");
-	plan_level(&planner, &top);
+	if (top.now && top.wanted)
+		plan_level(&planner, &top);
 	for (; !planner.error && *paths; paths++)
 		if (**paths && !g_hash_table_contains(found, *paths))
 			box_fail(&planner.error, BOX_NOT_FOUND, "`box checkpoint diff` lists what has changed",

@@ -148,8 +148,7 @@ static bool make_draft(struct attempt *attempt)
 	return attempt->draft >= 0;
 }
 
-/* The ACL is part of the mode. The security.* attributes, capabilities among them, are left behind on purpose. */
-static bool copy_attributes(int from, int to)
+bool box_copy_attributes(int from, int to)
 {
 	static const char acl[] = "system.posix_acl_access";
 	g_autofree char *names = g_malloc(MAX_ATTRIBUTE);
@@ -180,7 +179,8 @@ static bool give_away(int draft, const struct stat *st)
 static bool inherit(const struct attempt *attempt, GError **error)
 {
 	/* As when anyone writes to a file, the setuid and setgid bits go. */
-	if (!copy_attributes(attempt->old, attempt->draft) || fchmod(attempt->draft, attempt->st.st_mode & 0777) < 0)
+	if (!box_copy_attributes(attempt->old, attempt->draft) ||
+	    fchmod(attempt->draft, attempt->st.st_mode & 0777) < 0)
 		return box_fail_errno(error, "cannot keep the mode of %s", attempt->shown);
 	if (give_away(attempt->draft, &attempt->st))
 		return true;

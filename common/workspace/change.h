@@ -35,5 +35,11 @@ struct box_change {
 bool box_change_file(int directory, const char *leaf, const char *shown, const struct box_change *change,
 		     GError **error);
 
+/*
+ * Gives a file that replaces another its user.* attributes, and its ACL, which is part of the mode. The security.*
+ * attributes, capabilities among them, are left behind on purpose.
+ */
+bool box_copy_attributes(int from, int to);
+
 /* Fails, saying what it is, unless `st` is of a regular file. */
 bool box_require_regular(const struct stat *st, const char *shown, GError **error);

@@ -171,6 +171,15 @@ def test_a_file_does_not_take_the_place_of_a_repository(box):
     assert (box.workspace / "lib/.git/HEAD").exists()
 
 
+@pytest.mark.users("user")
+def test_a_replaced_file_keeps_its_extended_attributes(box):
+    path = box.write("f", "1")
+    save(box)
+    os.setxattr(box.write("f", "2"), "user.tag", b"red")
+    restore(box)
+    assert (path.read_text(), os.getxattr(path, "user.tag")) == ("1", b"red")
+
+
 def test_hard_links_are_not_written_through_and_come_back(box):
     shell(box, "echo 1 | tee text mode one; ln one two")
     save(box)
@@ -193,12 +202,15 @@ def test_root_restores_a_users_files_as_that_users(box):
 
 
 @pytest.mark.users("root")
-def test_root_makes_no_setuid_program_of_anothers_file(box):
+def test_a_file_gets_its_owner_back_or_loses_its_setuid_bit(box):
     shell(box, "echo 1 | tee gone edited; chown 12345 gone edited; chmod 644 edited; chmod 4755 gone")
     save(box)
     shell(box, "rm gone; echo 2 > edited")
     restore(box)
     assert tree(box.workspace) == {"gone": (0o104755, 12345, b"1\n"), "edited": (0o100644, 12345, b"1\n")}
+    shell(box, "rm gone; chown 23456 .")
+    restore(box, "--", "gone")
+    assert tree(box.workspace)["gone"] == (0o100755, 23456, b"1\n")
 
 
 @pytest.mark.users("user")
@@ -236,6 +248,11 @@ def test_a_damaged_object_is_neither_written_nor_relied_on(box):
     damage(box, new)
     assert "damaged" in restore(box, checkpoint, status=1)["error"]
     assert {path: entry[2] for path, entry in tree(box.workspace).items()} == {"a": b"2", "only-copy": new, "z": b"1"}
+    # The damage is now known, so the next safety save stores that file again.
+    undo = restore(box, checkpoint, "--", "only-copy")["undo"]
+    assert not (box.workspace / "only-copy").exists()
+    restore(box, undo)
+    assert (box.workspace / "only-copy").read_bytes() == new
 
 
 @pytest.mark.users("user")

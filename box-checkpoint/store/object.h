@@ -1,6 +1,6 @@
 /*
- * Contents by their hash. An object is a plain file with those very bytes, and holes for blocks of zeros. One that is
- * missing or damaged fails with BOX_CHECKSUM_MISMATCH, and marks the store as damaged.
+ * Contents by their hash. An object is a plain file with those very bytes, and a large one has holes for
+ * its blocks of zeros. One that is missing or damaged fails with BOX_CHECKSUM_MISMATCH, and marks the store as damaged.
  */
 #pragma once
 

@@ -79,7 +79,7 @@ bool box_act_as_nearest_owner(struct box_rights *before, const char *path, GErro
 
 void box_act_as_self(struct box_rights *before)
 {
-	if (geteuid() != 0)
+	if (geteuid() != 0 || setfsuid(-1) == 0)
 		return;
 	save(before);
 	if (!set_ids(0, getegid()))

@@ -213,3 +213,12 @@ def test_a_store_of_a_later_format_is_refused(box):
     in_stores(box, "store.json")[0].write_text('{"format": 2}')
     assert "format 1" in box.json("checkpoint", "save", status=1)["error"]
     assert len(in_stores(box, "records/*")) == 1
+
+
+def test_the_store_is_not_saved_where_it_is_mounted_in_the_workspace(box):
+    if not box.is_root:
+        pytest.skip("a bind mount takes root")
+    box.write("file", "one")
+    save(box)
+    script = f"mount --bind {box.data}/.box {box.mkdir('view')} && box checkpoint save --json"
+    assert '"files":1,' in box.out("-m", "sh", "-c", script, program="/usr/bin/unshare")

@@ -222,7 +222,8 @@ static bool repeats(struct scanner *scanner, const struct listing *old, const st
 		alike = g_str_equal(a->name, b->name) && entry_alike(a, b) &&
 			(a->kind == ENTRY_DIRECTORY || same_time(a->mtime, b->mtime));
 		identical = identical && hash_equal(&a->hash, &b->hash) && a->inode == b->inode &&
-			    same_time(a->mtime, b->mtime) && same_time(a->ctime, b->ctime);
+			    same_time(a->mtime, b->mtime) && same_time(a->ctime, b->ctime) && a->uid == b->uid &&
+			    a->gid == b->gid;
 	}
 	if (!alike)
 		scanner->changed = true;

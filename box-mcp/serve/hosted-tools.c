@@ -2,11 +2,11 @@
 
 #include "box-mcp/client/hosted.h"
 #include "box-mcp/serve/changes.h"
+#include "box-mcp/serve/forward.h"
 #include "box-mcp/serve/offer.h"
 #include "box-mcp/serve/options.h"
 #include "common/base/json.h"
 #include "common/tools/filter.h"
-#include "common/workspace/checkpoint.h"
 
 enum {
 	PATIENCE_MS = 5000 /* a slower server's tools are announced when they come */
@@ -219,95 +219,6 @@ void hosted_tools_refresh(struct request *request, void (*listed)(struct request
 	answer_if_ready();
 }
 
-static void on_progress(void *user, json_t *params)
-{
-	const struct request *request = user;
-
-	peer_notify(request->peer, "notifications/progress", params);
-}
-
-static void on_called(void *user, json_t *response, const GError *error)
-{
-	struct request *request = user;
-	json_t *result = json_object_get(response, "result"), *failure = json_object_get(response, "error");
-
-	if (error) {
-		const char *hint = box_error_hint(error);
-		g_autofree char *text = g_strconcat(error->message, hint && *hint ? "\nhint: " : NULL, hint, NULL);
-
-		/* No structuredContent: a client would hold it to the tool's own schema. */
-		request_succeed(request, json_pack("{s[{ss so}] sb}", "content", "type", "text", "text",
-						   box_json_text(text), "isError", true));
-	} else if (result) {
-		if (!request->modern && !rpc_payload_is_object(json_object_get(result, "structuredContent")))
-			json_object_del(result, "structuredContent");
-		if (request->checkpoint)
-			mcp_set_meta(result, MCP_META_CHECKPOINT, json_incref(request->checkpoint));
-		request_succeed(request, json_copy(result));
-	} else {
-		request_respond(request,
-				json_pack("{ss sO sO}", "jsonrpc", "2.0", "id", request->id, "error", failure));
-	}
-}
-
-static void cancel_call(struct request *request)
-{
-	hosted_cancel(request->work);
-}
-
-static void call(struct request *request)
-{
-	const char *name = box_json_string(request->params, "name"), *separator = strstr(name, BOX_TOOL_SEPARATOR);
-	g_autofree char *server = g_strndup(name, separator - name);
-	static const struct hosted_handlers handlers = { on_progress, on_called };
-	json_t *arguments = json_object_get(request->params, "arguments");
-	json_t *token = json_object_get(json_object_get(request->params, "_meta"), "progressToken");
-	json_auto_t *params = json_pack("{ss so so*}", "name", separator + strlen(BOX_TOOL_SEPARATOR), "arguments",
-					rpc_payload_is_object(arguments) ? json_incref(arguments) : json_object(),
-					"_meta", token ? json_pack("{sO}", "progressToken", token) : NULL);
-	g_autoptr(GError) error = NULL;
-
-	if (request->checkpoint)
-		mcp_set_meta(params, MCP_META_CHECKPOINT, json_incref(request->checkpoint));
-	request->cancel = cancel_call;
-	request->work = hosted_request(serve_flags.shared, server, "tools/call", params, 0, &handlers, request, &error);
-	request->forwarded = request->work != NULL;
-	if (!request->work)
-		on_called(request, NULL, error);
-}
-
-static void on_saved(void *user, json_t *output, const GError *failure)
-{
-	struct request *request = user;
-	g_autoptr(GError) error = NULL;
-	g_autofree char *id = box_checkpoint_id(output, failure, &error);
-	g_autofree char *gaps = box_checkpoint_gaps(output);
-
-	if (gaps)
-		box_warn("%s", gaps);
-	request->checkpoint = json_string(id);
-	if (id)
-		call(request);
-	else
-		on_called(request, NULL, error);
-}
-
-static void cancel_save(struct request *request)
-{
-	box_child_cancel(request->work);
-}
-
-/* A server may share the workspace, and its word on which tools only read is not to be trusted. */
-static void save_and_call(struct request *request)
-{
-	g_autoptr(GError) error = NULL;
-
-	request->cancel = cancel_save;
-	request->work = box_checkpoint_start(offer_sandbox(), on_saved, request, &error);
-	if (!request->work)
-		on_called(request, NULL, error);
-}
-
 bool hosted_tools_call(struct request *request, const char *name)
 {
 	const char *separator = strstr(name, BOX_TOOL_SEPARATOR);
@@ -315,7 +226,7 @@ bool hosted_tools_call(struct request *request, const char *name)
 	json_auto_t *servers = separator ? serve_registry(&error) : NULL;
 
 	if (error) {
-		on_called(request, NULL, error);
+		forward_fail(request, error);
 		return true;
 	}
 	g_autofree char *server = separator ? g_strndup(name, separator - name) : NULL;
@@ -323,13 +234,14 @@ bool hosted_tools_call(struct request *request, const char *name)
 	if (!json_object_get(servers, server))
 		return false;
 	const char *tool = separator + strlen(BOX_TOOL_SEPARATOR);
+	json_t *arguments = json_object_get(request->params, "arguments");
 	const char *reason = offer_withholds_hosted(server, json_object_get(servers, server), tool);
 
 	if (reason)
 		request_refuse_tool(request, name, reason);
-	else if (offer_sandbox()->checkpoint && offer_sandbox()->workspace)
-		save_and_call(request);
 	else
-		call(request);
+		forward_request(request, server,
+				json_pack("{ss so}", "name", tool, "arguments",
+					  rpc_payload_is_object(arguments) ? json_incref(arguments) : json_object()));
 	return true;
 }

@@ -86,6 +86,11 @@ const char *offer_withholds_hosted(const char *name, const json_t *server, const
 	return offline && rights.network ? "its server has a network, and this one is offline" : NULL;
 }
 
+const char *offer_withholds_rest(const char *name, const json_t *server)
+{
+	return server ? offer_withholds_hosted(name, server, "*") : "there is no such server";
+}
+
 bool offer_is_named(void)
 {
 	return named != NULL;

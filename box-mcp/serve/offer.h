@@ -21,3 +21,5 @@ bool offer_is_named(void);
 const char *offer_withholds_own(const char *tool);
 /* With a NULL tool, whether all of the server's are withheld. */
 const char *offer_withholds_hosted(const char *name, const json_t *server, const char *tool);
+/* All of a server but its tools: resources, prompts and the like. Of --tools, only NAME__* offers them. */
+const char *offer_withholds_rest(const char *name, const json_t *server);

@@ -19,6 +19,7 @@ UV = "uv==0.13.15"
 NODE = "nodejs==22.22.3"
 OLDEST_NODE = 22
 RIPGREP, FD = "ripgrep==15.2.0", "fd-find==10.4.2"
+AGENT_FRAMEWORKS = "inspect-ai==0.3.299", "deepagents==0.7.32", "langchain-tests==1.1.9", "openai-agents==0.30.0"
 
 
 class Unavailable(Exception):
@@ -46,6 +47,11 @@ def uv_tool(requirement, *companions):
             flags = ["--quiet", "--force", "--python", sys.executable, *(f"--with={name}" for name in companions)]
             _run(uv, "tool", "install", *flags, requirement, env=env)
     return tools
+
+
+def agent_frameworks():
+    """The path of a Python that has what box_sandbox's adapters import, for their tests and for mypy."""
+    return uv_tool(*AGENT_FRAMEWORKS) / "inspect-ai/bin/python"
 
 
 def node():

@@ -11,6 +11,8 @@ struct import {
 	bool found_list, literal;         /* LangBot has no placeholders */
 	bool opencode;                    /* told by its command, which is a list */
 	const json_t *allowed, *excluded; /* lists of names that stand outside the entries */
+	bool (*take)(struct import *import, const char *name, json_t *entry);
+	void *user; /* for `take` */
 	GError **error;
 };
 

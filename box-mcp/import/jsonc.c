@@ -86,18 +86,81 @@ static json_t *parse(GString *text, const char *path, GError **error)
 	return NULL;
 }
 
-json_t *jsonc_load(const char *path, GError **error)
+static GString *read_text(const char *path, GError **error)
 {
-	g_autoptr(GString) text =
+	GString *text =
 		g_str_equal(path, "-") ? box_read_all(STDIN_FILENO, MAX_BYTES) : box_read_at(AT_FDCWD, path, MAX_BYTES);
 
 	if (text)
-		return parse(text, path, error);
+		return text;
 	if (errno == EFBIG)
 		box_fail(error, BOX_TOO_LARGE, NULL, "%s is over the limit of %d MiB", path, MAX_BYTES >> 20);
 	else
 		box_fail_errno(error, "cannot read %s", path);
 	return NULL;
+}
+
+json_t *jsonc_load(const char *path, GError **error)
+{
+	g_autoptr(GString) text = read_text(path, error);
+
+	return text ? parse(text, path, error) : NULL;
+}
+
+static char *skip_punctuation(char *at)
+{
+	return at + strspn(at, " \t\r\n,:");
+}
+
+/* jansson keeps the order of an object's members, so the values come as the text has them. Returns the value's end. */
+static char *find_spans(GHashTable *spans, char *text, char *at, json_t *value)
+{
+	struct jsonc_span span = { .start = (at = skip_punctuation(at)) - text };
+	const char *key;
+	json_t *member;
+	size_t i;
+
+	if (!json_is_string(value) && !json_is_object(value) && !json_is_array(value)) {
+		at += strcspn(at, " \t\r\n,]}");
+	} else if (json_is_string(value)) {
+		at = skip_string(at);
+	} else {
+		at++;
+		json_object_foreach (value, key, member)
+			at = find_spans(spans, text, skip_string(skip_punctuation(at)), member);
+		json_array_foreach (value, i, member)
+			at = find_spans(spans, text, at, member);
+		at = skip_punctuation(at) + 1;
+	}
+	span.end = at - text;
+	g_hash_table_insert(spans, value, g_memdup2(&span, sizeof(span)));
+	return at;
+}
+
+bool jsonc_open(struct jsonc_file *file, const char *path, GError **error)
+{
+	*file = (struct jsonc_file){ .text = read_text(path, error) };
+	g_autoptr(GString) blanked = file->text ? g_string_new_len(file->text->str, (gssize)file->text->len) : NULL;
+
+	file->root = blanked ? parse(blanked, path, error) : NULL;
+	if (!file->root)
+		return false;
+	file->spans = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	find_spans(file->spans, blanked->str, blanked->str, file->root);
+	return true;
+}
+
+struct jsonc_span jsonc_span_of(const struct jsonc_file *file, const json_t *value)
+{
+	return *(struct jsonc_span *)g_hash_table_lookup(file->spans, value);
+}
+
+void jsonc_close(struct jsonc_file *file)
+{
+	if (file->text)
+		g_string_free(file->text, TRUE);
+	json_decref(file->root);
+	g_clear_pointer(&file->spans, g_hash_table_unref);
 }
 
 json_t *jsonc_member(json_t *object, const char *name)

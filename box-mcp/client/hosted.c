@@ -2,6 +2,7 @@
 #include "box-mcp/client/hosted.h"
 
 #include "box-mcp/rpc/rpc.h"
+#include "box-mcp/servers/narrow.h"
 #include "box-mcp/servers/registry.h"
 #include "box-mcp/supervisor/log.h"
 #include "box-mcp/supervisor/protocol.h"
@@ -29,7 +30,7 @@ struct hosted_call {
 	json_t *request;
 	struct box_job *job;
 
-	json_t *tools; /* of the pages so far; NULL unless it is a "tools/list" */
+	json_t *items; /* of the pages so far; NULL unless it asks for a list */
 	size_t pages, bytes;
 };
 
@@ -88,7 +89,7 @@ void hosted_cancel(struct hosted_call *call)
 {
 	g_clear_pointer(&call->job, box_job_free);
 	json_decref(call->request);
-	json_decref(call->tools);
+	json_decref(call->items);
 	g_free(call->socket_name);
 	g_free(call->name);
 	g_free(call);
@@ -124,18 +125,21 @@ static bool strip_era(const struct hosted_call *call, json_t *result, GError **e
 /* Returns whether another page has been asked for. */
 static bool turn_page(struct hosted_call *call, json_t *result, GError **error)
 {
+	const char *member = mcp_list_member(box_json_string(call->request, "method"));
 	json_t *cursor = json_object_get(result, "nextCursor");
 
-	json_array_extend(call->tools, json_object_get(result, "tools"));
+	json_array_extend(call->items, json_object_get(result, member));
 	if (json_string_length(cursor) == 0) {
 		json_object_del(result, "nextCursor");
-		json_object_set(result, "tools", call->tools);
+		if (g_str_equal(member, "tools"))
+			narrow_list(call->name, json_object_get(call->request, "server"), call->items);
+		json_object_set(result, member, call->items);
 		return false;
 	}
 	if (++call->pages >= MOST_PAGES || call->bytes > RPC_MAX_MESSAGE)
 		return box_fail(error, BOX_TOO_LARGE, NULL,
-				"the MCP server \"%s\" lists more than %d pages or %d MiB of tools", call->name,
-				MOST_PAGES, RPC_MAX_MESSAGE >> 20);
+				"the MCP server \"%s\" lists more than %d pages or %d MiB of %s", call->name,
+				MOST_PAGES, RPC_MAX_MESSAGE >> 20, member);
 	json_object_set(json_object_get(call->request, "params"), "cursor", cursor);
 	return send_request(call, error);
 }
@@ -162,7 +166,8 @@ static void on_reply(void *user, guint32 channel, const char *payload, size_t le
 		json_object_del(reply, "result");
 	} else if (strip_era(call, result, &error)) {
 		json_object_del(reply, "error");
-		if (call->tools && turn_page(call, result, &error))
+		json_object_set_new(reply, HOSTED_HAS_RESOURCES, json_boolean(channel == SUPERVISOR_LINKED_REPLY));
+		if (call->items && turn_page(call, result, &error))
 			return;
 	}
 	finish(call, reply, error);
@@ -215,7 +220,7 @@ static struct hosted_call *open_call(const struct box_flags *flags, const char *
 		.name = g_strdup(name),
 		.socket_name = socket_name ? g_strdup(socket_name) : socket_name_of(name, flags->tenant, error),
 		.request = request,
-		.tools = g_strcmp0(box_json_string(request, "method"), "tools/list") == 0 ? json_array() : NULL,
+		.items = mcp_list_member(box_json_string(request, "method")) ? json_array() : NULL,
 	};
 	json_object_set_new(request, "protocol", json_integer(BOX_PROTOCOL));
 	if (call->socket_name && send_request(call, error))
@@ -236,8 +241,11 @@ struct hosted_call *hosted_request(const struct box_flags *flags, const char *na
 {
 	json_t *server = find_startable(name, flags->tenant, error);
 
-	if (!server)
+	if (!server || (g_str_equal(method, "tools/call") &&
+			!narrow_check_call(name, server, box_json_string(params, "name"), error))) {
+		json_decref(server);
 		return NULL;
+	}
 	json_t *request =
 		json_pack("{ss so so so sf}", "op", "call", "server", server, "method", box_json_text(method), "params",
 			  json_is_object(params) ? json_copy(params) : json_object(), "timeout_sec", timeout_sec);

@@ -6,6 +6,9 @@
 /* Of the flags, --tenant and --config count. They must outlast the call. */
 struct hosted_call;
 
+/* Beside the "result" of a response: whether the server has resources, so that its links can be read from it. */
+#define HOSTED_HAS_RESOURCES "has_resources"
+
 /* What they are given is borrowed. Neither is called from within a function of this header. */
 struct hosted_handlers {
 	/* May be NULL. The params of a progress notification, with the caller's own token. */
@@ -19,7 +22,7 @@ struct hosted_handlers {
 
 /*
  * Params and results are in the form that the eras share: whatever the server's own era adds is added and taken away
- * on the way. A timeout of 0 means the server's own; it counts from when the server has started. A "tools/list" gives
+ * on the way. A timeout of 0 means the server's own; it counts from when the server has started. A list gives
  * every page at once.
  */
 struct hosted_call *hosted_request(const struct box_flags *flags, const char *name, const char *method, json_t *params,

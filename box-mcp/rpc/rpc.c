@@ -32,6 +32,21 @@ bool mcp_is_legacy_version(const char *version)
 	return version && g_strv_contains(mcp_versions + 1, version);
 }
 
+const char *mcp_list_member(const char *method)
+{
+	static const char *const lists[][2] = {
+		{ "tools/list", "tools" },
+		{ "prompts/list", "prompts" },
+		{ "resources/list", "resources" },
+		{ "resources/templates/list", "resourceTemplates" },
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
+		if (g_strcmp0(method, lists[i][0]) == 0)
+			return lists[i][1];
+	return NULL;
+}
+
 json_t *mcp_implementation(void)
 {
 	return json_pack("{ss ss}", "name", "box", "version", BOX_VERSION);

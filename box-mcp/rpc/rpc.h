@@ -45,6 +45,9 @@ extern const char *const mcp_versions[];
 /* Whether this is one of the legacy versions that box speaks. It may be NULL. */
 bool mcp_is_legacy_version(const char *version);
 
+/* The member of a result that holds the items, if the method gives a list in pages; else NULL. It may be NULL. */
+const char *mcp_list_member(const char *method);
+
 /* box's name and version, as clientInfo or serverInfo. */
 json_t *mcp_implementation(void);
 

@@ -6,6 +6,7 @@
 enum {
 	TOOLS_CHANGED = 1,
 	RESOURCES_CHANGED = 2,
+	PROMPTS_CHANGED = 4,
 };
 
 /* subscriptions/listen, in the newer era. */

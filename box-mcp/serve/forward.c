@@ -1,6 +1,7 @@
 #include "box-mcp/serve/forward.h"
 
 #include "box-mcp/client/hosted.h"
+#include "box-mcp/serve/links.h"
 #include "box-mcp/serve/offer.h"
 #include "box-mcp/serve/options.h"
 #include "common/base/json.h"
@@ -46,24 +47,63 @@ static void on_progress(void *user, json_t *params)
 	peer_notify(forward->request->peer, "notifications/progress", params);
 }
 
+/* Whether the client named a resource as box offers it, and so expects such URIs back. */
+static bool renamed_uri(const struct forward *forward)
+{
+	const json_t *own = json_object_get(forward->params, "uri");
+
+	return own && !json_equal(own, json_object_get(forward->request->params, "uri"));
+}
+
+static void pass_result(const struct forward *forward, json_t *result, bool has_resources)
+{
+	struct request *request = forward->request;
+	json_t *contents = renamed_uri(forward) ? json_object_get(result, "contents") : NULL, *each;
+	size_t i;
+
+	json_array_foreach (contents, i, each)
+		links_offer_uri(each, forward->server);
+	if (has_resources)
+		links_offer(result, forward->server);
+	if (!request->modern && !rpc_payload_is_object(json_object_get(result, "structuredContent")))
+		json_object_del(result, "structuredContent");
+	if (request->checkpoint)
+		mcp_set_meta(result, MCP_META_CHECKPOINT, json_incref(request->checkpoint));
+	request_succeed(request, json_copy(result));
+}
+
+static void pass_refusal(const struct forward *forward, json_t *refusal)
+{
+	struct request *request = forward->request;
+	json_t *data = json_object_get(refusal, "data");
+	json_int_t code = box_json_int(refusal, "code");
+
+	/* box declares completions for all its servers. */
+	if (code == RPC_METHOD_NOT_FOUND && json_object_get(forward->params, "ref")) {
+		request_succeed(request, forward_no_completions());
+		return;
+	}
+	/* The eras have different codes for a resource that is not there. */
+	if (json_object_get(forward->params, "uri") &&
+	    (code == RPC_LEGACY_RESOURCE_NOT_FOUND || (code == RPC_INVALID_PARAMS && json_object_get(data, "uri"))))
+		json_object_set_new(refusal, "code",
+				    json_integer(request->modern ? RPC_INVALID_PARAMS : RPC_LEGACY_RESOURCE_NOT_FOUND));
+	if (renamed_uri(forward))
+		links_offer_uri(data, forward->server);
+	request_respond(request, json_pack("{ss sO sO}", "jsonrpc", "2.0", "id", request->id, "error", refusal));
+}
+
 static void on_answered(void *user, json_t *response, const GError *error)
 {
 	struct forward *forward = user;
-	struct request *request = forward->request;
-	json_t *result = json_object_get(response, "result"), *failure = json_object_get(response, "error");
+	json_t *result = json_object_get(response, "result");
 
-	if (error) {
-		forward_fail(request, error);
-	} else if (result) {
-		if (!request->modern && !rpc_payload_is_object(json_object_get(result, "structuredContent")))
-			json_object_del(result, "structuredContent");
-		if (request->checkpoint)
-			mcp_set_meta(result, MCP_META_CHECKPOINT, json_incref(request->checkpoint));
-		request_succeed(request, json_copy(result));
-	} else {
-		request_respond(request,
-				json_pack("{ss sO sO}", "jsonrpc", "2.0", "id", request->id, "error", failure));
-	}
+	if (error)
+		forward_fail(forward->request, error);
+	else if (result)
+		pass_result(forward, result, box_json_bool(response, HOSTED_HAS_RESOURCES));
+	else
+		pass_refusal(forward, json_object_get(response, "error"));
 	forward_free(forward);
 }
 
@@ -121,4 +161,18 @@ void forward_request(struct request *request, const char *server, json_t *params
 		send_on(forward);
 	else if (!(forward->save = box_checkpoint_start(offer_sandbox(), on_saved, forward, &error)))
 		on_answered(forward, NULL, error);
+}
+
+json_t *forward_completion_params(const struct request *request, const char *key, const char *own)
+{
+	json_t *params = request->params;
+
+	return json_pack("{s{sO ss} sO* sO*}", "ref", "type", json_object_get(json_object_get(params, "ref"), "type"),
+			 key, own, "argument", json_object_get(params, "argument"), "context",
+			 json_object_get(params, "context"));
+}
+
+json_t *forward_no_completions(void)
+{
+	return json_pack("{s{s[]}}", "completion", "values");
 }

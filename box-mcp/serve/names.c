@@ -65,3 +65,17 @@ const char *names_split_uri(const char *offered, char **server)
 	*server = g_strndup(name, slash - name);
 	return slash + 1;
 }
+
+const char *names_find_server(json_t *servers, const char *offered)
+{
+	const char *separator = strstr(offered, BOX_TOOL_SEPARATOR), *name, *found = NULL;
+	json_t *entry;
+
+	json_object_foreach (servers, name, entry) {
+		if (names_may_be_short(offered, name))
+			return name;
+		if (separator == offered + strlen(name) && g_str_has_prefix(offered, name))
+			found = name;
+	}
+	return found;
+}

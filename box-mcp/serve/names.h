@@ -2,6 +2,7 @@
 #pragma once
 
 #include <glib.h>
+#include <jansson.h>
 #include <stdbool.h>
 
 /* SERVER__NAME if model APIs accept that; otherwise as much of it as they do, and a digest of the whole. */
@@ -9,6 +10,9 @@ char *names_offer(const char *server, const char *name);
 
 /* Whether it may be such a shortened name of this server's. Only the server's list can say of what. */
 bool names_may_be_short(const char *offered, const char *server);
+
+/* The key in `servers` that a name on offer belongs to, or NULL. */
+const char *names_find_server(json_t *servers, const char *offered);
 
 /* box://SERVER/URI, for a template too. */
 char *names_offer_uri(const char *server, const char *uri);

@@ -1,5 +1,6 @@
 #include "box-mcp/serve/offer.h"
 
+#include "box-mcp/serve/names.h"
 #include "box-mcp/serve/options.h"
 #include "box-mcp/servers/server.h"
 #include "common/settings/config.h"
@@ -59,11 +60,14 @@ json_t *offer_own_tools(void)
 static bool names_hosted(const char *server, const char *tool)
 {
 	g_autofree char *prefix = g_strconcat(server, BOX_TOOL_SEPARATOR, NULL);
+	g_autofree char *offered = tool ? names_offer(server, tool) : NULL;
 
 	for (char **name = named; *name; name++) {
 		const char *rest = g_str_has_prefix(*name, prefix) ? *name + strlen(prefix) : NULL;
 
 		if (rest && (!tool || g_str_equal(rest, "*") || g_str_equal(rest, tool)))
+			return true;
+		if (offered ? g_str_equal(*name, offered) : names_may_be_short(*name, server))
 			return true;
 	}
 	return false;

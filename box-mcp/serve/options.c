@@ -1,5 +1,6 @@
 #include "box-mcp/serve/options.h"
 
+#include "box-mcp/serve/names.h"
 #include "box-mcp/servers/registry.h"
 #include "common/skills/store.h"
 #include "common/tools/filter.h"
@@ -85,12 +86,9 @@ static void warn_of_unknown_names(void)
 	for (char **name = bound_servers; servers && name && *name; name++)
 		if (!json_object_get(servers, *name))
 			box_warn("--servers: no server named \"%s\" has been added", *name);
-	for (char **name = tools; servers && name && *name; name++) {
-		const char *separator = strstr(*name, BOX_TOOL_SEPARATOR);
-
-		if (separator && !json_object_getn(servers, *name, separator - *name))
+	for (char **name = tools; servers && name && *name; name++)
+		if (strstr(*name, BOX_TOOL_SEPARATOR) && !names_find_server(servers, *name))
 			box_warn("--tools: %s is of no server that has been added", *name);
-	}
 }
 
 void serve_set_scope(const char *chosen_tenant)

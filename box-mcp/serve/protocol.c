@@ -1,7 +1,9 @@
 #include "box-mcp/serve/protocol.h"
 
 #include "box-mcp/serve/changes.h"
+#include "box-mcp/serve/named.h"
 #include "box-mcp/serve/offer.h"
+#include "box-mcp/serve/resources.h"
 #include "box-mcp/serve/skills.h"
 #include "box-mcp/serve/tools.h"
 #include "common/base/json.h"
@@ -17,8 +19,9 @@ static json_t *describe_server(void)
 		" The description of the tool `activate` lists the skills: activate one that fits a task before "
 		"you start on it.";
 
-	return json_pack("{s{s{sb} s{sb} s{s{}}} ss+}", "capabilities", "tools", "listChanged", true, "resources",
-			 "listChanged", true, "extensions", MCP_META_PREFIX "skills", "instructions", commands,
+	return json_pack("{s{s{sb} s{} s{sb} s{sb} s{s{}}} ss+}", "capabilities", "prompts", "listChanged", true,
+			 "completions", "tools", "listChanged", true, "resources", "listChanged", true, "extensions",
+			 MCP_META_PREFIX "skills", "instructions", commands,
 			 offer_withholds_own("activate") ? "" : skills);
 }
 
@@ -51,6 +54,18 @@ static void ping(struct request *request)
 	request_succeed(request, json_object());
 }
 
+static void complete(struct request *request)
+{
+	const char *type = box_json_string(json_object_get(request->params, "ref"), "type");
+
+	if (g_strcmp0(type, "ref/prompt") == 0)
+		named_complete(request);
+	else if (g_strcmp0(type, "ref/resource") == 0)
+		resources_complete(request);
+	else
+		request_fail(request, RPC_INVALID_PARAMS, "the type of the ref must be ref/prompt or ref/resource");
+}
+
 enum {
 	OLDER_ONLY = 1,
 	MODERN_ONLY = 2,
@@ -71,9 +86,12 @@ static const struct method {
 	{ "tools/call", tools_call, 0 },
 	{ "skills/list", skills_list, CACHEABLE },
 	{ "skills/get", skills_get, CACHEABLE },
-	{ "resources/list", skills_list_resources, CACHEABLE | ONE_PAGE },
-	{ "resources/templates/list", skills_list_templates, CACHEABLE | ONE_PAGE },
-	{ "resources/read", skills_read_resource, CACHEABLE },
+	{ "resources/list", resources_list, CACHEABLE | ONE_PAGE },
+	{ "resources/templates/list", resources_list_templates, CACHEABLE | ONE_PAGE },
+	{ "resources/read", resources_read, CACHEABLE },
+	{ "prompts/list", named_list_prompts, CACHEABLE | ONE_PAGE },
+	{ "prompts/get", named_get_prompt, 0 },
+	{ "completion/complete", complete, 0 },
 };
 
 static const struct method *find_method(const char *name)

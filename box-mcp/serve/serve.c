@@ -1,6 +1,6 @@
 #include "box-mcp/serve/serve.h"
 
-#include "box-mcp/serve/hosted-tools.h"
+#include "box-mcp/serve/listings.h"
 #include "box-mcp/serve/offer.h"
 #include "box-mcp/serve/tools.h"
 #include "common/audit/audit.h"
@@ -49,7 +49,7 @@ void serve_run(void)
 	while (!quitting)
 		g_main_context_iteration(NULL, TRUE);
 	requests_cancel_all(NULL);
-	hosted_tools_stop();
+	listings_stop();
 }
 
 void serve_quit(void)

@@ -11,7 +11,6 @@
 #include <linux/openat2.h>
 #include <sys/stat.h>
 
-#define SCHEME "skill://"
 #define ENTRY "SKILL.md"
 #define CURSOR "from:"
 
@@ -39,7 +38,7 @@ static json_t *uri_of(const struct box_skill *skill, const char *file)
 	g_autofree char *name = g_uri_escape_string(skill->name, NULL, FALSE);
 	g_autofree char *path = g_uri_escape_string(g_str_equal(file, skill->entry_file) ? ENTRY : file, "/", FALSE);
 
-	return json_sprintf(SCHEME "%s/%s", name, path);
+	return json_sprintf(SKILLS_SCHEME "%s/%s", name, path);
 }
 
 /* Litter is no part of a skill, and .git/config may hold a password. */
@@ -160,13 +159,14 @@ void skills_list(struct request *request)
 /* The skill that a URI leads into, and the rest of the path. */
 static struct box_skill *resolve(const char *uri, char **file, GError **error)
 {
-	g_autofree char *path =
-		uri && g_str_has_prefix(uri, SCHEME) ? g_uri_unescape_string(uri + strlen(SCHEME), "/") : NULL;
+	g_autofree char *path = uri && g_str_has_prefix(uri, SKILLS_SCHEME)
+					? g_uri_unescape_string(uri + strlen(SKILLS_SCHEME), "/")
+					: NULL;
 	char *slash = path ? strchr(path, '/') : NULL;
 
 	if (!slash) {
 		box_fail(error, uri ? BOX_NOT_FOUND : BOX_BAD_ARGUMENT, NULL,
-			 "the uri must be of the form " SCHEME "NAME/FILE");
+			 "the uri must be of the form " SKILLS_SCHEME "NAME/FILE");
 		return NULL;
 	}
 	*slash = '\0';
@@ -194,7 +194,7 @@ void skills_get(struct request *request)
 	g_autoptr(BoxSkill) skill = resolve(box_json_string(request->params, "uri"), &file, &error);
 
 	if (skill && g_strcmp0(file, ENTRY) != 0)
-		box_fail(&error, BOX_NOT_FOUND, NULL, "that skill's uri is " SCHEME "%s/" ENTRY, skill->name);
+		box_fail(&error, BOX_NOT_FOUND, NULL, "that skill's uri is " SKILLS_SCHEME "%s/" ENTRY, skill->name);
 	json_t *entry = skill && !error ? entry_of(skill, &error) : NULL;
 
 	if (entry)
@@ -229,7 +229,7 @@ void skills_read_resource(struct request *request)
 		refuse(request, request->modern ? RPC_INVALID_PARAMS : RPC_LEGACY_RESOURCE_NOT_FOUND, error);
 }
 
-void skills_list_resources(struct request *request)
+json_t *skills_resources(void)
 {
 	g_autoptr(GPtrArray) skills = bound_skills();
 	json_t *resources = json_array();
@@ -242,12 +242,11 @@ void skills_list_resources(struct request *request)
 						box_json_text(skill->name), "description",
 						box_json_text(skill->description), "mimeType", "text/markdown"));
 	}
-	request_succeed(request, json_pack("{so}", "resources", resources));
+	return resources;
 }
 
-void skills_list_templates(struct request *request)
+json_t *skills_templates(void)
 {
-	request_succeed(request,
-			json_pack("{s[{ss ss ss}]}", "resourceTemplates", "uriTemplate", SCHEME "{name}/{+path}",
-				  "name", "skill-file", "description", "A file of one of the skills"));
+	return json_pack("[{ss ss ss}]", "uriTemplate", SKILLS_SCHEME "{name}/{+path}", "name", "skill-file",
+			 "description", "A file of one of the skills");
 }

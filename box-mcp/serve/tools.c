@@ -1,11 +1,13 @@
 /* Each call of one of box's own tools is a run of `box call`. */
 #include "box-mcp/serve/tools.h"
 
-#include "box-mcp/serve/hosted-tools.h"
+#include "box-mcp/serve/listings.h"
+#include "box-mcp/serve/named.h"
 #include "box-mcp/serve/offer.h"
 #include "box-mcp/serve/options.h"
 #include "common/base/child.h"
 #include "common/base/json.h"
+#include "common/tools/filter.h"
 #include "common/tools/tool.h"
 
 #include <fcntl.h>
@@ -40,15 +42,12 @@ static json_t *find_tool(const json_t *tools, const char *name)
 
 static void answer_list(struct request *request)
 {
-	json_t *tools = offer_own_tools();
-
-	hosted_tools_append(tools);
-	request_succeed(request, json_pack("{so}", "tools", tools));
+	listings_answer(request, LIST_TOOLS, offer_own_tools());
 }
 
 void tools_list(struct request *request)
 {
-	hosted_tools_refresh(request, answer_list);
+	listings_refresh(request, LIST_TOOLS, NULL, answer_list);
 }
 
 static gboolean start_waiting(gpointer user);
@@ -122,7 +121,7 @@ void tools_call(struct request *request)
 {
 	const char *name = box_json_string(request->params, "name");
 	json_t *arguments = json_object_get(request->params, "arguments");
-	json_auto_t *own = box_tool_schemas();
+	json_auto_t *own = name && !strstr(name, BOX_TOOL_SEPARATOR) ? box_tool_schemas() : NULL;
 
 	if (!name) {
 		request_fail(request, RPC_INVALID_PARAMS, "tools/call needs the name of a tool");
@@ -135,7 +134,7 @@ void tools_call(struct request *request)
 		request_report_progress(request);
 		g_queue_push_tail(&waiting, request);
 		start_waiting(NULL);
-	} else if (!hosted_tools_call(request, name)) {
-		request_fail(request, RPC_INVALID_PARAMS, "there is no tool \"%.200s\"; tools/list has them all", name);
+	} else {
+		named_call_tool(request);
 	}
 }

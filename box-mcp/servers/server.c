@@ -29,7 +29,7 @@ enum {
 	MAX_START_TIMEOUT_SEC = 86400,
 };
 
-static char *session, *workspace, **skills, *start_timeout;
+static char *session, *workspace, **skills, **tools, *start_timeout;
 
 const GOptionEntry server_placement_options[] = {
 	BOX_VALUE("session", 's', &session, "NAME", "share this session, starting it if need be"),
@@ -41,6 +41,7 @@ const GOptionEntry server_placement_options[] = {
 
 const GOptionEntry server_hosting_options[] = {
 	BOX_VALUE("start-timeout", 0, &start_timeout, "SECONDS", "how long it may take to start; by default 300"),
+	BOX_VALUES("tools", 0, &tools, "A,B", "offer only these of its tools"),
 	G_OPTION_ENTRY_NULL,
 };
 
@@ -157,7 +158,7 @@ bool server_same(const json_t *one, const json_t *other)
 /* A record's options, as if they had been typed. The config has them too, until end_replay. */
 struct replay {
 	struct box_flags flags;
-	char **skills, *start_timeout;
+	char **skills, **tools, *start_timeout;
 	GPtrArray *vectors;
 };
 
@@ -181,6 +182,8 @@ static void *replay_place(const GOptionEntry *row, struct replay *replay)
 		return &replay->flags.workspace;
 	if (row->arg_data == &skills)
 		return &replay->skills;
+	if (row->arg_data == &tools)
+		return &replay->tools;
 	return row->arg_data == &start_timeout ? &replay->start_timeout : box_option_place(row, &replay->flags);
 }
 

@@ -80,6 +80,11 @@ bool clients_await(gint64 id)
 	return find_sent(id) != NULL;
 }
 
+static bool declares(const char *capability)
+{
+	return json_is_object(json_object_get(supervisor.capabilities, capability));
+}
+
 void clients_answer(gint64 id, const char *line, size_t length)
 {
 	struct client *client = find_sent(id);
@@ -90,7 +95,7 @@ void clients_answer(gint64 id, const char *line, size_t length)
 		supervisor.failures = 0;
 	if (client->call)
 		log_call(client, box_mcp_outcome_of_line(line, length), NULL);
-	send_reply(client, SUPERVISOR_SERVER_REPLY, line, length);
+	send_reply(client, declares("resources") ? SUPERVISOR_LINKED_REPLY : SUPERVISOR_SERVER_REPLY, line, length);
 }
 
 /* A client that falls behind misses some progress, and holds nobody up. */
@@ -160,6 +165,19 @@ static void send_call(struct client *client)
 	input_send(rpc_request(id, method, params));
 }
 
+/* Some servers exit or fall silent on a method that they lack. Not all that have tools declare them. */
+static void answer_undeclared_list(struct client *client)
+{
+	static const char empty[] = "{\"result\":{}}";
+	const char *method = box_json_string(client->request, "method");
+	g_autofree char *capability = g_strndup(method, strcspn(method, "/"));
+
+	if (!mcp_list_member(method) || g_str_equal(capability, "tools") || declares(capability))
+		return;
+	g_clear_pointer(&client->call, json_decref);
+	send_reply(client, SUPERVISOR_SERVER_REPLY, empty, strlen(empty));
+}
+
 void clients_advance(void)
 {
 	for (const GList *item = clients.head; item && supervisor.state == SERVER_RUNNING; item = item->next) {
@@ -168,6 +186,8 @@ void clients_advance(void)
 		if (client->stage == AWAITS_START)
 			client_reply(client, json_pack("{sb ss ss}", "ok", true, "name", supervisor.name,
 						       "protocol_version", supervisor.version));
+		if (client->stage == QUEUED)
+			answer_undeclared_list(client);
 		if (client->stage == QUEUED && !client->timer)
 			client->timer = g_timeout_add(milliseconds(client->timeout_sec), on_timeout, client);
 		if (client->stage == QUEUED && input_backlog() == 0)

@@ -3,6 +3,7 @@
 #include "box-mcp/rpc/rpc.h"
 #include "box-mcp/supervisor/input.h"
 #include "box-mcp/supervisor/log.h"
+#include "box-mcp/supervisor/state.h"
 #include "common/base/json.h"
 
 enum {
@@ -97,6 +98,12 @@ static void refuse(const char *what, const json_t *answer)
 	handshake.refusal = g_strconcat(what, ": ", clean, NULL);
 }
 
+static void note_capabilities(const json_t *result)
+{
+	json_decref(supervisor.capabilities);
+	supervisor.capabilities = json_incref(json_object_get(result, "capabilities"));
+}
+
 static bool take_initialize(const json_t *response)
 {
 	const json_t *result = json_object_get(response, "result");
@@ -104,6 +111,7 @@ static bool take_initialize(const json_t *response)
 
 	handshake.initializing = false;
 	if (mcp_is_legacy_version(version)) {
+		note_capabilities(result);
 		input_send(rpc_notification("notifications/initialized", NULL));
 		handshake.agreed(version);
 		return true;
@@ -121,6 +129,8 @@ void handshake_take(gint64 id, const json_t *response)
 		handshake.probing = false;
 		handshake.modern = box_json_contains(
 			json_object_get(json_object_get(response, "result"), "supportedVersions"), MCP_MODERN_VERSION);
+		if (handshake.modern)
+			note_capabilities(json_object_get(response, "result"));
 	} else if (id != INITIALIZE_ID || !handshake.initializing || take_initialize(response)) {
 		return;
 	}

@@ -15,6 +15,7 @@
 
 /* The channel of a REPLY. */
 enum {
-	SUPERVISOR_OWN_REPLY,   /* {"ok": ...} */
-	SUPERVISOR_SERVER_REPLY /* the server's response, as it wrote it */
+	SUPERVISOR_OWN_REPLY,    /* {"ok": ...} */
+	SUPERVISOR_SERVER_REPLY, /* the server's response, as it wrote it */
+	SUPERVISOR_LINKED_REPLY, /* the same, from a server that has resources */
 };

@@ -17,6 +17,7 @@ struct supervisor {
 	enum server_state state;
 	char *session;         /* that the server runs in, if it shares one */
 	char *version;         /* of the protocol, once agreed */
+	json_t *capabilities;  /* that the server has declared */
 	struct box_spec *spec; /* that it last ran with */
 	guint failures;        /* in a row */
 	bool leaving;          /* the supervisor ends when the server is down */

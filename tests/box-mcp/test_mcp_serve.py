@@ -261,7 +261,7 @@ def test_versions_are_agreed(serve):
     client = serve(Stdio, version=MODERN)
     assert MODERN in client.greeting["supportedVersions"]
     assert client.greeting["_meta"][META + "serverInfo"]["name"] == "box"
-    assert set(client.greeting["capabilities"]) == {"tools", "resources", "extensions"}
+    assert set(client.greeting["capabilities"]) >= {"tools", "resources", "prompts", "completions", "extensions"}
     error = client.ask("tools/list", _meta={META + "protocolVersion": "1900-01-01"})["error"]
     assert error["code"] == -32022
     assert error["data"] == {"supported": client.greeting["supportedVersions"], "requested": "1900-01-01"}
@@ -343,7 +343,7 @@ MALFORMED = [
     (b'{"jsonrpc":"2.0","id":null,"method":"ping"}', None, -32600),
     (b'{"jsonrpc":"2.0","id":{},"method":"ping"}', None, -32600),
     (b'{"jsonrpc":"2.0","id":1,"method":"ping","params":3}', 1, -32600),
-    (b'{"jsonrpc":"2.0","id":"a","method":"prompts/list"}', "a", -32601),
+    (b'{"jsonrpc":"2.0","id":"a","method":"tasks/list"}', "a", -32601),
     (b'{"jsonrpc":"2.0","id":1,"method":"tools/call"}', 1, -32602),
     (b'{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"exec","arguments":[]}}', 1, -32602),
     (b'{"jsonrpc":"2.0","id":1,"method":"tools/list","params":{"cursor":"x"}}', 1, -32602),

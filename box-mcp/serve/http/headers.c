@@ -30,7 +30,7 @@ static json_t *compare_routing(const struct box_http *http, json_t *id, const js
 	const json_t *params = json_object_get(message, "params");
 	json_t *refusal = compare(http, id, "mcp-method", method);
 
-	if (g_str_equal(method, "tools/call"))
+	if (g_str_equal(method, "tools/call") || g_str_equal(method, "prompts/get"))
 		name = box_json_string(params, "name");
 	else if (g_str_equal(method, "resources/read"))
 		name = box_json_string(params, "uri");

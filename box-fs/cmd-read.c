@@ -34,6 +34,7 @@ struct progress {
 };
 
 static char *offset_flag, *column_flag, *limit_flag, *charset_flag;
+static gboolean only_bytes;
 
 G_GNUC_PRINTF(2, 3) static void add_hint(json_t *result, const char *format, ...)
 {
@@ -410,6 +411,10 @@ static int run_read(const struct box_flags *flags, char **arguments, GError **er
 	g_autofree char *name = NULL;
 	struct stat st;
 
+	if (only_bytes && (offset_flag || column_flag || limit_flag || charset_flag))
+		return box_fail(error, BOX_USAGE, NULL,
+				"--bytes prints a whole file as it is, so it takes no --offset, --column, --limit or "
+				"--charset");
 	if (!parse_number("--offset", offset_flag, &page.first_line, error) ||
 	    !parse_number("--column", column_flag, &page.first_column, error) ||
 	    !parse_number("--limit", limit_flag, &page.max_lines, error))
@@ -419,11 +424,13 @@ static int run_read(const struct box_flags *flags, char **arguments, GError **er
 
 	if (fd < 0)
 		return 0;
-	if (flags->json)
+	if (only_bytes && S_ISDIR(st.st_mode))
+		return box_fail(error, BOX_NOT_A_FILE, NULL, "%s is a directory", name);
+	if (flags->json && !only_bytes)
 		return print_json(fd, &st, arguments[0], name, page, error);
-	(S_ISDIR(st.st_mode)    ? print_directory
-	 : needs_converting(fd) ? print_converted
-				: print_file)(fd, name, page, error);
+	(S_ISDIR(st.st_mode)                   ? print_directory
+	 : !only_bytes && needs_converting(fd) ? print_converted
+					       : print_file)(fd, name, page, error);
 	return 0;
 }
 
@@ -437,6 +444,7 @@ static const GOptionEntry read_options[] = {
 	BOX_VALUE("column", 0, &column_flag, "N", "start at this character of that line, counted from 1"),
 	BOX_VALUE("limit", 0, &limit_flag, "LINES", "print at most this many lines"),
 	BOX_VALUE("charset", 0, &charset_flag, "NAME", "convert the file from this character set to UTF-8"),
+	BOX_FLAG("bytes", 0, &only_bytes, "print a file's bytes even with --json, and refuse a directory"),
 	G_OPTION_ENTRY_NULL,
 };
 

@@ -16,9 +16,10 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <stdio.h>
 #include <unistd.h>
 
-static char *shell_text, *script_file, *process_name, **skill_names;
+static char *shell_text, *script_file, *process_name, *result_fd_text, **skill_names;
 static gboolean tty, no_input;
 
 static const GOptionEntry exec_options[] = {
@@ -27,6 +28,7 @@ static const GOptionEntry exec_options[] = {
 	BOX_FLAG("tty", 't', &tty, "give the command a terminal"),
 	BOX_FLAG("no-stdin", 'n', &no_input, "leave stdin unread; the command's is empty"),
 	BOX_VALUE("detach", 0, &process_name, "NAME", "leave it running in the session, under this name"),
+	BOX_VALUE("result-fd", 0, &result_fd_text, "FD", "with --json, stream the output and print the JSON there"),
 	G_OPTION_ENTRY_NULL,
 };
 
@@ -123,8 +125,9 @@ static void capture(void *user, int stream, const char *bytes, size_t length)
 static int run_in_foreground(const struct box_flags *flags, const struct box_request *request, GError **error)
 {
 	struct box_capture captures[2] = { 0 };
+	bool captured = flags->json && !result_fd_text;
 	struct box_relay relay = {
-		.tty = tty, .no_input = no_input, .output = flags->json ? capture : NULL, .user = captures
+		.tty = tty, .no_input = no_input, .output = captured ? capture : NULL, .user = captures
 	};
 	json_auto_t *reply = box_relay_run(request, &relay, error);
 	json_t *result = json_object_get(reply, "result");
@@ -135,13 +138,14 @@ static int run_in_foreground(const struct box_flags *flags, const struct box_req
 		json_object_set_new(result, "hint", box_json_text(hidden));
 	else if (hidden)
 		box_warn("%s", hidden);
-	if (result && flags->json) {
+	if (result && captured) {
 		box_capture_report(&captures[0], "stdout", result);
 		box_capture_report(&captures[1], "stderr", result);
-		box_json_print(result);
-	} else if (result) {
-		explain(request->spec, result, json_number_value(json_object_get(request->fields, "timeout_sec")));
 	}
+	if (result && flags->json)
+		box_json_print(result);
+	else if (result)
+		explain(request->spec, result, json_number_value(json_object_get(request->fields, "timeout_sec")));
 	box_capture_clear(&captures[0]);
 	box_capture_clear(&captures[1]);
 	return relay.stdout_closed ? 128 + SIGPIPE : box_result_status(result);
@@ -208,11 +212,29 @@ static bool check_process_name(const char *session_flag, GError **error)
 	       box_fail(error, BOX_USAGE, NULL, "--detach needs a name in UTF-8");
 }
 
+/* The relay writes to descriptor 1 itself, so only box's own result or failure goes through the stream. */
+static bool divert_result(bool as_json, GError **error)
+{
+	gint64 fd;
+
+	if (!as_json)
+		return box_fail(error, BOX_USAGE, "add --json", "--result-fd needs a JSON result to print");
+	if (!box_parse_int("--result-fd", result_fd_text, STDERR_FILENO + 1, G_MAXINT, &fd, error))
+		return false;
+	FILE *stream = fdopen((int)fd, "w");
+
+	if (!stream)
+		return box_fail(error, BOX_USAGE, NULL, "--result-fd: %s is not open for writing", result_fd_text);
+	stdout = stream;
+	return true;
+}
+
 static int run_exec(const struct box_flags *flags, char **arguments, GError **error)
 {
 	g_auto(BoxLaunch) launch = { 0 };
 
-	if ((process_name && !check_process_name(flags->session, error)) ||
+	if ((result_fd_text && !divert_result(flags->json, error)) ||
+	    (process_name && !check_process_name(flags->session, error)) ||
 	    !choose_what_to_run(arguments, &launch, error))
 		return 0;
 	return run_launch(flags, &launch, error);

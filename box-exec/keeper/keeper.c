@@ -21,10 +21,10 @@ static gboolean on_reason_to_end(int fd G_GNUC_UNUSED, GIOCondition condition G_
 	return G_SOURCE_REMOVE;
 }
 
-/* Its name was made for that server, so nobody will ask for it again. */
+/* Its name was made for that owner, so nobody will ask for it again. */
 static gboolean on_owner_gone(int fd, GIOCondition condition, void *cause)
 {
-	if (keeper.init && keeper.sandbox.spec->automatic)
+	if (keeper.init && keeper.sandbox.spec->recorded)
 		box_record_forget(keeper.sandbox.spec);
 	return on_reason_to_end(fd, condition, cause);
 }
@@ -61,7 +61,7 @@ int keeper_main(void)
 	setsid();
 	watch_signals();
 	if (owned)
-		g_unix_fd_add(BOX_KEEPER_OWNER, G_IO_IN, on_owner_gone, "the server that owned the session has ended");
+		g_unix_fd_add(BOX_KEEPER_OWNER, G_IO_IN, on_owner_gone, "the process that owned the session has ended");
 	keeper.commands = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)command_free);
 	connection_add(BOX_KEEPER_FIRST_CLIENT, NULL);
 	while (!keeper.end)

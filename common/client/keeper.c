@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -143,10 +144,30 @@ static int spawn_detached(const char *const *argv, int listener, int directory, 
 	return box_spawn(&spawn, NULL, error) ? g_steal_fd(&ours) : -1;
 }
 
+/* Like the owner's pipe, a pidfd becomes readable at the owner's end. No child that it has forked can put that off. */
+static int open_owner(const char *text, GError **error)
+{
+	gint64 pid = 0;
+	int fd = g_ascii_string_to_signed(text, 10, 1, G_MAXINT, &pid, NULL)
+			 ? (int)syscall(SYS_pidfd_open, (pid_t)pid, 0)
+			 : -1;
+
+	if (fd < 0)
+		box_fail(error, BOX_BAD_CONFIG, "give the id of a running process",
+			 "cannot watch the process \"%s\" that BOX_OWNER_PID names: %s", text,
+			 g_strerror(pid ? errno : EINVAL));
+	return fd;
+}
+
 static int spawn_keeper(int listener, int directory, GError **error)
 {
-	return spawn_detached((const char *[]){ "box-exec", "--keeper", NULL }, listener, directory, owner_pipe[0],
-			      error);
+	const char *named = listener >= 0 && owner_pipe[0] < 0 ? box_getenv("BOX_OWNER_PID") : NULL;
+	BOX_AUTO_FD int owner = named ? open_owner(named, error) : -1;
+
+	if (named && owner < 0)
+		return -1;
+	return spawn_detached((const char *[]){ "box-exec", "--keeper", NULL }, listener, directory,
+			      named ? owner : owner_pipe[0], error);
 }
 
 static bool take_place(int directory, GError **error)

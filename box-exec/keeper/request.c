@@ -100,7 +100,8 @@ static bool apply_spec(struct request *request, const json_t *json, GError **err
 static bool wants_checkpoint(const json_t *json)
 {
 	const struct box_spec *session = keeper.sandbox.spec;
-	bool acts = (request_has_launch(json) && !box_json_bool(json, "only_reads")) || box_json_string(json, "input");
+	bool acts = (request_has_launch(json) && !box_json_bool(json, "only_reads")) ||
+		    box_json_string(json, "input") || box_json_bool(json, "caller_writes");
 
 	return acts && session && session->workspace &&
 	       ((session->checkpoint && !session->automatic) || box_json_bool(json, "checkpoint") ||

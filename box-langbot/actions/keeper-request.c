@@ -54,7 +54,7 @@ static void on_finished(void *user, json_t *reply, const GError *error)
 	if (reply)
 		request->kind->answer(request, session, reply);
 	else if (!box_error_is(error, BOX_SESSION_NOT_FOUND))
-		call_fail(request->call, error);
+		(request->kind->fail ?: call_fail)(request->call, error);
 	else if (session)
 		wait_queue_add(&session->waiting, request->call, request->kind->retry);
 	else

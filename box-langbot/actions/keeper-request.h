@@ -20,6 +20,8 @@ struct keeper_request_kind {
 	void (*answer)(struct keeper_request *request, struct session *session, json_t *reply);
 	/* Serves the call afresh, if the session turns out to have ended before it took the request. */
 	void (*retry)(struct call *call);
+	/* Answers the call after any other failure. NULL stands for call_fail. */
+	void (*fail)(struct call *call, const GError *error);
 };
 
 /* Takes over `fields`, which may be NULL. A command's stdin is empty. */

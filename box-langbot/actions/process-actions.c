@@ -118,7 +118,7 @@ static void answer_get(struct keeper_request *request, struct session *session, 
 
 static void serve_get(struct call *call)
 {
-	static const struct keeper_request_kind kind = { "show", answer_get, serve_get };
+	static const struct keeper_request_kind kind = { "show", answer_get, .retry = serve_get };
 	const struct process *process = require_process(call, serve_get);
 
 	if (process)

@@ -47,7 +47,35 @@ static void explain_end(GString *errors, const struct call *call, const json_t *
 				       box_json_string(result, "refusal"));
 }
 
-static void answer_exec(struct keeper_request *request, struct session *session G_GNUC_UNUSED, json_t *reply)
+static void send_held_answer(struct call *call)
+{
+	call_reply(call, json_incref(json_object_get(call->data, "held_answer")));
+}
+
+static void answer_saved(struct keeper_request *request, struct session *session G_GNUC_UNUSED, json_t *reply)
+{
+	if (box_json_string(reply, "warning"))
+		box_warn("%s", box_json_string(reply, "warning"));
+	send_held_answer(request->call);
+}
+
+/* The command has run, so LangBot gets its result all the same. */
+static void answer_unsaved(struct call *call, const GError *error)
+{
+	box_warn("the save after a command failed: %s", error->message);
+	send_held_answer(call);
+}
+
+/* LangBot writes and edits files without telling box, and may do so as soon as it has the answer, which thus waits. */
+static void save_and_answer(struct call *call, struct session *session, json_t *answer)
+{
+	static const struct keeper_request_kind kind = { "show", answer_saved, send_held_answer, answer_unsaved };
+
+	json_object_set_new(call->data, "held_answer", answer);
+	keeper_request_start(&kind, call, session, json_pack("{sb}", "caller_writes", true), NULL);
+}
+
+static void answer_exec(struct keeper_request *request, struct session *session, json_t *reply)
 {
 	static const char *const copied[] = { "session_id", "status",     "exit_code",    "duration_ms",
 					      "limit_hit",  "unenforced", "refused_hosts" };
@@ -62,12 +90,15 @@ static void answer_exec(struct keeper_request *request, struct session *session 
 	json_object_set(answer, "backend_name", json_object_get(result, "backend"));
 	json_object_set_new(answer, "stdout", json_stringn_nocheck(output->str, output->len));
 	json_object_set_new(answer, "stderr", json_stringn_nocheck(errors->str, errors->len));
-	call_reply(request->call, answer);
+	if (session && json_object_get(reply, "checkpoint"))
+		save_and_answer(request->call, session, answer);
+	else
+		call_reply(request->call, answer);
 }
 
 static void serve_exec(struct call *call)
 {
-	static const struct keeper_request_kind kind = { "run", answer_exec, serve_exec };
+	static const struct keeper_request_kind kind = { "run", answer_exec, .retry = serve_exec };
 	g_autoptr(GError) error = NULL;
 	g_autofree char *command = NULL;
 	g_auto(SessionSpec) wanted = { 0 };
@@ -105,7 +136,7 @@ static void answer_session(struct keeper_request *request, struct session *sessi
 
 static void serve_create(struct call *call)
 {
-	static const struct keeper_request_kind kind = { "show", answer_session, serve_create };
+	static const struct keeper_request_kind kind = { "show", answer_session, .retry = serve_create };
 	g_auto(SessionSpec) wanted = { 0 };
 	struct session *session = session_provide(call, &wanted, serve_create);
 
@@ -115,7 +146,7 @@ static void serve_create(struct call *call)
 
 static void serve_get(struct call *call)
 {
-	static const struct keeper_request_kind kind = { "show", answer_session, serve_get };
+	static const struct keeper_request_kind kind = { "show", answer_session, .retry = serve_get };
 	struct session *session = session_require(call, serve_get);
 
 	if (session)

@@ -7,6 +7,7 @@ import os
 import shutil
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -196,7 +197,8 @@ def test_an_operator_restores_a_langbot_workspace_from_a_shell(box, flags):
     server.stop()
     for kept, checkpoint in saved.items():
         where = ("--config", config, "--tenant", kept.parent.name)
-        assert ids(box, *where) == {checkpoint} == {line["checkpoint"] for line in logged(box, *where)}
+        assert checkpoint in ids(box, *where) and len(ids(box, *where)) == 2
+        assert {checkpoint} == {line["checkpoint"] for line in logged(box, *where)}
         box.out("checkpoint", "restore", checkpoint, *where)
         assert kept.read_text() == kept.parent.name
 
@@ -231,3 +233,38 @@ def test_a_store_beneath_usr_is_hidden(box, uid_inside, mode):
             box exec --checkpoint -w {box.workspace} -c 'ls -A /usr/src/box/.box; echo ran'
         test -d /usr/src/box/.box/checkpoints-1"""
     assert box.out("--mount", "sh", "-c", script, program=shutil.which("unshare")) == "ran\n"
+
+
+def test_a_profile_turns_it_on(box):
+    box.write(box.config, "box: {profiles: {careful: {checkpoint: true}}}\n")
+    assert "checkpoint" not in box.json("exec", "--", "true")
+    assert {box.json("exec", "--profile", "careful", "--", "true")["checkpoint"]} == ids(box)
+
+
+@pytest.mark.parametrize("how", ["serve", "run"])
+def test_what_langbot_overwrites_after_a_command_is_saved_whatever_its_config_says(box, how):
+    root = box.mkdir(box.home / "langbot/data/box")
+    settings = {"checkpoint": False, "local": {"host_root": str(root)}}
+    config = box.write(root.parent / "config.yaml", json.dumps({"box": settings}))
+    given = dict(line.split("=", 1) for line in box.out("langbot", "run", "--checkpoint", "env").splitlines())
+    server = Server(box, "--checkpoint") if how == "serve" else Server(box, env=given)
+    client, tenant = server.connect(), context("ws-1")
+    client.call("box_init", settings)
+    workspace = box.mkdir(root / "default/tenants" / namespace(tenant))
+    request = {"session_id": "chat", "host_path": str(workspace), "cmd": "echo precious >result"}
+    assert client.call("box_exec", request, context=tenant)["checkpoint"]
+    (workspace / "result").write_text("by LangBot's write tool")
+    box.out("checkpoint", "restore", "--config", config, "--tenant", workspace.name)
+    assert (workspace / "result").read_text() == "precious\n"
+
+    # If only the later save fails, the command's result still arrives.
+    request["cmd"] = "touch started; until test -e go; do sleep .02; done; echo ran"
+    with ThreadPoolExecutor() as pool:
+        answer = pool.submit(client.call, "box_exec", request, context=tenant)
+        wait_until((workspace / "started").exists)
+        (root / ".box/checkpoints-1").rename(root / "away")
+        box.write(root / ".box/checkpoints-1", "in the store's way")
+        box.write(workspace / "go", "")
+        assert answer.result()["stdout"] == "ran"
+    assert "the save after a command failed" in server.log()
+    server.stop()

@@ -8,10 +8,11 @@ static json_t *summarise(const struct record *record)
 {
 	g_autofree char *time = box_timestamp(record->time);
 
-	return json_pack("{ss ss so sb sb so sI sI sI}", "id", record->id, "created_at", time, "message",
-			 box_json_text(record->message), "automatic", record->automatic, "damaged", record->damaged,
-			 "excludes", box_json_from_strv(record->excludes), "files", (json_int_t)record->files, "bytes",
-			 (json_int_t)record->bytes, "skipped", (json_int_t)record->skipped);
+	return json_pack("{ss ss so sb sb sb so sI sI sI}", "id", record->id, "created_at", time, "message",
+			 box_json_text(record->message), "automatic", record->automatic, "safety", record->safety,
+			 "damaged", record->damaged, "excludes", box_json_from_strv(record->excludes), "files",
+			 (json_int_t)record->files, "bytes", (json_int_t)record->bytes, "skipped",
+			 (json_int_t)record->skipped);
 }
 
 static void add_row(GPtrArray *rows, const struct record *record)
@@ -20,7 +21,7 @@ static void add_row(GPtrArray *rows, const struct record *record)
 	g_autofree char *time = local ? g_date_time_format(local, "%F %T") : NULL;
 	g_autofree char *files = g_strdup_printf("%" G_GUINT64_FORMAT, record->files);
 	g_autofree char *size = g_format_size(record->bytes);
-	const char *kind = record->automatic ? "automatic" : "named";
+	const char *kind = record->automatic ? "automatic" : record->safety ? "safety" : "named";
 
 	BOX_TABLE_ADD(rows, record->id, time ?: "", record->damaged ? "damaged" : kind, files, size,
 		      record->message ?: "");

@@ -2,14 +2,14 @@
 #include "box-checkpoint/compare/choose.h"
 #include "box-checkpoint/compare/compare.h"
 #include "box-checkpoint/restore/apply.h"
+#include "box-checkpoint/restore/opened.h"
 #include "box-checkpoint/scan/scan.h"
+#include "box-checkpoint/upkeep/thin.h"
 #include "common/base/json.h"
 #include "common/base/text.h"
 
 #include <signal.h>
 #include <stdio.h>
-
-#define SAFETY_MESSAGE "before the restore of "
 
 static gboolean dry_run;
 
@@ -17,12 +17,6 @@ static const GOptionEntry options[] = {
 	BOX_FLAG("dry-run", 0, &dry_run, "only list what would change"),
 	G_OPTION_ENTRY_NULL,
 };
-
-static bool is_safety_save(const struct record *record)
-{
-	return record->message && g_str_has_prefix(record->message, SAFETY_MESSAGE) &&
-	       strlen(record->message) == strlen(SAFETY_MESSAGE) + RECORD_ID_LENGTH;
-}
 
 /* Safety saves are passed over, or running a restore again after it was cut off would undo it. */
 static struct record *choose_default(struct store *store, GError **error)
@@ -34,7 +28,7 @@ static struct record *choose_default(struct store *store, GError **error)
 	for (guint i = records->len; i-- > 0;) {
 		const struct record *record = records->pdata[i];
 
-		if (!is_safety_save(record))
+		if (!record->safety)
 			return choose_record(store, record->id, error);
 	}
 	box_fail(error, BOX_NOT_FOUND,
@@ -114,6 +108,9 @@ static int report(const struct plan *plan, const char *id, const char *undo, boo
 static int restore(struct store *store, const struct record *record, char **paths, bool json, GError **error)
 {
 	struct scan_options scanning = { record->excludes, .hash_only = dry_run };
+
+	if (!dry_run)
+		opened_close_abandoned(store);
 	g_autoptr(Scan) now = scan_workspace(store, &scanning, error);
 	g_autoptr(Plan) plan = now ? plan_restore(store, &now->root, &record->root, paths, error) : NULL;
 
@@ -121,9 +118,9 @@ static int restore(struct store *store, const struct record *record, char **path
 		return 0;
 	if (dry_run)
 		return report(plan, record->id, NULL, json);
-	g_autofree char *message = g_strconcat(SAFETY_MESSAGE, record->id, NULL);
-	/* It is not an automatic one, which might be thinned out while it alone holds a file. */
-	g_autoptr(Record) undo = scan_save(store, now, &scanning, message, false, NULL, error);
+	g_autofree char *message = g_strconcat("before the restore of ", record->id, NULL);
+	struct record label = { .message = message, .safety = true, .excludes = record->excludes };
+	g_autoptr(Record) undo = scan_save(store, now, &label, NULL, error);
 
 	if (!undo)
 		return 0;
@@ -133,8 +130,13 @@ static int restore(struct store *store, const struct record *record, char **path
 		print_way_back(store, undo);
 	/* If part of the tree stays, it may have been built without the files that come back, which must look new. */
 	bool is_whole = !*paths && !*record->excludes;
+	g_autoptr(GError) failure = NULL;
 
-	return apply_plan(store, plan, is_whole, error) ? report(plan, record->id, undo->id, json) : 0;
+	if (!apply_plan(store, plan, is_whole, error))
+		return 0;
+	if (!thin_when_due(store, &failure))
+		box_warn("%s", failure->message);
+	return report(plan, record->id, undo->id, json);
 }
 
 static int run_restore(const struct box_flags *flags, char **arguments, GError **error)

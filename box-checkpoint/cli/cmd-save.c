@@ -38,16 +38,36 @@ static void warn_of_skipped(const json_t *skipped)
 		box_warn("%zu more were not saved; --json lists them all", count - MAX_WARNINGS);
 }
 
-static void report(const struct record *record, const struct scan *scan, bool created, bool as_json)
+/* It is part of the result, since nobody reads the stderr of a save that a keeper has started. */
+static char *tend(struct store *store, const struct scan *scan, bool thins)
+{
+	g_autoptr(GError) failure = NULL;
+
+	if (thins && !thin_when_due(store, &failure))
+		return g_strdup(failure->message);
+	if (scan->reread || store_is_marked_damaged(store))
+		return g_strdup(
+			"damage was found in earlier checkpoints; `box checkpoint verify` names what is left of it");
+	return NULL;
+}
+
+static void report(const struct record *record, const struct scan *scan, bool created, const char *warning,
+		   bool as_json)
 {
 	if (as_json) {
-		box_json_print_new(json_pack("{sb ss sb sI sI sI sO}", "ok", true, "id", record->id, "created", created,
-					     "files", (json_int_t)record->files, "bytes", (json_int_t)record->bytes,
-					     "added_bytes", (json_int_t)(created ? record->added_bytes : 0), "skipped",
-					     scan->skipped));
+		box_json_print_new(
+			json_pack("{sb ss sb sI sI sI sO sO so*}", "ok", true, "id", record->id, "created", created,
+				  "files", (json_int_t)record->files, "bytes", (json_int_t)record->bytes, "added_bytes",
+				  (json_int_t)(created ? record->added_bytes : 0), "skipped", scan->skipped, "changing",
+				  scan->changing, "warning", warning ? box_json_text(warning) : NULL));
 		return;
 	}
 	warn_of_skipped(scan->skipped);
+	for (size_t i = 0; i < json_array_size(scan->changing); i++)
+		box_warn("saved as it was read while it changed: %s",
+			 json_string_value(json_array_get(scan->changing, i)));
+	if (warning)
+		box_warn("%s", warning);
 	puts(record->id);
 }
 
@@ -57,13 +77,12 @@ static int run_save(const struct box_flags *flags, char **arguments G_GNUC_UNUSE
 	bool created = false;
 	g_autoptr(Store) store = check_flags(error) ? store_open(flags, STORE_SHARED, error) : NULL;
 	g_autoptr(Scan) scan = store ? scan_workspace(store, &options, error) : NULL;
-	g_autoptr(Record) record =
-		scan ? scan_save(store, scan, &options, message_flag, automatic_flag, &created, error) : NULL;
+	struct record label = { .message = message_flag, .automatic = automatic_flag, .excludes = exclude_flag };
+	g_autoptr(Record) record = scan ? scan_save(store, scan, &label, &created, error) : NULL;
+	g_autofree char *warning = record ? tend(store, scan, created && automatic_flag) : NULL;
 
 	if (record)
-		report(record, scan, created, flags->json);
-	if (record && created && automatic_flag)
-		thin_when_due(store);
+		report(record, scan, created, warning, flags->json);
 	return 0;
 }
 

@@ -1,6 +1,7 @@
 #include "box-checkpoint/restore/apply.h"
 
 #include "box-checkpoint/restore/leaf.h"
+#include "box-checkpoint/restore/opened.h"
 #include "common/base/file.h"
 #include "common/base/rights.h"
 
@@ -17,17 +18,27 @@ struct applier {
 static void take_steps(struct applier *applier, int directory, GPtrArray *steps);
 
 /* A read-only directory is opened up for as long as that takes. If it cannot be, the steps say so. */
-static bool work_inside(struct applier *applier, int directory, GPtrArray *steps)
+static bool work_inside(struct applier *applier, int directory, const char *path, GPtrArray *steps)
 {
 	g_autofree char *same_directory = g_strdup_printf("/proc/self/fd/%d", directory);
 	struct stat st;
 
 	if (fstat(directory, &st) < 0)
 		return false;
-	bool opened = steps->len > 0 && (st.st_mode & 0700) != 0700 && chmod(same_directory, st.st_mode | 0700) == 0;
+	if (steps->len == 0 || (st.st_mode & 0700) == 0700) {
+		take_steps(applier, directory, steps);
+		return true;
+	}
+	struct opened note = opened_note(applier->leaves.store, path, &st);
+	bool opened = chmod(same_directory, st.st_mode | 0700) == 0;
 
 	take_steps(applier, directory, steps);
-	return !opened || chmod(same_directory, st.st_mode) == 0;
+	bool closed = !opened || chmod(same_directory, st.st_mode) == 0;
+	int cause = errno;
+
+	opened_forget(applier->leaves.store, &note);
+	errno = cause;
+	return closed;
 }
 
 static bool remove_directory(struct applier *applier, int parent, const struct step *step, GError **error)
@@ -37,7 +48,7 @@ static bool remove_directory(struct applier *applier, int parent, const struct s
 
 	if (fd < 0)
 		return errno == ENOENT || fail_to_restore(step->path, error);
-	if (!work_inside(applier, fd, step->inside))
+	if (!work_inside(applier, fd, step->path, step->inside))
 		return fail_to_restore(step->path, error);
 	if (applier->failures->len > failures)
 		return false;
@@ -49,13 +60,14 @@ static bool restore_directory(struct applier *applier, int parent, const struct 
 	const struct entry *wanted = step->wanted;
 	bool is_new = !is_directory(step->now);
 
-	if (is_new && mkdirat(parent, wanted->name, wanted->mode | 0700) < 0 && errno != EEXIST)
+	if (is_new && mkdirat(parent, wanted->name, wanted->mode) < 0 && errno != EEXIST)
 		return fail_to_restore(step->path, error);
 	BOX_AUTO_FD int fd = box_open_directory(parent, wanted->name);
 
-	if (fd < 0 || !work_inside(applier, fd, step->inside))
+	if (fd < 0 || !work_inside(applier, fd, step->path, step->inside))
 		return fail_to_restore(step->path, error);
-	return step->now == wanted || set_attributes(fd, wanted, is_new && applier->leaves.old_times) ||
+	return step->now == wanted ||
+	       set_attributes(fd, wanted, is_new && applier->leaves.old_times ? &wanted->mtime : NULL) ||
 	       fail_to_restore(step->path, error);
 }
 
@@ -88,16 +100,32 @@ static void take_steps(struct applier *applier, int directory, GPtrArray *steps)
 	}
 }
 
+static void list_times(const GPtrArray *steps, GArray *times)
+{
+	for (guint i = 0; steps && i < steps->len; i++) {
+		const struct step *step = steps->pdata[i];
+
+		if (step->wanted)
+			g_array_append_val(times, step->wanted->mtime);
+		list_times(step->inside, times);
+	}
+}
+
 bool apply_plan(struct store *store, struct plan *plan, bool old_times, GError **error)
 {
 	g_autoptr(GHashTable) written = leaf_written_new();
-	struct applier applier = { { store, old_times, written }, plan->failures };
+	g_autoptr(GArray) times = g_array_new(FALSE, FALSE, sizeof(struct timespec));
+	struct applier applier = { { store, old_times, written, .times = times }, plan->failures };
 	g_auto(BoxRights) rights = { 0 };
 	struct rlimit limit;
 
+	list_times(plan->steps, times);
+	g_array_sort(times, compare_times);
+	clock_gettime(CLOCK_REALTIME, &applier.leaves.start);
 	/* Each level holds a descriptor, and the usual soft limit is less than LISTING_MAX_DEPTH. */
 	if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
 		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
 	return box_act_as_owner_of(&rights, store->workspace, error) &&
-	       (work_inside(&applier, store->workspace, plan->steps) || fail_to_restore(store->workspace_path, error));
+	       (work_inside(&applier, store->workspace, "", plan->steps) ||
+		fail_to_restore(store->workspace_path, error));
 }

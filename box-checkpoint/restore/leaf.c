@@ -43,10 +43,10 @@ static char *name_in_proc(int fd)
 	return g_strdup_printf("/proc/self/fd/%d", fd);
 }
 
-bool set_attributes(int fd, const struct entry *entry, bool with_time)
+bool set_attributes(int fd, const struct entry *entry, const struct timespec *time)
 {
 	g_autofree char *path = name_in_proc(fd);
-	struct timespec times[] = { { .tv_nsec = UTIME_OMIT }, entry->mtime };
+	struct timespec times[] = { { .tv_nsec = UTIME_OMIT }, time ? *time : entry->mtime };
 	mode_t mode = entry->mode;
 	struct stat st;
 
@@ -57,7 +57,7 @@ bool set_attributes(int fd, const struct entry *entry, bool with_time)
 	    fchownat(fd, "", entry->uid, entry->gid, AT_EMPTY_PATH) < 0 && !S_ISDIR(st.st_mode))
 		mode &= ~(S_ISGID | (st.st_uid != entry->uid ? S_ISUID : 0));
 	return (S_ISLNK(st.st_mode) || (st.st_mode & 07777) == mode || chmod(path, mode) == 0) &&
-	       (!with_time || utimensat(AT_FDCWD, path, times, 0) == 0);
+	       (!time || utimensat(AT_FDCWD, path, times, 0) == 0);
 }
 
 static bool has_saved_contents(int found, const struct stat *st, const struct entry *now)
@@ -114,10 +114,47 @@ static bool link_as(int fd, int directory, const char *name)
 	return linkat(AT_FDCWD, source, directory, name, AT_SYMLINK_FOLLOW) == 0;
 }
 
-/* Names that were one file become one again. If that cannot be, each gets a copy. */
-static bool draft_hard_link(struct leaf_writer *writer, struct draft *draft, const struct entry *wanted)
+int compare_times(const void *a, const void *b)
 {
-	const struct written *twin = g_hash_table_lookup(writer->written, &wanted->inode);
+	const struct timespec *x = a, *y = b;
+
+	return x->tv_sec != y->tv_sec ? (x->tv_sec > y->tv_sec) - (x->tv_sec < y->tv_sec)
+				      : (int)(x->tv_nsec - y->tv_nsec);
+}
+
+/* Nanoseconds apart, in the order that they had, so that what was older than its source still is. */
+static struct timespec present_time(const struct leaf_writer *writer, const struct entry *wanted)
+{
+	guint rank = 0;
+
+	g_array_binary_search(writer->times, &wanted->mtime, compare_times, &rank);
+	gint64 nanoseconds = writer->start.tv_nsec + (gint64)rank;
+
+	return (struct timespec){ writer->start.tv_sec + nanoseconds / 1000000000, nanoseconds % 1000000000 };
+}
+
+/* ELF or a Java class. It may have been out of date, and with the present time no build tool would make it again. */
+static bool is_compiled(int fd)
+{
+	char magic[4];
+
+	return pread(fd, magic, sizeof(magic), 0) == sizeof(magic) &&
+	       (memcmp(magic, "\177ELF", sizeof(magic)) == 0 || memcmp(magic, "\xca\xfe\xba\xbe", sizeof(magic)) == 0);
+}
+
+static struct timespec choose_time(const struct leaf_writer *writer, int fd, const struct entry *now,
+				   const struct entry *wanted)
+{
+	bool keeps_time = (!now && writer->old_times) || (wanted->kind == ENTRY_FILE && is_compiled(fd));
+
+	return keeps_time ? wanted->mtime : present_time(writer, wanted);
+}
+
+/* Names that were one file become one again. If that cannot be, each gets a copy. */
+static bool draft_hard_link(struct leaf_writer *writer, struct draft *draft, const struct entry *now,
+			    const struct entry *wanted)
+{
+	struct written *twin = g_hash_table_lookup(writer->written, &wanted->inode);
 
 	if (!twin || !entry_alike(twin->entry, wanted) || !same_time(twin->entry->mtime, wanted->mtime))
 		return false;
@@ -126,6 +163,15 @@ static bool draft_hard_link(struct leaf_writer *writer, struct draft *draft, con
 
 	draft->is_named = fd >= 0 && fstat(fd, &st) == 0 && st.st_ino == twin->inode &&
 			  same_time(st.st_mtim, twin->mtime) && link_as(fd, draft->directory, draft->name);
+	/* The twin may have come back with its old time, but a name that is replaced must look new. */
+	BOX_AUTO_FD int readable = draft->is_named && now ? box_reopen(fd, O_RDONLY) : -1;
+
+	if (readable >= 0) {
+		struct timespec times[] = { { .tv_nsec = UTIME_OMIT }, choose_time(writer, readable, now, wanted) };
+
+		if (futimens(readable, times) == 0 && fstat(readable, &st) == 0)
+			twin->mtime = st.st_mtim;
+	}
 	return draft->is_named;
 }
 
@@ -180,7 +226,7 @@ static bool fill_draft(struct leaf_writer *writer, struct draft *draft, const ch
 {
 	bool is_file = wanted->kind == ENTRY_FILE;
 
-	if (is_file && draft_hard_link(writer, draft, wanted))
+	if (is_file && draft_hard_link(writer, draft, now, wanted))
 		return true;
 	if (!open_draft(draft, wanted))
 		return fail_to_restore(path, error);
@@ -188,8 +234,12 @@ static bool fill_draft(struct leaf_writer *writer, struct draft *draft, const ch
 		g_prefix_error(error, "cannot restore %s: ", path);
 		return false;
 	}
-	if ((is_file && !inherit(draft, now)) || !set_attributes(draft->fd, wanted, !now && writer->old_times))
+	struct timespec time = choose_time(writer, draft->fd, now, wanted);
+
+	if ((is_file && !inherit(draft, now)) || !set_attributes(draft->fd, wanted, &time))
 		return fail_to_restore(path, error);
+	if (entry_is_torn(wanted))
+		box_warn("%s changed while it was saved, so it may not be consistent", path);
 	if (is_file)
 		remember(writer, draft->fd, path, wanted);
 	return true;

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 enum {
-	TRIES = 4,
+	TRIES = 3,
 	MAX_TICK_US = 20000,
 	COARSEST_STAMP_US = 2000000, /* FAT's */
 };
@@ -113,6 +113,21 @@ static bool read_file(struct store *store, int directory, struct entry *entry, G
 	return true;
 }
 
+/* For a file that does not hold still, such as a busy log. Any read of it is worth more than none. */
+static bool read_regardless(struct store *store, int directory, struct entry *entry, GError **error)
+{
+	BOX_AUTO_FD int fd = open_file(directory, entry->name);
+	struct stat st;
+
+	if (fd < 0 || fstat(fd, &st) < 0 || !S_ISREG(st.st_mode))
+		return true;
+	describe(entry, &st);
+	entry->ctime = ENTRY_TORN;
+	enum object_outcome outcome = object_add_file(store, fd, entry->size, &entry->hash, error);
+
+	return outcome == OBJECT_UNREADABLE ? examine_failure(entry, error) : outcome == OBJECT_DONE;
+}
+
 static bool examine_once(struct store *store, int directory, struct entry *entry, const struct entry *before,
 			 GError **error)
 {
@@ -136,8 +151,15 @@ static bool examine_once(struct store *store, int directory, struct entry *entry
 
 bool examine(struct store *store, int directory, struct entry *entry, const struct entry *before, GError **error)
 {
-	for (int try = 0; try < TRIES && (try == 0 || entry->kind == ENTRY_CHANGING); try++)
+	/* Each try may store a copy, so a file that is known to be busy gets only one. */
+	int tries = before && entry_is_torn(before) ? 1 : TRIES;
+
+	for (int try = 0; try < tries && (try == 0 || entry->kind == ENTRY_CHANGING); try++)
 		if (!examine_once(store, directory, entry, before, error))
+			return false;
+	/* This fails only if the file is cut short or replaced just then. */
+	for (int try = 0; try < TRIES && entry->kind == ENTRY_CHANGING; try++)
+		if (!read_regardless(store, directory, entry, error))
 			return false;
 	return true;
 }

@@ -46,11 +46,12 @@ struct scanner {
 	struct glob *excludes;
 	struct stat private;
 	GAsyncQueue *tasks;
-	atomic_bool changed;
+	atomic_bool changed, restamped;
 	atomic_ullong files, bytes;
 	_Atomic(GError *) error;
 	GMutex mutex;
 	GPtrArray *skipped; /* of JSON objects */
+	json_t *changing;
 };
 
 static struct task the_end;
@@ -177,14 +178,17 @@ static bool examine_batch(struct scanner *scanner, struct directory *directory, 
 	return true;
 }
 
-static void note_skipped(struct scanner *scanner, const struct directory *directory, const struct entry *entry)
+static void note_flaw(struct scanner *scanner, const struct directory *directory, const struct entry *entry)
 {
 	g_autoptr(GString) path = g_string_new(NULL);
 
 	append_path(path, directory, entry->name);
 	g_mutex_lock(&scanner->mutex);
-	g_ptr_array_add(scanner->skipped,
-			json_pack("{so ss}", "path", box_json_text(path->str), "reason", entry_skip_reason(entry)));
+	if (entry_is_torn(entry))
+		json_array_append_new(scanner->changing, box_json_text(path->str));
+	else
+		g_ptr_array_add(scanner->skipped, json_pack("{so ss}", "path", box_json_text(path->str), "reason",
+							    entry_skip_reason(entry)));
 	g_mutex_unlock(&scanner->mutex);
 }
 
@@ -200,8 +204,8 @@ static guint tally(struct scanner *scanner, struct directory *directory)
 		directory->entries[i].target = NULL;
 		if (entry.kind == ENTRY_GONE)
 			continue;
-		if (entry_skip_reason(&entry) && entry.kind != ENTRY_EXCLUDED)
-			note_skipped(scanner, directory, &entry);
+		if (entry_is_torn(&entry) || (entry_skip_reason(&entry) && entry.kind != ENTRY_EXCLUDED))
+			note_flaw(scanner, directory, &entry);
 		files += entry.kind == ENTRY_FILE;
 		bytes += entry.size;
 		directory->entries[count++] = entry;
@@ -220,7 +224,10 @@ static bool repeats(struct scanner *scanner, const struct listing *old, const st
 		const struct entry *a = listing_at(old, i), *b = &entries[i];
 
 		alike = g_str_equal(a->name, b->name) && entry_alike(a, b) &&
-			(a->kind == ENTRY_DIRECTORY || same_time(a->mtime, b->mtime));
+			(a->kind == ENTRY_DIRECTORY || same_time(a->mtime, b->mtime)) &&
+			entry_is_torn(a) == entry_is_torn(b);
+		if (a->inode != b->inode || !same_time(a->ctime, b->ctime))
+			scanner->restamped = true;
 		identical = identical && hash_equal(&a->hash, &b->hash) && a->inode == b->inode &&
 			    same_time(a->mtime, b->mtime) && same_time(a->ctime, b->ctime) && a->uid == b->uid &&
 			    a->gid == b->gid;
@@ -309,7 +316,7 @@ static bool run(struct scanner *scanner, struct scan *scan, GError **error)
 	g_autoptr(GPtrArray) skipped = scanner->skipped = g_ptr_array_new();
 
 	if (scan->latest)
-		before.hash = scan->latest->root;
+		before.hash = scan->known_root;
 	push_directory(scanner, NULL, &root, scan->latest && !scan->reread ? &before : NULL);
 	work_in_threads(scanner);
 	g_ptr_array_sort(skipped, compare_paths);
@@ -319,6 +326,7 @@ static bool run(struct scanner *scanner, struct scan *scan, GError **error)
 	scan->files = scanner->files;
 	scan->bytes = scanner->bytes;
 	scan->changed = scanner->changed;
+	scan->restamped = scanner->restamped;
 	if (scanner->error)
 		g_propagate_error(error, scanner->error);
 	return !scanner->error;
@@ -344,7 +352,10 @@ struct scan *scan_workspace(struct store *store, const struct scan_options *opti
 	}
 	store_sweep_staging(store);
 	scan->skipped = json_array();
+	scan->changing = scanner.changing = json_array();
 	scan->latest = record_latest(store);
+	if (scan->latest)
+		scan->known_root = scan_known_root(store, scan->latest);
 	scan->reread = store_is_marked_damaged(store);
 	if (!box_act_as_owner_of(&rights, store->workspace, error) || !run(&scanner, scan, error))
 		return NULL;
@@ -356,6 +367,7 @@ void scan_free(struct scan *scan)
 	if (!scan)
 		return;
 	json_decref(scan->skipped);
+	json_decref(scan->changing);
 	record_free(scan->latest);
 	g_free(scan);
 }

@@ -32,6 +32,14 @@ struct entry {
 	guint32 uid, gid; /* for what a restore makes; a new owner alone is no change */
 };
 
+/* In place of the ctime of a file that changed while it was read, whose contents may be of several moments. */
+#define ENTRY_TORN ((struct timespec){ .tv_nsec = 1 })
+
+static inline bool entry_is_torn(const struct entry *entry)
+{
+	return entry->ctime.tv_sec == 0 && entry->ctime.tv_nsec == ENTRY_TORN.tv_nsec;
+}
+
 /* Why the entry is not recorded, as a word for people and for JSON; NULL if it is recorded. */
 const char *entry_skip_reason(const struct entry *entry);
 

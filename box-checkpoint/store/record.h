@@ -13,6 +13,7 @@ typedef struct record {
 	gint64 time;                   /* as from g_get_real_time, but always after that of the one before */
 	bool damaged;                  /* its file cannot be understood, and the fields below are empty */
 	bool automatic;
+	bool safety;          /* a restore made it, as the way back */
 	char *message;        /* or NULL */
 	char **excludes;      /* never NULL */
 	struct hash root;     /* the listing of the workspace */

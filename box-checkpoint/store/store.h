@@ -5,6 +5,8 @@
  *	objects/XX/REST   contents and listings (object.h, listing.h)
  *	records/TIME-ID   the checkpoints (record.h)
  *	staging/TOKEN/    what one process has added and not yet committed
+ *	stamps            the latest checkpoint's tree with newer inodes and ctimes, which spares reading files again
+ *	opened-TOKEN      a directory that a restore has made writable (restore/opened.h)
  *	damaged           there from when damage is found until a save has read every file again
  *
  * An object is on disk before it gets its name in objects/, and that name is before a record needs it. So a crash or a
@@ -19,6 +21,7 @@
 #define STORE_OBJECTS "objects"
 #define STORE_RECORDS "records"
 #define STORE_STAGING "staging"
+#define STORE_STAMPS "stamps"
 
 enum store_access {
 	STORE_SHARED,    /* to read, to add, and to delete records */

@@ -4,6 +4,8 @@
 #include "box-checkpoint/store/object.h"
 #include "common/base/sync.h"
 
+#include <unistd.h>
+
 #define MEND_HINT "run box checkpoint verify, and remove the checkpoints that a save does not mend"
 
 struct marks {
@@ -93,6 +95,8 @@ static bool sweep(const struct marks *marks, struct garbage *garbage, GError **e
 	struct store *store = marks->store;
 
 	/* So that no power cut brings back a checkpoint whose objects have gone. */
+	/* No record needs its listings. */
+	unlinkat(store->root, STORE_STAMPS, 0);
 	if (!box_sync_directory(store->records))
 		return box_fail_errno(error, "cannot write %s/" STORE_RECORDS, store->path);
 	g_autoptr(GArray) objects = object_list(store, error);

@@ -8,6 +8,12 @@
 /* An empty file whose mtime is the time of the latest checkpoint when the store was last weighed. */
 #define WEIGHED "weighed"
 
+/* A safety save may alone hold a file, so no amount of work pushes it out. It goes when it is past both of these. */
+enum {
+	SAFETY_DAYS = 30,
+	SAFETY_COUNT = 10,
+};
+
 static guint64 max_bytes(void)
 {
 	return (guint64)box_config_int("checkpoints.max_mb") << 20;
@@ -20,6 +26,20 @@ static guint count_automatic(const GPtrArray *records)
 	for (guint i = 0; i < records->len; i++)
 		count += ((struct record *)records->pdata[i])->automatic;
 	return count;
+}
+
+/* How many of the oldest safety saves are to go. */
+static guint count_expired(const GPtrArray *records)
+{
+	gint64 oldest = g_get_real_time() - SAFETY_DAYS * G_TIME_SPAN_DAY;
+	guint newer = 0, expired = 0;
+
+	for (guint i = records->len; i-- > 0;) {
+		const struct record *record = records->pdata[i];
+
+		expired += record->safety && newer++ >= SAFETY_COUNT && record->time < oldest;
+	}
+	return expired;
 }
 
 static guint64 growth_since_weighed(struct store *store, const GPtrArray *records)
@@ -60,6 +80,13 @@ static bool thin(struct store *store, guint keep, bool by_size, struct garbage *
 			return false;
 		left -= record->automatic;
 	}
+	for (guint i = 0, left = count_expired(records); left > 0; i++) {
+		const struct record *record = records->pdata[i];
+
+		if (record->safety && !garbage_discard(store, record, garbage, error))
+			return false;
+		left -= record->safety;
+	}
 	if (by_size && records->len)
 		note_weighed(store, records->pdata[records->len - 1]);
 	return garbage_collect(store, by_size ? max_bytes() : G_MAXUINT64, garbage, error);
@@ -70,21 +97,21 @@ bool thin_now(struct store *store, guint keep, struct garbage *garbage, GError *
 	return thin(store, keep, true, garbage, error);
 }
 
-void thin_when_due(struct store *store)
+bool thin_when_due(struct store *store, GError **error)
 {
-	g_autoptr(GError) failure = NULL;
-	g_autoptr(GPtrArray) records = record_list(store, &failure);
+	g_autoptr(GPtrArray) records = record_list(store, error);
 	guint keep = (guint)box_config_int("checkpoints.max_count");
 	struct garbage garbage = { 0 };
 
-	if (records) {
-		/* Deleting files takes no new space, and so never costs a checkpoint that holds them. */
-		bool grown = growth_since_weighed(store, records) > max_bytes() / 4;
-		bool crowded = count_automatic(records) > keep;
+	if (!records)
+		return false;
+	/* Deleting files takes no new space, and so never costs a checkpoint that holds them. */
+	bool grown = growth_since_weighed(store, records) > max_bytes() / 4;
+	bool crowded = count_automatic(records) > keep;
 
-		if ((grown || crowded) && store_try_exclusive(store))
-			thin(store, crowded ? keep - keep / 10 : keep, grown, &garbage, &failure);
-	}
-	if (failure)
-		box_warn("cannot thin the automatic checkpoints: %s", failure->message);
+	if (!(grown || crowded || count_expired(records)) || !store_try_exclusive(store) ||
+	    thin(store, crowded ? keep - keep / 10 : keep, grown, &garbage, error))
+		return true;
+	g_prefix_error(error, "cannot thin the checkpoints: ");
+	return false;
 }

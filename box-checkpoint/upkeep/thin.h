@@ -1,4 +1,5 @@
-/* Keeping automatic checkpoints within box.checkpoints.max_count and box.checkpoints.max_mb. */
+/* Keeping automatic checkpoints within box.checkpoints.max_count and box.checkpoints.max_mb, and expiring safety saves.
+ */
 #pragma once
 
 #include "box-checkpoint/upkeep/garbage.h"
@@ -7,7 +8,7 @@
 bool thin_now(struct store *store, guint keep, struct garbage *garbage, GError **error);
 
 /*
- * For the end of an automatic save. It works in batches, since freeing space means walking every tree, and not while
- * another process uses the store. A failure is only warned of. The store's lock may be gone afterwards.
+ * For the end of an automatic save or a restore. It works in batches, since freeing space means walking every tree, and
+ * not while another process uses the store. The store's lock may be gone afterwards.
  */
-void thin_when_due(struct store *store);
+bool thin_when_due(struct store *store, GError **error);

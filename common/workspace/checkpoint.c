@@ -73,14 +73,17 @@ char *box_checkpoint_id(const json_t *output, const GError *failure, GError **er
 char *box_checkpoint_gaps(const json_t *output)
 {
 	const json_t *entry;
+	const char *changing = json_string_value(json_array_get(json_object_get(output, "changing"), 0));
 	size_t i;
 
+	if (box_json_string(output, "warning"))
+		return g_strdup(box_json_string(output, "warning"));
 	json_array_foreach (json_object_get(output, "skipped"), i, entry)
 		if (g_strcmp0(box_json_string(entry, "reason"), "special") != 0)
 			return g_strdup_printf(
 				"the checkpoint lacks %s (%s); `box checkpoint save` lists all that is left out",
 				box_json_string(entry, "path"), box_json_string(entry, "reason"));
-	return NULL;
+	return changing ? g_strdup_printf("the checkpoint has %s as it was read while it changed", changing) : NULL;
 }
 
 struct wait {

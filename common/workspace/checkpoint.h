@@ -14,7 +14,7 @@ struct box_child *box_checkpoint_start(const struct box_spec *spec, box_child_fi
 /* The checkpoint's id, or NULL if the action must not run. */
 char *box_checkpoint_id(const json_t *output, const GError *failure, GError **error);
 
-/* A warning about files that the checkpoint lacks, or NULL. Sockets and the like have no contents to lose. */
+/* A warning about the store or what the checkpoint lacks, or NULL. Sockets and the like have no contents to lose. */
 char *box_checkpoint_gaps(const json_t *output);
 
 /* All of those, for a caller that can wait. */

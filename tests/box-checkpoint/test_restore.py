@@ -5,6 +5,7 @@ import hashlib
 import os
 import random
 import shutil
+import stat
 import time
 
 import pytest
@@ -38,6 +39,29 @@ def tree(root):
         content = os.readlink(path) if path.is_symlink() else path.read_bytes() if path.is_file() else None
         found[str(path.relative_to(root))] = (st.st_mode, st.st_uid, content)
     return found
+
+
+def restore_exactly(box, checkpoint, expected, saved_times):
+    """What comes back has its saved time, what is replaced a new one, and the rest is not touched."""
+    before, stamps = tree(box.workspace), times(box.workspace)
+    start = time.time_ns()
+    undo = restore(box, checkpoint)["undo"]
+    assert tree(box.workspace) == expected
+    for path, stamp in times(box.workspace).items():
+        if path not in stamps:
+            shares_a_new_time = stamp[0] > start and (box.workspace / path).lstat().st_nlink > 1
+            assert stamp[0] == saved_times[path][0] or shares_a_new_time
+        elif before[path] == expected[path]:
+            assert stamp == stamps[path]
+        else:
+            assert stamp[0] > start
+    return undo
+
+
+def times(root):
+    """{path: (mtime, inode)}, without directories"""
+    found = {str(path.relative_to(root)): path.lstat() for path in root.rglob("*")}
+    return {path: (st.st_mtime_ns, st.st_ino) for path, st in found.items() if not stat.S_ISDIR(st.st_mode)}
 
 
 def change_at_random(box, chance):
@@ -74,15 +98,12 @@ def test_restoring_gives_back_the_tree_and_so_does_undoing_that(box):
     for _ in range(12):
         for _ in range(25):
             change_at_random(box, chance)
-        saved.append((save(box), tree(box.workspace)))
+        saved.append((save(box), tree(box.workspace), times(box.workspace)))
         for _ in range(10):
             change_at_random(box, chance)
-        present = tree(box.workspace)
-        checkpoint, expected = chance.choice(saved)
-        undo = restore(box, checkpoint)["undo"]
-        assert tree(box.workspace) == expected
-        restore(box, undo)
-        assert tree(box.workspace) == present
+        present = tree(box.workspace), times(box.workspace)
+        undo = restore_exactly(box, *chance.choice(saved))
+        restore_exactly(box, undo, *present)
 
 
 def test_only_what_differs_is_touched_and_the_way_back_is_printed(box):
@@ -306,3 +327,55 @@ def test_what_a_command_changes_after_the_safety_save_is_kept(box):
     assert outside.read_text() == "2\n" and os.listdir(box.home) == ["f"]
     restore(box, checkpoint)
     assert sorted(tree(box.workspace)) == ["a", "d", "d/f", "deleted", "edited"]
+
+
+@pytest.mark.users("user")
+@pytest.mark.parametrize("magic", ["", "\\177ELF"], ids=["text", "compiled"])
+@pytest.mark.parametrize(("flags", "paths"), [((), ()), ((), ("--", "src")), (("--exclude", "all"), ())])
+def test_make_builds_what_was_restored(box, magic, flags, paths):
+    def built():
+        shell(box, "make -s")
+        return (box.workspace / "all").read_text().replace("\x7fELF", "").split()
+
+    rules = f"all: $(patsubst %.c,%.o,$(wildcard src/*.c)); cat $^ >$@\n%.o: %.c; printf '{magic}' | cat - $< >$@\n"
+    box.write("Makefile", rules)
+    shell(box, "mkdir src; echo a1 >src/a.c; echo b1 >src/b.c; make -s; sleep .02; echo a2 >src/a.c")
+    checkpoint = save(box, *flags)  # with an a.o that is out of date
+    changes = [
+        "echo a3 >src/a.c",
+        "echo a3 >src/a.c; rm src/b.* all",
+        "echo b2 >src/b.c; echo a3 >src/a.c; make -s; rm src/b.c",
+    ]
+    # Text that was built looks like a source, so it must not be restored without its own.
+    for change in ["true"] * bool(magic) + changes:
+        shell(box, f"{change}; make -s; sleep .02")
+        restore(box, checkpoint, *paths)
+        assert built() == ["a2", "b1"], change
+        shell(box, "sleep .02")
+
+
+@pytest.mark.users("user")
+@pytest.mark.parametrize("change", ["echo 2 >ro/f", "chmod 755 ro; rm -r ro"])
+def test_a_killed_restore_leaves_no_directory_writable(box, change):
+    shell(box, "mkdir ro; echo 1 >ro/f; chmod 555 ro")
+    expected = tree(box.workspace)
+    save(box)
+    shell(box, change)
+    wrapper = ("strace", "-o", "/dev/null", "-P", "f", "-einject=/rename|linkat:signal=KILL")
+    assert box.run("checkpoint", "restore", "--", "ro/f", wrapper=wrapper).returncode == -9
+    restore(box, "--", "ro/f")
+    assert tree(box.workspace) == expected
+
+
+@pytest.mark.users("user")
+def test_a_safety_save_is_known_by_its_kind(box):
+    box.write("f", "1")
+    named = save(box, "-m", "before the restore of 0123456789ab")
+    result = restore(box)
+    assert result["id"] == named
+    box.write("g", "2")
+    restore(box, "--", "f")
+    action = box.json("exec", "--checkpoint", "--", "rm", "g")["checkpoint"]
+    assert restore(box)["id"] == action
+    listed = box.json("checkpoint", "list")["checkpoints"]
+    assert [each["safety"] for each in listed] == [False, True, True, False, True]

@@ -168,12 +168,34 @@ def test_a_swapped_link_is_never_followed(box):
     assert not holding(box, b"from outside")
 
 
-def test_a_file_that_keeps_changing_is_reported(box):
+def test_a_file_that_keeps_changing_is_kept_and_reported(box):
+    saved = {}
     with box.write("busy", "").open("r+b", buffering=0) as file:
         file.write(b"a" * (4 << 20))
         with repeating(lambda: [os.pwrite(file.fileno(), letter * (4 << 20), 0) for letter in (b"b", b"a")]):
-            wait_until(lambda: reasons(save(box)) == {"busy": "changing"}, "a report")
-    assert save(box)["files"] == 1
+            wait_until(lambda: saved.update(save(box)) or saved["changing"] == ["busy"], "a report")
+    assert (saved["files"], saved["skipped"]) == (1, [])
+    assert save(box, "--automatic")["changing"] == []
+    (box.workspace / "busy").unlink()
+    assert "busy changed while it was saved" in box.run("checkpoint", "restore", saved["id"], check=True).stderr
+    assert len((box.workspace / "busy").read_bytes().strip(b"\0")) == 4 << 20
+
+
+def test_a_file_whose_ctime_alone_changed_is_read_only_once(box):
+    def reads():
+        strace = ("strace", "-f", "-e", "trace=openat")
+        result = box.run("checkpoint", "save", "--automatic", wrapper=strace, env={"ASAN_OPTIONS": "detect_leaks=0"})
+        assert result.stdout.strip() == first
+        return '"large"' in result.stderr
+
+    path = box.write("d/large", "text")
+    first = save(box)["id"]
+    path.chmod(path.stat().st_mode)
+    assert [reads(), reads()] == [True, False]
+    box.out("checkpoint", "prune")
+    assert [reads(), reads()] == [True, False]
+    path.write_text("else")
+    assert save(box, "--automatic")["created"]
 
 
 def test_a_killed_save_leaves_nothing_behind(box):

@@ -216,3 +216,38 @@ def test_the_checkpoints_of_a_workspace_that_is_gone_stay_until_asked_for(box):
     shutil.rmtree(job)
     assert box.json("checkpoint", "prune", "--gone", status=0)["removed_workspaces"] == [str(job)]
     assert ids(box) == [kept]
+
+
+def test_safety_saves_go_when_they_are_both_old_and_many(box):
+    named = save(box)
+    undos = [box.json("checkpoint", "restore", status=0)["undo"] for _ in range(12)]
+    assert box.json("checkpoint", "prune", "--keep", 0, status=0)["removed"] == []
+    for path in store(box).glob("records/*"):
+        time, _, name = path.name.partition("-")
+        path.rename(path.with_name(f"{int(time) - 31 * 86400 * 10**6:018}-{name}"))
+    undos.append(box.json("checkpoint", "restore", status=0)["undo"])
+    assert ids(box) == [named, *undos[-10:]]
+
+
+@pytest.mark.users("root")
+def test_prune_makes_room_on_a_full_disk(box):
+    stores = box.mkdir(box.data / ".box/checkpoints-1")
+    script = f"""
+        mount -t tmpfs -o size=1m,mode=700 tmpfs {stores}; cd {box.workspace}
+        for step in 1 2 3; do head -c 200k /dev/urandom >file; box checkpoint save --automatic; done
+        cp file ~/expected; cat /dev/zero >{stores}/filler || echo new >file
+        box checkpoint save && exit 1
+        box checkpoint prune --keep 1; box checkpoint verify; box checkpoint restore; cmp file ~/expected
+    """
+    assert "removed 2 checkpoints" in box.out("-m", "sh", "-ec", script, program="/usr/bin/unshare")
+
+
+@pytest.mark.parametrize("max_count", [1, 200])
+def test_whoever_runs_a_command_hears_of_damage(box, max_count):
+    box.write(box.config, f"box: {{checkpoint: true, checkpoints: {{max_count: {max_count}}}}}\n")
+    box.write("dir/precious", "needed")
+    save(box)
+    spoil(listing_with(box, b"precious"))
+    box.write("dir/precious", "changed")
+    for number in range(2):
+        assert "damage" in box.run("exec", "--", "touch", number, check=True).stderr

@@ -34,7 +34,27 @@ dist:
 deb:
 	packaging/build-deb.sh $(BUILD)/deb
 
-test-package: deb
+# The build backend, in packaging/wheel, runs `make install` with FOR_WHEEL and a BIN of its own.
+wheel: all
+	rm -f $(BUILD)/*.whl
+	+BUILD=$(BUILD) $(PYTHON) -B packaging/wheel/box_build.py $(BUILD)
+
+ifdef FOR_WHEEL
+# The carried libraries lie among the programs, which no sandbox may change. Unlike RUNPATH, RPATH also finds what a
+# library needs, and comes before LD_LIBRARY_PATH. A static program that has either crashes.
+CARRIED = $$ORIGIN/$(if $(filter $(@F),$(PUBLIC)),../libexec/box/)lib
+SEARCH_CARRIED = -Wl,--disable-new-dtags,-rpath,'$(CARRIED)'
+# The backend finds the licences of the code that is linked in by the lists named *.inputs.
+WHEEL_LDFLAGS = -s -Wl,--dependency-file=$@.inputs
+link += $(WHEEL_LDFLAGS) $(if $(filter -pie,$(PIE)),$(SEARCH_CARRIED))
+link_static += $(WHEEL_LDFLAGS)
+
+install: $(BIN)/parser.inputs
+$(BIN)/parser.inputs: | $(BIN)
+	echo $(if $(PARSER_OBJECTS),$(LLHTTP_SOURCES)) >$@
+endif
+
+test-package: deb wheel
 	lintian --fail-on error,warning $(BUILD)/deb/*.changes
 	BOX_BUILD=$(BUILD) $(PYTHON) -m pytest -q tests/packaging $(TESTS)
 
@@ -42,4 +62,4 @@ portable:
 	$(MAKE) BUILD=$(BUILD)/clang CC=clang all
 	+packaging/cross-arm64.sh $(BUILD)/arm64
 
-.PHONY: install uninstall dist deb test-package portable
+.PHONY: install uninstall dist deb wheel test-package portable

@@ -1,5 +1,6 @@
 #include "box-exec/keeper/trust.h"
 
+#include "common/base/authorities.h"
 #include "common/base/file.h"
 #include "common/spec/secrets.h"
 
@@ -21,10 +22,6 @@
 enum {
 	LARGEST_BUNDLE = 16 << 20
 };
-
-/* Debian, Alpine and Arch; Fedora; openSUSE; the rest. */
-static const char *const system_bundles[] = { "/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
-					      "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem", NULL };
 
 /* Only certificates are taken, since such a file may hold a key too. */
 static void add_certificates(GPtrArray *certificates, const char *pem)
@@ -57,7 +54,7 @@ static bool add_file(GPtrArray *certificates, int root, const char *path)
 
 static bool add_system_bundle(GPtrArray *certificates, int root)
 {
-	for (const char *const *path = system_bundles; *path; path++)
+	for (const char *const *path = box_system_bundles; *path; path++)
 		if (add_file(certificates, root, *path))
 			return true;
 	return false;

@@ -1,5 +1,7 @@
 #include "common/base/fetch.h"
 
+#include "common/base/authorities.h"
+
 #include <poll.h>
 
 enum {
@@ -73,8 +75,19 @@ static struct curl_slist *list_headers(const struct box_fetch *request)
 	return request->content_type ? curl_slist_append(headers, type) : headers;
 }
 
+void box_fetch_trust_system(CURL *curl)
+{
+	const char *bundle = box_system_bundle();
+
+	if (!bundle)
+		return;
+	curl_easy_setopt(curl, CURLOPT_CAINFO, bundle);
+	curl_easy_setopt(curl, CURLOPT_PROXY_CAINFO, bundle);
+}
+
 static void set_request(CURL *curl, const struct box_fetch *request, curl_mime *form)
 {
+	box_fetch_trust_system(curl);
 	curl_easy_setopt(curl, CURLOPT_URL, request->url);
 	curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, request->method);
 	curl_easy_setopt(curl, CURLOPT_NOBODY, (long)(g_strcmp0(request->method, "HEAD") == 0));

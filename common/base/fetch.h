@@ -44,5 +44,8 @@ bool box_fetch(const struct box_fetch *request, struct box_fetch_reply *reply, G
 void box_fetch_reply_clear(struct box_fetch_reply *reply);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(BoxFetchReply, box_fetch_reply_clear)
 
+/* Points a handle at this machine's certificate authorities, as box_fetch does its own. */
+void box_fetch_trust_system(CURL *curl);
+
 /* Closes this thread's connections. Other threads than the first do so as they end. */
 void box_fetch_disconnect(void);

@@ -80,6 +80,7 @@ static bool set_certificate(CURL *curl, CURLoption option, const char *name, boo
 
 static void set_tls(CURL *curl)
 {
+	box_fetch_trust_system(curl);
 	if (engine.endpoint.trust == TRUST_ANYONE) {
 		curl_easy_setopt(curl, CURLOPT_SSL_VERIFYPEER, 0L);
 		curl_easy_setopt(curl, CURLOPT_SSL_VERIFYHOST, 0L);

@@ -3,6 +3,7 @@
 #include "box-exec/network/secrets/authority.h"
 #include "box-exec/network/secrets/exchange.h"
 #include "box-exec/network/secrets/peer.h"
+#include "common/base/authorities.h"
 
 #include <netdb.h>
 
@@ -46,10 +47,10 @@ static bool load_authorities(const char *path, GError **error)
 {
 	int count = gnutls_certificate_allocate_credentials(&held.authorities);
 
-	if (count >= 0 && !path)
-		gnutls_certificate_set_x509_system_trust(held.authorities);
-	else if (count >= 0)
+	if (count >= 0 && path)
 		count = gnutls_certificate_set_x509_trust_file(held.authorities, path, GNUTLS_X509_FMT_PEM);
+	else if (count >= 0 && gnutls_certificate_set_x509_system_trust(held.authorities) <= 0 && box_system_bundle())
+		gnutls_certificate_set_x509_trust_file(held.authorities, box_system_bundle(), GNUTLS_X509_FMT_PEM);
 	return count > 0 || (count == 0 && !path) ||
 	       box_fail(error, BOX_BAD_CONFIG, "set SSL_CERT_FILE to a file of PEM certificates, or unset it",
 			"cannot read the authorities in %s: %s", path ? path : "the system",

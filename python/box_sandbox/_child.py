@@ -2,6 +2,7 @@
 
 import codecs
 import contextlib
+import errno
 import json
 import logging
 import os
@@ -12,6 +13,8 @@ from dataclasses import dataclass
 from typing import IO, Literal, TypeVar
 
 from ._results import BoxError, Chunk, Json, Result, record
+
+log = logging.getLogger("box_sandbox")
 
 T = TypeVar("T")
 StreamName = Literal["stdout", "stderr"]
@@ -29,7 +32,7 @@ class Invocation:
 
 def _checked(answer: Json) -> Json:
     if not answer["ok"]:
-        message = answer.get("error") or f"box did only a part of it: {json.dumps(answer)}"
+        message = answer.get("error") or "; ".join(map(str, answer.get("problems") or answer.get("errors", [])))
         raise BoxError(message, answer.get("code", "failed"), answer.get("hint"), answer)
     return answer
 
@@ -48,7 +51,7 @@ class Outcome:
             said = self.stderr.decode(errors="replace").strip()
             raise BoxError(said or f"box ended with status {self.status} and no answer") from None
         for line in self.stderr.decode(errors="replace").splitlines():
-            logging.getLogger("box_sandbox").warning("%s", line)
+            log.warning("%s", line)
         return answer
 
     def success(self) -> Json:
@@ -89,8 +92,11 @@ class Child:
         self._files = contextlib.ExitStack()
         try:
             self._process = self._spawn(invocation)
-        except BaseException:
+        except BaseException as error:
             self._files.close()
+            if isinstance(error, OSError) and error.errno == errno.E2BIG:
+                hint = "give the data as input, or write it to a file"
+                raise BoxError("the arguments and variables are more than Linux takes", "too_large", hint) from error
             raise
 
     def _spawn(self, invocation: Invocation) -> "subprocess.Popen[bytes]":

@@ -10,7 +10,7 @@ import weakref
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ._child import Invocation, Steps
+from ._child import Invocation, Steps, log
 from ._locate import find_box
 from ._options import FOR_CALLS, FOR_EXEC, FOR_READING, FOR_WRITING, GENERAL, Environment, Options, Path, Several, flags
 from ._results import BoxError, Json, Logs, Port, Result, record
@@ -69,8 +69,12 @@ class SandboxOperations:
         if self._owned and not self._finalizer:
             self._finalizer = weakref.finalize(self, _stop_abandoned, self._stopping(), os.getpid())
         if not self._opened:
-            (yield self._invocation("exec", FOR_EXEC, "--no-stdin", "--", "true")).result()
+            first = (yield self._invocation("exec", FOR_EXEC, "--no-stdin", "--", "true")).result()
             self._opened = True
+            if first.details.get("restarted"):
+                log.warning("the session %r was restarted: its processes, /tmp and $HOME are gone", self.session)
+            if missed := [limit for limit in first.unenforced if self._flags.get(limit)]:
+                log.warning("the %s backend does not enforce: %s", first.details["backend"], ", ".join(missed))
 
     def _close(self) -> Steps[None]:
         """Ends the sandbox, unless its session was named."""
@@ -102,6 +106,7 @@ class SandboxOperations:
 
     def _publish(self, port: int | str) -> Steps[Port]:
         """Opens a port of the sandbox on this machine. It is a number, or "[[ADDRESS:]HOSTPORT:]PORT"."""
+        yield from self._info()  # only a running session takes a port
         answer = yield from self._ask("session publish", GENERAL, "--", self.session, str(port))
         inner = int(str(port).rpartition(":")[2])
         return [record(Port, each) for each in answer["ports"] if each["port"] == inner][-1]
@@ -195,7 +200,8 @@ class SandboxOperations:
 
     def _edit(self, path: Path, old: str, new: str, *, all: bool = False) -> Steps[None]:
         """Replaces a passage, which must occur once unless `all` is set."""
-        yield from self._ask("fs edit", FOR_WRITING, *flags(old=old, new=new, all=all), "--", path)
+        request = {"path": os.fspath(path), "old_string": old, "new_string": new, "replace_all": all}
+        yield from self._ask("call edit", FOR_WRITING, input=json.dumps(request).encode())
 
     def _glob(self, pattern: str, path: Path = ".", *, no_skip: bool = False) -> Steps[list[str]]:
         """The paths that match, at any depth unless the pattern starts with "./"."""

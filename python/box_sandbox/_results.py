@@ -31,6 +31,7 @@ class Result:
     stdout_truncated: bool = False
     stderr_truncated: bool = False
     duration_ms: int = 0
+    unenforced: list[str] = field(default_factory=list)
     details: Json = field(default_factory=dict, repr=False)
 
     @property

@@ -21,7 +21,7 @@ def _next_chunk(child: Child) -> Chunk | None:
         poll = select.poll()
         for pipe in child.pipes:
             poll.register(pipe, select.POLLIN)
-        if chunk := child.read(poll.poll()[-1][0]):
+        if chunk := child.read(poll.poll()[0][0]):
             return chunk
     return None
 

@@ -28,13 +28,17 @@ def box_exec(box, *flags):
     return command([box.bin / "box", "exec", *flags, "--", *TRUE], box.env)
 
 
-def bubblewrap(box):
+def bubblewrap_argv(box):
     """The same view of the files as box gives, with neither seccomp nor limits."""
     argv = [peer("bwrap", "bubblewrap"), "--unshare-all", "--ro-bind", "/usr", "/usr"]
     for path in filter(os.path.exists, ["/bin", "/sbin", "/lib", "/lib64"]):
         argv += ["--symlink", os.readlink(path), path] if os.path.islink(path) else ["--ro-bind", path, path]
     argv += ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--bind", box.workspace, "/workspace"]
-    return command([*argv, "--chdir", "/workspace", *TRUE], box.env)
+    return [*argv, "--chdir", "/workspace", *TRUE]
+
+
+def bubblewrap(box):
+    return command(bubblewrap_argv(box), box.env)
 
 
 def session_pids(box, name):

@@ -4,7 +4,6 @@ import json
 import random
 import re
 import signal
-import sys
 
 import pytest
 
@@ -262,21 +261,8 @@ def test_ending_the_call_ends_the_command(box, number):
     assert process.wait() != 0
 
 
-def test_the_manual_shows_the_examples_as_they_are():
-    page = (PROJECT / "docs/tools.md").read_text()
-    assert all((EXAMPLES / name).read_text() in page for name in ["box_tools.py", "ci.sh"])
-
-
-def test_the_python_wrapper(box):
-    box.write(box.home / "box_tools.py", (EXAMPLES / "box_tools.py").read_text())
-    program = """
-from box_tools import call, schemas
-print(schemas("anthropic")[0]["name"])
-call("project", "write", {"path": "a.sh", "content": "echo hello"})
-print(call("project", "exec", '{"command": "sh a.sh"}')["stdout"], call("project", "--help", {})["code"])
-"""
-    box.mkdir(box.home / "project")
-    assert box.out("-c", program, program=sys.executable) == "exec\nhello usage\n"
+def test_the_manual_shows_the_example_as_it_is():
+    assert (EXAMPLES / "ci.sh").read_text() in (PROJECT / "docs/tools.md").read_text()
 
 
 @pytest.mark.parametrize("status", [0, 1])

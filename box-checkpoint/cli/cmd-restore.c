@@ -18,25 +18,6 @@ static const GOptionEntry options[] = {
 	G_OPTION_ENTRY_NULL,
 };
 
-/* Safety saves are passed over, or running a restore again after it was cut off would undo it. */
-static struct record *choose_default(struct store *store, GError **error)
-{
-	g_autoptr(GPtrArray) records = record_list(store, error);
-
-	if (!records)
-		return NULL;
-	for (guint i = records->len; i-- > 0;) {
-		const struct record *record = records->pdata[i];
-
-		if (!record->safety)
-			return choose_record(store, record->id, error);
-	}
-	box_fail(error, BOX_NOT_FOUND,
-		 records->len ? "name one from `box checkpoint list`" : "run `box checkpoint save` first",
-		 "%s has no checkpoint%s", store->workspace_path, records->len ? " but those that a restore made" : "");
-	return NULL;
-}
-
 static void list_changes(const GPtrArray *steps, json_t *changes)
 {
 	for (guint i = 0; steps && i < steps->len; i++) {
@@ -85,6 +66,8 @@ static int report(const struct plan *plan, const char *id, const char *undo, boo
 	const GPtrArray *failures = plan->failures;
 
 	list_changes(plan->steps, changes);
+	if (plan->mode)
+		json_array_append_new(changes, change_to_json(".", "modified"));
 	if (json) {
 		json_t *result = failures->len ? box_error_to_json(failures->pdata[0]) : json_pack("{sb}", "ok", true);
 		json_t *errors = json_array();
@@ -116,6 +99,8 @@ static int restore(struct store *store, const struct record *record, char **path
 
 	if (!plan)
 		return 0;
+	if (record->mode && record->mode != now->mode && (!*paths || g_strv_contains((const char *const *)paths, "")))
+		plan->mode = record->mode;
 	if (dry_run)
 		return report(plan, record->id, NULL, json);
 	g_autofree char *message = g_strconcat("before the restore of ", record->id, NULL);
@@ -151,7 +136,7 @@ static int run_restore(const struct box_flags *flags, char **arguments, GError *
 
 	if (!paths)
 		return 0;
-	g_autoptr(Record) record = ids ? choose_record(store, arguments[0], error) : choose_default(store, error);
+	g_autoptr(Record) record = choose_record(store, ids ? arguments[0] : NULL, error);
 
 	return record ? restore(store, record, paths, flags->json, error) : 0;
 }

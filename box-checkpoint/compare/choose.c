@@ -2,14 +2,23 @@
 
 static const char list_hint[] = "see `box checkpoint list`";
 
+/* Safety saves are passed over, or running a restore again would undo it, and a diff would show it as a change. */
 static struct record *find_latest(struct store *store, GError **error)
 {
-	struct record *record = record_latest(store);
+	g_autoptr(GPtrArray) records = record_list(store, error);
 
-	if (!record)
-		box_fail(error, BOX_NOT_FOUND, "make one with `box checkpoint save`", "%s has no checkpoint",
-			 store->workspace_path);
-	return record;
+	if (!records)
+		return NULL;
+	for (guint i = records->len; i-- > 0;) {
+		const struct record *record = records->pdata[i];
+
+		if (!record->safety)
+			return g_ptr_array_steal_index(records, i);
+	}
+	box_fail(error, BOX_NOT_FOUND,
+		 records->len ? "name one from `box checkpoint list`" : "make one with `box checkpoint save`",
+		 "%s has no checkpoint%s", store->workspace_path, records->len ? " but those that a restore made" : "");
+	return NULL;
 }
 
 struct record *find_record(struct store *store, const char *id, GError **error)

@@ -125,7 +125,9 @@ bool apply_plan(struct store *store, struct plan *plan, bool old_times, GError *
 	/* Each level holds a descriptor, and the usual soft limit is less than LISTING_MAX_DEPTH. */
 	if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
 		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
-	return box_act_as_owner_of(&rights, store->workspace, error) &&
-	       (work_inside(&applier, store->workspace, "", plan->steps) ||
-		fail_to_restore(store->workspace_path, error));
+	if (!box_act_as_owner_of(&rights, store->workspace, error))
+		return false;
+	return (work_inside(&applier, store->workspace, "", plan->steps) &&
+		(!plan->mode || fchmod(store->workspace, plan->mode) == 0)) ||
+	       fail_to_restore(store->workspace_path, error);
 }

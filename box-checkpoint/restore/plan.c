@@ -222,7 +222,7 @@ static void plan_level(struct planner *planner, struct level *level)
 struct plan *plan_restore(struct store *store, const struct hash *now, const struct hash *wanted, char *const *paths,
 			  GError **error)
 {
-	g_autoptr(Plan) plan = g_new(struct plan, 1);
+	g_autoptr(Plan) plan = g_new0(struct plan, 1);
 	g_autoptr(GHashTable) found = g_hash_table_new(g_str_hash, g_str_equal);
 	struct planner planner = { store, plan, paths, found, NULL };
 

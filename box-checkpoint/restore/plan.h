@@ -16,6 +16,7 @@ struct step {
 
 typedef struct plan {
 	GPtrArray *steps;
+	guint32 mode;        /* for the workspace itself, or 0 to leave it */
 	json_t *kept;        /* [{path, reason}] for what differs, or may, and is left as it is on purpose */
 	GPtrArray *failures; /* a GError for each thing that cannot be restored */
 	GPtrArray *listings; /* which hold the entries */

@@ -58,6 +58,7 @@ struct record *scan_save(struct store *store, const struct scan *scan, const str
 	if (repeats)
 		return copy_record(scan->latest);
 	record->root = scan->root;
+	record->mode = scan->mode;
 	record->files = scan->files;
 	record->bytes = scan->bytes;
 	record->skipped = json_array_size(scan->skipped);

@@ -314,6 +314,7 @@ static bool run(struct scanner *scanner, struct scan *scan, GError **error)
 	struct entry root = { .name = "." }, before = { .kind = ENTRY_DIRECTORY };
 	g_autoptr(GAsyncQueue) tasks = scanner->tasks = g_async_queue_new();
 	g_autoptr(GPtrArray) skipped = scanner->skipped = g_ptr_array_new();
+	struct stat st;
 
 	if (scan->latest)
 		before.hash = scan->known_root;
@@ -325,7 +326,8 @@ static bool run(struct scanner *scanner, struct scan *scan, GError **error)
 	scan->root = root.hash;
 	scan->files = scanner->files;
 	scan->bytes = scanner->bytes;
-	scan->changed = scanner->changed;
+	scan->mode = fstat(scanner->store->workspace, &st) == 0 ? st.st_mode : 0;
+	scan->changed = scanner->changed || !scan->latest || scan->mode != scan->latest->mode;
 	scan->restamped = scanner->restamped;
 	if (scanner->error)
 		g_propagate_error(error, scanner->error);

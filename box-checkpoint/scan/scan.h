@@ -10,6 +10,7 @@ struct scan_options {
 
 typedef struct scan {
 	struct hash root;
+	guint32 mode; /* of the workspace itself */
 	guint64 files, bytes;
 	json_t *skipped;       /* [{path, reason}] for what could not be recorded, by path, without what was excluded */
 	json_t *changing;      /* the paths of files that are recorded although they changed while they were read */

@@ -69,6 +69,7 @@ static struct record *read_record(struct store *store, const char *name)
 	record->safety = box_json_bool(fields, "safety");
 	record->message = g_strdup(box_json_string(fields, "message"));
 	record->excludes = box_json_to_strv(json_object_get(fields, "excludes"));
+	record->mode = box_json_int(fields, "mode");
 	record->files = box_json_int(fields, "files");
 	record->bytes = box_json_int(fields, "bytes");
 	record->added_bytes = box_json_int(fields, "added_bytes");
@@ -107,11 +108,11 @@ static json_t *fields_of(const struct record *record)
 {
 	char root[HASH_TEXT_SIZE];
 
-	return json_pack("{ss sb sb so so sI sI sI sI}", "root", hash_format(&record->root, root), "automatic",
-			 record->automatic, "safety", record->safety, "message", box_json_text(record->message),
-			 "excludes", box_json_from_strv(record->excludes), "files", (json_int_t)record->files, "bytes",
-			 (json_int_t)record->bytes, "added_bytes", (json_int_t)record->added_bytes, "skipped",
-			 (json_int_t)record->skipped);
+	return json_pack("{ss si sb sb so so sI sI sI sI}", "root", hash_format(&record->root, root), "mode",
+			 (int)record->mode, "automatic", record->automatic, "safety", record->safety, "message",
+			 box_json_text(record->message), "excludes", box_json_from_strv(record->excludes), "files",
+			 (json_int_t)record->files, "bytes", (json_int_t)record->bytes, "added_bytes",
+			 (json_int_t)record->added_bytes, "skipped", (json_int_t)record->skipped);
 }
 
 bool record_write(struct store *store, struct record *record, GError **error)

@@ -17,6 +17,7 @@ typedef struct record {
 	char *message;        /* or NULL */
 	char **excludes;      /* never NULL */
 	struct hash root;     /* the listing of the workspace */
+	guint32 mode;         /* its st_mode, or 0 if that is not known */
 	guint64 files, bytes; /* in the tree */
 	guint64 added_bytes;  /* the disk that its new objects took */
 	guint64 skipped;      /* names that could not be recorded; those excluded do not count */

@@ -379,3 +379,24 @@ def test_a_safety_save_is_known_by_its_kind(box):
     assert restore(box)["id"] == action
     listed = box.json("checkpoint", "list")["checkpoints"]
     assert [each["safety"] for each in listed] == [False, True, True, False, True]
+
+
+@pytest.mark.users("user")
+def test_a_diff_after_a_restore_shows_what_is_still_changed(box):
+    shell(box, "echo 1 | tee a b")
+    save(box)
+    shell(box, "echo 2 | tee a b")
+    restore(box, "--", "a")
+    assert changes(box.json("checkpoint", "diff")) == {"b": "modified"}
+
+
+def test_the_workspace_gets_its_own_mode_back(box):
+    shell(box, "touch f; chmod 750 .")
+    first = save(box, "--automatic")
+    box.workspace.chmod(0o777)
+    assert save(box, "--automatic") != first
+    assert changes(restore(box, first, "--", "f")) == {}
+    result = restore(box, first)
+    assert changes(result) == {".": "modified"} and box.workspace.stat().st_mode == 0o40750
+    restore(box, result["undo"])
+    assert box.workspace.stat().st_mode == 0o40777

@@ -15,6 +15,8 @@
 #include "common/settings/layout.h"
 #include "common/spec/frame.h"
 
+#include <unistd.h>
+
 enum {
 	MOST_PAGES = 1000,
 	SHOW_PATIENCE_MS = 5000,
@@ -47,6 +49,13 @@ static char *socket_name_of(const char *name, const char *tenant_flag, GError **
 	g_autofree char *second = g_compute_checksum_for_string(G_CHECKSUM_SHA256, name, -1);
 
 	return g_strdup_printf("%.*s%.*s" SUPERVISOR_SOCKET_SUFFIX, DIGEST_LENGTH, first, DIGEST_LENGTH, second);
+}
+
+int hosted_connect(const struct box_flags *flags, const char *name)
+{
+	g_autofree char *socket_name = socket_name_of(name, flags->tenant, NULL);
+
+	return socket_name ? box_keeper_connect(socket_name, NULL) : -1;
 }
 
 static int connect_or_start(void *user, GError **error)
@@ -173,13 +182,16 @@ static void on_reply(void *user, guint32 channel, const char *payload, size_t le
 	finish(call, reply, error);
 }
 
-static void on_progress(void *user, int stream G_GNUC_UNUSED, const char *payload, size_t length)
+static void on_output(void *user, int stream, const char *payload, size_t length)
 {
 	const struct hosted_call *call = user;
 	json_t *token = mcp_meta(json_object_get(call->request, "params"), "progressToken");
 	json_auto_t *params = rpc_parse(payload, length, NULL);
 
-	if (call->handlers->progress && token && json_object_set(params, "progressToken", token) == 0)
+	if (stream == STDERR_FILENO && call->handlers->message)
+		call->handlers->message(call->user, params);
+	if (stream == STDOUT_FILENO && call->handlers->progress && token &&
+	    json_object_set(params, "progressToken", token) == 0)
 		call->handlers->progress(call->user, params);
 }
 
@@ -200,7 +212,7 @@ static void on_no_reply(void *user, json_t *reply G_GNUC_UNUSED, const GError *e
 }
 
 static const struct box_job_handlers job_handlers = {
-	.output = on_progress,
+	.output = on_output,
 	.notice = on_notice,
 	.finished = on_no_reply,
 	.replied = on_reply,

@@ -13,6 +13,8 @@ struct hosted_call;
 struct hosted_handlers {
 	/* May be NULL. The params of a progress notification, with the caller's own token. */
 	void (*progress)(void *user, json_t *params);
+	/* May be NULL. Those of a log message, if the request named a level. */
+	void (*message)(void *user, json_t *params);
 	/*
 	 * The server's response, which holds "result" or "error"; or else box's own error, which names the server and
 	 * has its last lines of stderr. The call is freed by then.
@@ -31,6 +33,9 @@ struct hosted_call *hosted_request(const struct box_flags *flags, const char *na
 
 /* Tells the server, and frees the call. `finished` is not called. */
 void hosted_cancel(struct hosted_call *call);
+
+/* A connection to its supervisor, or -1 if it has none. */
+int hosted_connect(const struct box_flags *flags, const char *name);
 
 /* The functions below run the main loop until they have their answer. */
 

@@ -1,5 +1,6 @@
 #include "box-mcp/serve/changes.h"
 
+#include "box-mcp/serve/listeners.h"
 #include "box-mcp/serve/options.h"
 #include "box-mcp/serve/skills.h"
 #include "box-mcp/servers/registry.h"
@@ -27,15 +28,9 @@ static const struct {
 } kinds[] = {
 	{ TOOLS_CHANGED, "toolsListChanged", "notifications/tools/list_changed" },
 	{ RESOURCES_CHANGED, "resourcesListChanged", "notifications/resources/list_changed" },
+	{ PROMPTS_CHANGED, "promptsListChanged", "notifications/prompts/list_changed" },
 };
 
-struct listener {
-	struct peer *peer;
-	unsigned lists;
-	json_t *params; /* NULL in the older era */
-};
-
-static GQueue listeners;
 static int inotify = -1;
 static guint settling;
 static char *known_catalogue;
@@ -43,13 +38,29 @@ static json_t *known_servers;
 
 void changes_announce(unsigned lists)
 {
-	for (GList *each = listeners.head; each; each = each->next) {
-		const struct listener *listener = each->data;
+	for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++)
+		listeners_tell_change(lists & kinds[i].list, kinds[i].method);
+}
 
-		for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++)
-			if (lists & listener->lists & kinds[i].list)
-				peer_notify(listener->peer, kinds[i].method, listener->params);
+unsigned changes_list_of(const char *method)
+{
+	for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++)
+		if (g_str_equal(method, kinds[i].method))
+			return kinds[i].list;
+	return 0;
+}
+
+unsigned changes_grant(const json_t *wanted, json_t *granted)
+{
+	unsigned lists = 0;
+
+	for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++) {
+		if (box_json_bool(wanted, kinds[i].filter)) {
+			lists |= kinds[i].list;
+			json_object_set_new(granted, kinds[i].filter, json_true());
+		}
 	}
+	return lists;
 }
 
 /* The nearest directory above `path` that exists. */
@@ -97,9 +108,9 @@ static unsigned look(void)
 
 	known_catalogue = skills_catalogue();
 	known_servers = serve_registry(NULL);
-	if (g_strcmp0(old_catalogue, known_catalogue) != 0)
-		return TOOLS_CHANGED | RESOURCES_CHANGED;
-	return old_servers == known_servers || json_equal(old_servers, known_servers) ? 0 : TOOLS_CHANGED;
+	if (old_servers != known_servers && !json_equal(old_servers, known_servers))
+		return ALL_CHANGED;
+	return g_strcmp0(old_catalogue, known_catalogue) != 0 ? TOOLS_CHANGED | RESOURCES_CHANGED : 0;
 }
 
 static gboolean on_settled(G_GNUC_UNUSED gpointer user)
@@ -118,8 +129,10 @@ static gboolean on_event(int fd, G_GNUC_UNUSED GIOCondition condition, G_GNUC_UN
 	return G_SOURCE_CONTINUE;
 }
 
-static void start_watching(void)
+void changes_watch(void)
 {
+	if (inotify >= 0)
+		return;
 	inotify = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
 	if (inotify < 0) {
 		box_warn("new skills and servers will be listed but not announced: inotify: %s", g_strerror(errno));
@@ -127,68 +140,4 @@ static void start_watching(void)
 	}
 	g_unix_fd_add(inotify, G_IO_IN, on_event, NULL);
 	look();
-}
-
-static struct listener *add_listener(struct peer *peer, unsigned lists, json_t *params)
-{
-	if (inotify < 0)
-		start_watching();
-	g_queue_push_tail(&listeners, g_memdup2(&(struct listener){ peer, lists, params }, sizeof(struct listener)));
-	return listeners.tail->data;
-}
-
-static void remove_listener(struct listener *listener)
-{
-	g_queue_remove(&listeners, listener);
-	json_decref(listener->params);
-	g_free(listener);
-}
-
-void changes_forget(const struct peer *peer)
-{
-	for (GList *each = listeners.head; each; each = each->next) {
-		struct listener *listener = each->data;
-
-		if (listener->peer == peer && !listener->params) {
-			remove_listener(listener);
-			return;
-		}
-	}
-}
-
-void changes_listen(struct peer *peer)
-{
-	changes_forget(peer);
-	add_listener(peer, TOOLS_CHANGED | RESOURCES_CHANGED, NULL);
-}
-
-static void unsubscribe(struct request *request)
-{
-	remove_listener(request->work);
-}
-
-void changes_subscribe(struct request *request)
-{
-	const json_t *wanted = json_object_get(request->params, "notifications");
-
-	if (!json_is_object(wanted)) {
-		request_fail(request, RPC_INVALID_PARAMS, "subscriptions/listen needs the object \"notifications\"");
-		return;
-	}
-	json_t *params = json_pack("{s{sO}}", "_meta", MCP_META_PREFIX "subscriptionId", request->id);
-	json_t *granted = json_object();
-	json_auto_t *acknowledgement = json_copy(params);
-	unsigned lists = 0;
-
-	for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++) {
-		if (box_json_bool(wanted, kinds[i].filter)) {
-			lists |= kinds[i].list;
-			json_object_set_new(granted, kinds[i].filter, json_true());
-		}
-	}
-	json_object_set_new(acknowledgement, "notifications", granted);
-	request->endless = true;
-	request->cancel = unsubscribe;
-	request->work = add_listener(request->peer, lists, params);
-	peer_notify(request->peer, "notifications/subscriptions/acknowledged", acknowledgement);
 }

@@ -2,8 +2,10 @@
 
 #include "box-mcp/client/hosted.h"
 #include "box-mcp/serve/links.h"
+#include "box-mcp/serve/listeners.h"
 #include "box-mcp/serve/offer.h"
 #include "box-mcp/serve/options.h"
+#include "box-mcp/serve/watches.h"
 #include "common/base/json.h"
 #include "common/workspace/checkpoint.h"
 
@@ -38,6 +40,13 @@ void forward_fail(struct request *request, const GError *error)
 						   box_json_text(text), "isError", true));
 	else
 		request_fail(request, RPC_INTERNAL_ERROR, "%s", text);
+}
+
+static void on_message(void *user, json_t *params)
+{
+	const struct forward *forward = user;
+
+	peer_notify(forward->request->peer, "notifications/message", params);
 }
 
 static void on_progress(void *user, json_t *params)
@@ -109,14 +118,18 @@ static void on_answered(void *user, json_t *response, const GError *error)
 
 static void send_on(struct forward *forward)
 {
-	static const struct hosted_handlers handlers = { .progress = on_progress, .finished = on_answered };
+	static const struct hosted_handlers handlers = { .progress = on_progress,
+							 .message = on_message,
+							 .finished = on_answered };
 	struct request *request = forward->request;
 	g_autoptr(GError) error = NULL;
 
 	mcp_set_meta(forward->params, "progressToken", json_incref(mcp_meta(request->params, "progressToken")));
 	mcp_set_meta(forward->params, MCP_META_CHECKPOINT, json_incref(request->checkpoint));
+	listeners_stamp(request, forward->params);
 	forward->call = hosted_request(serve_flags.shared, forward->server, json_string_value(request->method),
 				       forward->params, 0, &handlers, forward, &error);
+	watches_add(forward->server);
 	request->forwarded = forward->call != NULL;
 	if (!forward->call)
 		on_answered(forward, NULL, error);

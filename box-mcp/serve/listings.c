@@ -6,6 +6,7 @@
 #include "box-mcp/serve/names.h"
 #include "box-mcp/serve/offer.h"
 #include "box-mcp/serve/options.h"
+#include "box-mcp/serve/watches.h"
 #include "common/base/json.h"
 
 enum {
@@ -210,6 +211,7 @@ static void ask(struct listing *listing)
 
 	listing->call =
 		hosted_request(serve_flags.shared, listing->name, list->method, NULL, 0, &handlers, listing, &error);
+	watches_add(listing->name);
 	if (listing->call)
 		listing->patience = g_timeout_add(MAX(list->deadline_ms - g_get_monotonic_time() / 1000, 0),
 						  on_patience_lost, listing);

@@ -1,10 +1,11 @@
 #include "box-mcp/serve/protocol.h"
 
-#include "box-mcp/serve/changes.h"
+#include "box-mcp/serve/listeners.h"
 #include "box-mcp/serve/named.h"
 #include "box-mcp/serve/offer.h"
 #include "box-mcp/serve/resources.h"
 #include "box-mcp/serve/skills.h"
+#include "box-mcp/serve/subscribe.h"
 #include "box-mcp/serve/tools.h"
 #include "common/base/json.h"
 
@@ -19,9 +20,9 @@ static json_t *describe_server(void)
 		" The description of the tool `activate` lists the skills: activate one that fits a task before "
 		"you start on it.";
 
-	return json_pack("{s{s{sb} s{} s{sb} s{sb} s{s{}}} ss+}", "capabilities", "prompts", "listChanged", true,
-			 "completions", "tools", "listChanged", true, "resources", "listChanged", true, "extensions",
-			 MCP_META_PREFIX "skills", "instructions", commands,
+	return json_pack("{s{s{sb} s{} s{sb} s{sb sb} s{} s{s{}}} ss+}", "capabilities", "prompts", "listChanged", true,
+			 "completions", "tools", "listChanged", true, "resources", "listChanged", true, "subscribe",
+			 true, "logging", "extensions", MCP_META_PREFIX "skills", "instructions", commands,
 			 offer_withholds_own("activate") ? "" : skills);
 }
 
@@ -81,7 +82,10 @@ static const struct method {
 	{ "initialize", initialize, OLDER_ONLY },
 	{ "ping", ping, OLDER_ONLY },
 	{ "server/discover", discover, MODERN_ONLY | CACHEABLE },
-	{ "subscriptions/listen", changes_subscribe, MODERN_ONLY },
+	{ "subscriptions/listen", subscribe_listen, MODERN_ONLY },
+	{ "resources/subscribe", subscribe_resource, OLDER_ONLY },
+	{ "resources/unsubscribe", unsubscribe_resource, OLDER_ONLY },
+	{ "logging/setLevel", listeners_set_level, OLDER_ONLY },
 	{ "tools/list", tools_list, CACHEABLE | ONE_PAGE },
 	{ "tools/call", tools_call, 0 },
 	{ "skills/list", skills_list, CACHEABLE },

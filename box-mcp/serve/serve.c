@@ -3,6 +3,7 @@
 #include "box-mcp/serve/listings.h"
 #include "box-mcp/serve/offer.h"
 #include "box-mcp/serve/tools.h"
+#include "box-mcp/serve/watches.h"
 #include "common/audit/audit.h"
 #include "common/base/memory.h"
 #include "common/options/spec-flags.h"
@@ -50,6 +51,7 @@ void serve_run(void)
 		g_main_context_iteration(NULL, TRUE);
 	requests_cancel_all(NULL);
 	listings_stop();
+	watches_stop();
 }
 
 void serve_quit(void)

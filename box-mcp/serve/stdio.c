@@ -1,8 +1,8 @@
 #include "box-mcp/serve/stdio.h"
 
-#include "box-mcp/serve/changes.h"
 #include "box-mcp/serve/protocol.h"
 #include "box-mcp/serve/serve.h"
+#include "box-mcp/serve/subscribe.h"
 #include "common/base/json-skim.h"
 #include "common/base/json.h"
 #include "common/serving/stdio-transport.h"
@@ -72,7 +72,7 @@ static void receive_line(const GString *line)
 		return;
 	}
 	if (g_strcmp0(box_json_string(message, "method"), "notifications/initialized") == 0)
-		changes_listen(&client);
+		subscribe_open_stream(&client);
 	protocol_receive(&client, message);
 }
 
@@ -155,7 +155,7 @@ bool serve_stdio(GError **error)
 		return false;
 	read_on();
 	serve_run();
-	changes_forget(&client);
+	subscribe_close_stream(&client);
 	box_pipes_release();
 	return true;
 }

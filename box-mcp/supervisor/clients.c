@@ -3,8 +3,11 @@
 #include "box-mcp/rpc/rpc.h"
 #include "box-mcp/supervisor/handshake.h"
 #include "box-mcp/supervisor/input.h"
+#include "box-mcp/supervisor/messages.h"
 #include "box-mcp/supervisor/protocol.h"
 #include "box-mcp/supervisor/state.h"
+#include "box-mcp/supervisor/subscriptions.h"
+#include "box-mcp/supervisor/watchers.h"
 #include "common/audit/audit.h"
 #include "common/audit/mcp.h"
 #include "common/base/json.h"
@@ -43,6 +46,7 @@ static void client_free(struct client *client)
 	g_queue_remove(&clients, client);
 	g_clear_handle_id(&client->timer, g_source_remove);
 	json_decref(client->request);
+	json_decref(client->log_owner);
 	box_link_free(client->link);
 	g_free(client);
 }
@@ -131,10 +135,11 @@ void clients_fail_all(const GError *error)
 
 static void cancel(const struct client *client, const char *reason)
 {
-	if (client->stage == SENT)
-		input_send(
-			rpc_notification("notifications/cancelled",
-					 json_pack("{sI ss}", "requestId", (json_int_t)client->id, "reason", reason)));
+	if (client->stage != SENT)
+		return;
+	messages_note_cancelled(client);
+	input_send(rpc_notification("notifications/cancelled",
+				    json_pack("{sI ss}", "requestId", (json_int_t)client->id, "reason", reason)));
 }
 
 static gboolean on_timeout(void *user)
@@ -156,6 +161,7 @@ static void send_call(struct client *client)
 	json_t *params = json_incref(json_object_get(request, "params"));
 	const char *method = box_json_string(request, "method");
 
+	messages_note_call(client, method, params);
 	handshake_stamp(params, supervisor.version);
 	mcp_set_meta(params, MCP_META_CHECKPOINT, NULL); /* it was only for the log */
 	if (mcp_meta(params, "progressToken"))
@@ -178,6 +184,18 @@ static void answer_undeclared_list(struct client *client)
 	send_reply(client, SUPERVISOR_SERVER_REPLY, empty, strlen(empty));
 }
 
+static void answer_subscription(struct client *client)
+{
+	if (!g_str_equal(box_json_string(client->request, "method"), "resources/subscribe"))
+		return;
+	const char *response = subscriptions_answer(box_json_string(json_object_get(client->request, "params"), "uri"));
+
+	if (!response)
+		return;
+	log_call(client, box_mcp_outcome_of_line(response, strlen(response)), NULL);
+	send_reply(client, SUPERVISOR_SERVER_REPLY, response, strlen(response));
+}
+
 void clients_advance(void)
 {
 	for (const GList *item = clients.head; item && supervisor.state == SERVER_RUNNING; item = item->next) {
@@ -188,6 +206,8 @@ void clients_advance(void)
 						       "protocol_version", supervisor.version));
 		if (client->stage == QUEUED)
 			answer_undeclared_list(client);
+		if (client->stage == QUEUED)
+			answer_subscription(client);
 		if (client->stage == QUEUED && !client->timer)
 			client->timer = g_timeout_add(milliseconds(client->timeout_sec), on_timeout, client);
 		if (client->stage == QUEUED && input_backlog() == 0)
@@ -197,8 +217,17 @@ void clients_advance(void)
 
 void client_on_closed(void *user, bool malformed G_GNUC_UNUSED)
 {
+	bool watched = ((struct client *)user)->stage == WATCHING;
+
 	cancel(user, "the caller has gone");
 	client_free(user);
+	if (watched)
+		watchers_changed();
+}
+
+const GList *clients_all(void)
+{
+	return clients.head;
 }
 
 guint clients_count(void)

@@ -11,6 +11,7 @@ enum stage {
 	QUEUED,
 	SENT,
 	ANSWERED,
+	WATCHING,
 };
 
 struct client {
@@ -19,6 +20,8 @@ struct client {
 	json_t *request; /* until it is sent */
 	json_t *call;    /* its method and tool, until it is logged */
 	gint64 id, started;
+	json_t *log_owner; /* equal for the calls of one client; NULL for a list */
+	int log_level;
 	bool calls_tool;
 	double timeout_sec;
 	guint timer;
@@ -32,6 +35,7 @@ void client_on_closed(void *user, bool malformed);
 /* The handlers are given the new client. */
 void clients_add(int fd, const struct box_link_handlers *handlers);
 guint clients_count(void);
+const GList *clients_all(void);
 /* Passes on the calls that wait, as far as the server takes them. */
 void clients_advance(void);
 /* These do nothing for an id that no client waits for. */

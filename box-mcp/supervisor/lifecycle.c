@@ -9,6 +9,7 @@
 #include "box-mcp/supervisor/log.h"
 #include "box-mcp/supervisor/output.h"
 #include "box-mcp/supervisor/state.h"
+#include "box-mcp/supervisor/watchers.h"
 #include "common/base/json.h"
 #include "common/client/job.h"
 
@@ -213,6 +214,7 @@ static void on_agreed(const char *version)
 	lifecycle.known_legacy = mcp_is_legacy_version(version);
 	lifecycle.running_since = g_get_monotonic_time();
 	log_note("running, with protocol %s", version);
+	watchers_server_started();
 	clients_advance();
 }
 

@@ -5,7 +5,10 @@
 #include "box-mcp/supervisor/handshake.h"
 #include "box-mcp/supervisor/input.h"
 #include "box-mcp/supervisor/log.h"
+#include "box-mcp/supervisor/messages.h"
 #include "box-mcp/supervisor/state.h"
+#include "box-mcp/supervisor/subscriptions.h"
+#include "box-mcp/supervisor/watchers.h"
 #include "common/base/json.h"
 
 enum {
@@ -31,7 +34,7 @@ static void answer_request(json_t *id, const char *method)
 					       : rpc_error(id, RPC_METHOD_NOT_FOUND, "Method not found", NULL));
 }
 
-static void take_notification(const char *method, const json_t *params)
+static void take_notification(const char *method, json_t *params)
 {
 	if (g_str_equal(method, "notifications/progress")) {
 		clients_progress(box_json_int(params, "progressToken"), params);
@@ -39,6 +42,9 @@ static void take_notification(const char *method, const json_t *params)
 		g_autofree char *text = rpc_dump(params);
 
 		log_line("message", text, strlen(text));
+		messages_take(params);
+	} else if (subscriptions_take(method, params)) {
+		watchers_tell(method, params);
 	}
 }
 
@@ -58,6 +64,8 @@ static void on_message(void *user G_GNUC_UNUSED, const char *line, size_t length
 		answer_request(id, method);
 	else if (method)
 		take_notification(method, json_object_get(message, "params"));
+	else if (answered < 0)
+		subscriptions_ended(answered);
 	else if (answered)
 		handshake_take(answered, message);
 	else

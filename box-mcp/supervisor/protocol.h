@@ -7,11 +7,17 @@
  *
  * The supervisor sends ACCEPTED, a STDOUT frame for each progress notification, and a REPLY. Hanging up cancels the
  * call. A connection that is closed before ACCEPTED met a supervisor on its way out, and is to be made again.
+ *
+ * A watcher sends {"op": "watch", "uris": {URI: true}, "level"}, and again whenever that changes. It starts nothing,
+ * and gets no reply, but a STDOUT frame for each notification that is for no one call. A call's log messages come as
+ * STDERR.
  */
 #pragma once
 
 #define SUPERVISOR_FLAG "--supervisor"
 #define SUPERVISOR_SOCKET_SUFFIX ".mcp"
+/* The method that tells a watcher that the server runs: at first, and after each start. */
+#define SUPERVISOR_RUNNING "box/running"
 
 /* The channel of a REPLY. */
 enum {

@@ -6,6 +6,7 @@
 #include "box-mcp/supervisor/lifecycle.h"
 #include "box-mcp/supervisor/log.h"
 #include "box-mcp/supervisor/state.h"
+#include "box-mcp/supervisor/watchers.h"
 #include "common/base/json.h"
 #include "common/settings/config.h"
 
@@ -90,6 +91,10 @@ static bool on_frame(void *user, const struct box_frame *frame, const char *payl
 	};
 	struct client *client = user;
 
+	if (frame->type == BOX_FRAME_REQUEST && client->stage == WATCHING) {
+		watchers_take(client, rpc_parse(payload, frame->length, NULL));
+		return true;
+	}
 	if (frame->type != BOX_FRAME_REQUEST || client->request || client->stage != UNHEARD)
 		return false;
 	client->request = rpc_parse(payload, frame->length, NULL);
@@ -100,6 +105,8 @@ static bool on_frame(void *user, const struct box_frame *frame, const char *payl
 	if (g_str_equal(op, "show")) {
 		client_reply(client, json_pack("{sb ss}", "ok", true, "state",
 					       supervisor.server ? states[supervisor.state] : "starting"));
+	} else if (g_str_equal(op, "watch")) {
+		watchers_take(client, g_steal_pointer(&client->request));
 	} else if (g_str_equal(op, "stop")) {
 		client->stage = AWAITS_STOP;
 		lifecycle_stop("on request");

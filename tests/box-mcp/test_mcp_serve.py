@@ -446,7 +446,7 @@ def test_a_new_or_changed_skill_is_announced(box, serve, version):
     if version == MODERN:
         wanted = {"toolsListChanged": True, "promptsListChanged": True}
         client.send(message(MODERN, "news", "subscriptions/listen", notifications=wanted))
-        assert client.hear("notifications/subscriptions/acknowledged")["notifications"] == {"toolsListChanged": True}
+        assert client.hear("notifications/subscriptions/acknowledged")["notifications"] == wanted
         expected = {"_meta": {META + "subscriptionId": "news"}}
     assert "no skills" in client.tools()["activate"]["description"]
     for description in "Sorts", "Merges":

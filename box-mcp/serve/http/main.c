@@ -1,10 +1,10 @@
 /* box-mcp-http: the Streamable HTTP transport of `box mcp serve`. */
 #include "common/options/main.h"
-#include "box-mcp/serve/changes.h"
 #include "box-mcp/serve/http/access.h"
 #include "box-mcp/serve/http/headers.h"
 #include "box-mcp/serve/protocol.h"
 #include "box-mcp/serve/serve.h"
+#include "box-mcp/serve/subscribe.h"
 #include "common/base/json.h"
 #include "common/base/token.h"
 
@@ -92,7 +92,7 @@ static int status_of(const struct exchange *exchange, const json_t *answer)
 static void deliver(struct exchange *exchange, const json_t *answer)
 {
 	if (answer && !exchange->streaming) {
-		/* The id only keeps one client from cancelling another's request, so nothing is stored under it. */
+		/* The id only tells clients apart, so none is ever unknown. */
 		g_autofree char *session =
 			exchange->opens_session && json_object_get(answer, "result") ? box_token_new() : NULL;
 
@@ -158,7 +158,7 @@ static void on_closed(void *user)
 
 	exchange->http = NULL;
 	g_clear_handle_id(&exchange->keep_alive, g_source_remove);
-	changes_forget(&exchange->peer);
+	subscribe_close_stream(&exchange->peer);
 	if (exchange->modern && exchange->in_progress)
 		requests_cancel_all(&exchange->peer);
 	else
@@ -169,7 +169,7 @@ static void on_get(void *user, G_GNUC_UNUSED const char *bytes, G_GNUC_UNUSED si
 {
 	struct exchange *exchange = user;
 
-	changes_listen(&exchange->peer);
+	subscribe_open_stream(&exchange->peer);
 	send_comment(exchange);
 	keep_alive(exchange);
 }

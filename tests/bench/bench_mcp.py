@@ -90,6 +90,8 @@ def calls(box, report, server):
     box.out("mcp", "tools", "it")
     hosting_memory(box, report, "", [])
     hosted = Connection(box, [box.bin / "box", "mcp", "serve"], "it__")
+    ours, theirs = medians(hosted.repeat(10), direct.repeat(10), rounds=1000)
+    report.at_most("round trip through serve / direct", ours / theirs, 1.15, detail=pair(ours, theirs, 2))
     large_replies(report, "serve", hosted, direct)
     hosting_memory(box, report, ", after 5 MB", [hosted.process.pid])
     hosted.close()

@@ -28,6 +28,14 @@ struct box_link {
 	size_t backlog; /* their bytes */
 };
 
+/* One inbox outlasts its link, since mapping one for each short connection costs more than the messages do. */
+static char *swap_spare(char *inbox)
+{
+	static char *spare;
+
+	return __atomic_exchange_n(&spare, inbox, __ATOMIC_ACQ_REL);
+}
+
 static void update_watch(struct box_link *link)
 {
 	GIOCondition wanted = link->closed ? 0 : (link->paused ? 0 : G_IO_IN) | (link->backlog ? G_IO_OUT : 0);
@@ -184,7 +192,8 @@ static void finalize(GSource *source)
 	struct box_link *link = (struct box_link *)source;
 
 	g_queue_clear_full(&link->outbox, (GDestroyNotify)g_bytes_unref);
-	g_free(link->inbox);
+	/* The timer shows that much of the inbox has been touched. */
+	g_free(link->shrink_timer || link->capacity != USUAL_CAPACITY ? link->inbox : swap_spare(link->inbox));
 }
 
 struct box_link *box_link_new(int fd, enum box_sender peer, const struct box_link_handlers *handlers, void *user)
@@ -196,7 +205,8 @@ struct box_link *box_link_new(int fd, enum box_sender peer, const struct box_lin
 	link->peer = peer;
 	link->handlers = handlers;
 	link->user = user;
-	keep_rest(link, 0, 0);
+	link->capacity = USUAL_CAPACITY;
+	link->inbox = swap_spare(NULL) ?: g_malloc(link->capacity);
 	update_watch(link);
 	/* Otherwise GLib takes the descriptor out of its poll set and puts it back around every dispatch. */
 	g_source_set_can_recurse(&link->source, TRUE);
@@ -206,7 +216,8 @@ struct box_link *box_link_new(int fd, enum box_sender peer, const struct box_lin
 
 void box_link_free(struct box_link *link)
 {
-	g_clear_handle_id(&link->shrink_timer, g_source_remove);
+	if (link->shrink_timer)
+		g_source_remove(link->shrink_timer);
 	g_source_destroy(&link->source);
 	close(link->fd);
 	g_source_unref(&link->source);

@@ -2,7 +2,7 @@
 # A minimal root of this machine's own Debian or Ubuntu release, from the mirror that its apt uses. Needs root.
 #   debian-root.sh archive                 prints the path of its tarball, which is made once
 #   debian-root.sh enter DIR COMMAND...    runs COMMAND in an unpacked one; no mount or process outlasts it
-#   debian-root.sh install DIR DEB         installs there the package at DIR/DEB, with what it depends on
+#   debian-root.sh install DIR PACKAGE     installs a package there, by its name or its path inside, with what it needs
 set -eu
 # shellcheck source=packaging/retry.sh
 . "$(dirname "$0")/../../packaging/retry.sh"
@@ -62,14 +62,14 @@ enter)
 	exec unshare --mount --pid --kill-child "$0" pivot "$@"
 	;;
 install)
-	retry "$0" enter "$2" sh -c "apt-get -qq update && apt-get -qq install --no-install-recommends /$3"
+	retry "$0" enter "$2" sh -c "apt-get -qq update && apt-get -qq install --no-install-recommends $3"
 	;;
 pivot)
 	shift
 	pivot "$@"
 	;;
 *)
-	echo "usage: $0 archive | enter DIR COMMAND... | install DIR DEB" >&2
+	echo "usage: $0 archive | enter DIR COMMAND... | install DIR PACKAGE" >&2
 	exit 2
 	;;
 esac

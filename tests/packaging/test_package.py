@@ -3,48 +3,25 @@
 import contextlib
 import os
 import subprocess
-from pathlib import Path
 
 import pytest
 import yaml
+from debian_root import fresh_root
 
 import langbot_client
 from engine import Engine
 from harness import BUILD, PROJECT, public_directory, remove_tree, wait_until
 
-DEBIAN_ROOT = Path(__file__).with_name("debian-root.sh")
 COMPOSE = yaml.load((PROJECT / "packaging/container/compose.yaml").read_text(), yaml.BaseLoader)
 SERVICE = COMPOSE["services"]["langbot_box"]
 TOKEN = "t" * 32
 
 
-class Root:
-    def __init__(self, path):
-        self.path = path
-
-    def sh(self, script):
-        result = subprocess.run(
-            [DEBIAN_ROOT, "enter", self.path, "sh", "-ec", script], capture_output=True, text=True, check=False
-        )
-        assert result.returncode == 0, result.stdout + result.stderr
-        return result.stdout
-
-
 @pytest.fixture(scope="session")
 def root():
-    if os.getuid() != 0:
-        pytest.skip("only root can make a Debian root")
-    archive = subprocess.check_output([DEBIAN_ROOT, "archive"], text=True).strip()
     (package,) = BUILD.glob("deb/box_*.deb")
-    fresh = Root(public_directory())
-    try:
-        subprocess.run(["tar", "-xf", archive, "-C", fresh.path], check=True)
-        (fresh.path / "box.deb").write_bytes(package.read_bytes())
-        subprocess.run([DEBIAN_ROOT, "install", fresh.path, "box.deb"], check=True)
-        fresh.sh("apt-get clean; rm -r /var/lib/apt/lists/*; useradd --create-home visitor")
+    with fresh_root(f"/{package.name}", [package]) as fresh:
         yield fresh
-    finally:
-        remove_tree(fresh.path)
 
 
 @pytest.mark.parametrize("user", ["root", "visitor"])

@@ -27,7 +27,7 @@ static const char *fix_for_denial(void)
 	if (!root && setting_is("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1"))
 		return "AppArmor restricts user namespaces, as on Ubuntu 24.04: install box, copy its profile "
 		       "PREFIX/share/box/apparmor/box (PREFIX is /usr or /usr/local) to /etc/apparmor.d, and run "
-		       "sudo apparmor_parser -r /etc/apparmor.d/box";
+		       "sudo apparmor_parser -r /etc/apparmor.d/box; for a wheel, follow docs/install.md";
 	if (root)
 		return "root needs CAP_SYS_ADMIN, CAP_SETUID and CAP_SETGID for this (in Docker, --cap-add SYS_ADMIN "
 		       "--security-opt apparmor=unconfined); or run box as an ordinary user";

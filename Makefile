@@ -155,7 +155,7 @@ $(BIN)/box-skill-fetch: $(call objects,box-skill/fetch/*.c) $(COMMON) | $(BIN)
 
 MCP_OBJECTS := $(call objects,$(patsubst %,box-mcp/%/*.c,serve client supervisor servers rpc))
 
-$(BIN)/box-mcp: $(call objects,box-mcp/main.c box-mcp/cli/*.c box-mcp/import/*.c) $(MCP_OBJECTS) $(COMMON) | $(BIN)
+$(BIN)/box-mcp: $(call objects,box-mcp/main.c $(patsubst %,box-mcp/%/*.c,cli import wrap)) $(MCP_OBJECTS) $(COMMON) | $(BIN)
 	$(link)
 
 # Debian's wslay has no pkg-config file.

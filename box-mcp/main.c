@@ -6,10 +6,12 @@
 static const struct box_command *const commands[] = {
 	/* clang-format off */
 	&mcp_run_command,
+	&mcp_wrap_command,
 	&mcp_add_command,
 	&mcp_import_command,
 	&mcp_list_command,
 	&mcp_remove_command,
+	&mcp_prune_command,
 	&mcp_start_command,
 	&mcp_stop_command,
 	&mcp_logs_command,

@@ -2,6 +2,7 @@
 #include "box-mcp/cli/commands.h"
 #include "box-mcp/client/hosted.h"
 #include "box-mcp/import/import.h"
+#include "box-mcp/servers/caches.h"
 #include "box-mcp/servers/mask.h"
 #include "box-mcp/servers/registry.h"
 #include "box-mcp/servers/server.h"
@@ -60,7 +61,7 @@ static bool retire(const struct box_flags *flags, const json_t *names, GError **
 
 	json_array_foreach (names, i, name) {
 		if (!hosted_stop(flags, json_string_value(name), error) ||
-		    !server_forget_cache(json_string_value(name), flags->tenant, error))
+		    !caches_forget(json_string_value(name), flags->tenant, error))
 			return false;
 		hosted_remove_log(json_string_value(name), flags->tenant);
 	}

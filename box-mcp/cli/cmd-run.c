@@ -2,6 +2,7 @@
 #include "box-mcp/cli/commands.h"
 #include "box-mcp/rpc/rpc.h"
 #include "box-mcp/servers/server.h"
+#include "box-mcp/wrap/hand-written.h"
 #include "common/audit/audit.h"
 #include "common/audit/mcp.h"
 #include "common/base/json.h"
@@ -206,8 +207,11 @@ static int run_server(const struct box_flags *flags, char **command, GError **er
 	json_auto_t *server = server_from_command_line(flags, command, error);
 	g_autoptr(BoxSpec) spec = NULL;
 	g_auto(BoxLaunch) launch = { 0 };
+	g_autofree char *dropped = server ? hand_written_take_variables(server, mcp_arguments) : NULL;
 
 	hide_values_in_arguments(flags->env);
+	if (dropped)
+		note("%s", dropped);
 	if (!server || !server_prepare(NULL, server, &spec, &launch, flags->tenant, error))
 		return 0;
 	g_autofree char *hidden = server_hidden_paths(server, spec, &launch);

@@ -140,13 +140,14 @@ static char *find_spans(GHashTable *spans, char *text, char *at, json_t *value)
 bool jsonc_open(struct jsonc_file *file, const char *path, GError **error)
 {
 	*file = (struct jsonc_file){ .text = read_text(path, error) };
-	g_autoptr(GString) blanked = file->text ? g_string_new_len(file->text->str, (gssize)file->text->len) : NULL;
-
-	file->root = blanked ? parse(blanked, path, error) : NULL;
+	if (!file->text)
+		return false;
+	file->blanked = g_string_new_len(file->text->str, (gssize)file->text->len);
+	file->root = parse(file->blanked, path, error);
 	if (!file->root)
 		return false;
 	file->spans = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-	find_spans(file->spans, blanked->str, blanked->str, file->root);
+	find_spans(file->spans, file->blanked->str, file->blanked->str, file->root);
 	return true;
 }
 
@@ -157,8 +158,10 @@ struct jsonc_span jsonc_span_of(const struct jsonc_file *file, const json_t *val
 
 void jsonc_close(struct jsonc_file *file)
 {
-	if (file->text)
-		g_string_free(file->text, TRUE);
+	if (!file->text)
+		return;
+	g_string_free(file->text, TRUE);
+	g_string_free(file->blanked, TRUE);
 	json_decref(file->root);
 	g_clear_pointer(&file->spans, g_hash_table_unref);
 }

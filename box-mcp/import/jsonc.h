@@ -8,7 +8,7 @@ json_t *jsonc_load(const char *path, GError **error);
 
 /* The same, for a file that is to be edited in place. */
 typedef struct jsonc_file {
-	GString *text;
+	GString *text, *blanked; /* the second has spaces in place of comments */
 	json_t *root;
 	GHashTable *spans;
 } JsoncFile;

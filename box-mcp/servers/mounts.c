@@ -1,6 +1,7 @@
 #include "box-mcp/servers/mounts.h"
 
 #include "common/base/file.h"
+#include "common/base/json.h"
 #include "common/settings/setting.h"
 #include "common/spec/abilities.h"
 #include "common/spec/mount.h"
@@ -38,17 +39,48 @@ bool mounts_add(struct box_spec *spec, const char *path, GError **error)
 	return mount != NULL;
 }
 
+static bool is_package(const char *directory)
+{
+	static const char *const marks[] = { "package.json", "pyproject.toml", "setup.py", "deno.json", "Gemfile" };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(marks); i++) {
+		g_autofree char *mark = g_build_filename(directory, marks[i], NULL);
+
+		if (g_file_test(mark, G_FILE_TEST_EXISTS))
+			return true;
+	}
+	return false;
+}
+
+/* A script needs what it imports: its package, else its directory, but never the whole of a home. */
+static char *with_its_imports(const char *path)
+{
+	const char *modules = strstr(path, "/node_modules/");
+
+	if (!g_regex_match_simple("\\.([cm]?[jt]s|py|rb)$", path, 0, 0))
+		return g_strdup(path);
+	if (modules)
+		return g_strndup(path, modules - path + strlen("/node_modules"));
+	g_autofree char *nearest = g_path_get_dirname(path), *above = g_strdup(nearest);
+
+	for (; strchr(above + 1, '/') && !box_path_beneath(g_get_home_dir(), above); *strrchr(above, '/') = '\0')
+		if (is_package(above))
+			return g_steal_pointer(&above);
+	return g_strdup(g_str_equal(above, nearest) ? path : nearest);
+}
+
 char *mounts_advice(const struct box_spec *spec, const char *path, const char *written)
 {
 	const char *in_workspace = spec->workspace ? box_path_beneath(path, spec->workspace) : NULL;
 	g_autofree char *inside = in_workspace ? g_build_filename(spec->workspace_target, in_workspace, NULL) : NULL;
 	const char *rewrite = g_path_is_absolute(written) ? "" : " and write that full path";
+	g_autofree char *shared = with_its_imports(path);
 
 	if (mounts_cover(spec, path))
 		return g_strdup_printf("write it as %s, or use -w", path);
 	if (inside)
-		return g_strdup_printf("write it as %s, or add --mount %s%s", inside, path, rewrite);
-	return g_strdup_printf("add --mount %s (with :rw to let it write)%s, or give a workspace with -w", path,
+		return g_strdup_printf("write it as %s, or add --mount %s%s", inside, shared, rewrite);
+	return g_strdup_printf("add --mount %s (with :rw to let it write)%s, or give a workspace with -w", shared,
 			       rewrite);
 }
 
@@ -77,22 +109,40 @@ static char *hidden_path(const struct box_spec *spec, const char *name, const ch
 	return g_steal_pointer(&meant);
 }
 
-char *mounts_explain_arguments(const struct box_spec *spec, const struct box_launch *launch, const char *directory)
+struct explanation {
+	const struct box_spec *spec;
+	const char *workdir, *directory;
+	GString *text;
+	int count;
+};
+
+static void explain(struct explanation *so_far, const char *kind, const char *shown, const char *name)
 {
-	GString *text = g_string_new(NULL);
-	const char *workdir = launch->workdir ? launch->workdir : spec->workspace_target;
-	int count = 0;
+	g_autofree char *path = so_far->count < MAX_EXPLAINED
+					? hidden_path(so_far->spec, name, so_far->workdir, so_far->directory)
+					: NULL;
+	g_autofree char *advice = path ? mounts_advice(so_far->spec, path, name) : NULL;
 
+	if (path)
+		g_string_append_printf(so_far->text, "%sthe %s %s is not visible in the sandbox: %s",
+				       so_far->count++ ? "; " : "", kind, shown, advice);
+}
+
+char *mounts_explain(const struct box_spec *spec, const struct box_launch *launch, const json_t *server)
+{
 	/* A running session may have mounts that the spec does not tell of, and an image has files of its own. */
-	for (char **word = launch->argv + 1; !spec->session && !spec->image && *word && count < MAX_EXPLAINED; word++) {
-		g_autofree char *path = hidden_path(spec, value_of(*word), workdir, directory);
+	if (spec->session || spec->image)
+		return NULL;
+	struct explanation so_far = { spec, launch->workdir ? launch->workdir : spec->workspace_target,
+				      box_json_string(server, "directory"), g_string_new(NULL), 0 };
+	const char *name;
+	json_t *value;
 
-		if (!path)
-			continue;
-		g_autofree char *advice = mounts_advice(spec, path, value_of(*word));
-
-		g_string_append_printf(text, "%sthe argument %s is not visible in the sandbox: %s", count++ ? "; " : "",
-				       *word, advice);
-	}
-	return g_string_free(text, count == 0);
+	for (char **word = launch->argv + 1; *word; word++)
+		explain(&so_far, "argument", *word, value_of(*word));
+	/* A value without a slash is more likely a word that happens to be a file's name. */
+	json_object_foreach (json_object_get(server, "env"), name, value)
+		if (strchr(json_string_value(value), '/') && !g_str_equal(name, "PATH"))
+			explain(&so_far, "path in", name, json_string_value(value));
+	return g_string_free(so_far.text, so_far.count == 0);
 }

@@ -19,5 +19,5 @@ bool mounts_add(struct box_spec *spec, const char *path, GError **error);
 /* What to do about a host's path that the server will not find as it is `written`. */
 char *mounts_advice(const struct box_spec *spec, const char *path, const char *written);
 
-/* Says which arguments name something on the host, from `directory`, that is missing inside; or returns NULL. */
-char *mounts_explain_arguments(const struct box_spec *spec, const struct box_launch *launch, const char *directory);
+/* Says which of a server's arguments and variables name something on the host that is missing inside; or NULL. */
+char *mounts_explain(const struct box_spec *spec, const struct box_launch *launch, const json_t *server);

@@ -1,5 +1,6 @@
 #include "box-mcp/servers/server.h"
 
+#include "box-mcp/servers/caches.h"
 #include "box-mcp/servers/mounts.h"
 #include "box-mcp/servers/program.h"
 #include "box-mcp/servers/reach.h"
@@ -299,14 +300,14 @@ static json_t *identify_command(const json_t *server, const struct box_spec *spe
 static char *cache_name(const char *name, const json_t *server, const struct box_spec *spec)
 {
 	if (name)
-		return g_build_filename("cache", name, NULL);
+		return g_strdup(name);
 	json_auto_t *words = identify_command(server, spec);
 	g_autofree char *command = box_json_dump(words);
 	g_autofree char *identity =
 		g_strconcat(command, box_json_string(json_object_get(server, "options"), "workspace"), NULL);
 	g_autofree char *hash = g_compute_checksum_for_string(G_CHECKSUM_SHA256, identity, -1);
 
-	return g_strdup_printf("run-cache/%.32s", hash);
+	return g_strndup(hash, 32);
 }
 
 /* In a shared session the agent could write to them, and a locked profile lets nothing be written to the host. */
@@ -321,16 +322,11 @@ static bool give_cache(const char *name, const json_t *server, struct box_spec *
 {
 	if (!may_keep_files(spec))
 		return true;
-	g_autofree char *place = cache_name(name, server, spec);
-	g_autofree char *above = g_path_get_dirname(place);
-	/* The cache itself may come to belong to the sandbox's user. */
-	BOX_AUTO_FD int caches = registry_open_directory(above, tenant_flag, error);
-	g_autofree char *path = caches < 0 ? NULL : registry_place(place, tenant_flag, error);
+	g_autofree char *own = cache_name(name, server, spec);
+	g_autofree char *path = caches_hold(name ? "cache" : "run-cache", own, tenant_flag, error);
 
 	if (!path)
 		return false;
-	if (mkdir(path, 0700) < 0 && errno != EEXIST)
-		return box_fail_errno(error, "cannot make the server's cache, %s", path);
 	g_autofree char *source = box_resolve_existing(path);
 	const char *inside = mounts_are_absent(spec) ? source : BOX_HOME "/.cache";
 	g_autofree char *npm = g_build_filename(inside, "npm", NULL);
@@ -396,22 +392,12 @@ static bool give_home(const char *name, const json_t *server, struct box_spec *s
 	return true;
 }
 
-static bool forget(const char *kind, const char *name, const char *tenant_flag, GError **error)
-{
-	BOX_AUTO_FD int directory = registry_open_directory(kind, tenant_flag, error);
-
-	return directory >= 0 && (box_remove_tree(directory, name) || errno == ENOENT ||
-				  box_fail_errno(error, "cannot remove the %s of the server %s", kind, name));
-}
-
-bool server_forget_cache(const char *name, const char *tenant_flag, GError **error)
-{
-	return forget("cache", name, tenant_flag, error);
-}
-
 bool server_forget_home(const char *name, const char *tenant_flag, GError **error)
 {
-	return forget("home", name, tenant_flag, error);
+	BOX_AUTO_FD int homes = registry_open_directory("home", tenant_flag, error);
+
+	return homes >= 0 && (box_remove_tree(homes, name) || errno == ENOENT ||
+			      box_fail_errno(error, "cannot remove the home of the server %s", name));
 }
 
 static void pass_proxies(struct box_launch *launch)
@@ -504,7 +490,7 @@ struct server_rights server_rights(const json_t *server, const char *tenant_flag
 
 char *server_hidden_paths(const json_t *server, const struct box_spec *spec, const struct box_launch *launch)
 {
-	g_autofree char *paths = mounts_explain_arguments(spec, launch, box_json_string(server, "directory"));
+	g_autofree char *paths = mounts_explain(spec, launch, server);
 	g_autofree char *service = reach_explain_localhost(spec, launch);
 
 	return paths && service ? g_strconcat(paths, "; ", service, NULL) : g_strdup(paths ? paths : service);

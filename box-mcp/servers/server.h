@@ -33,7 +33,6 @@ struct server_rights {
 
 struct server_rights server_rights(const json_t *server, const char *tenant_flag, const struct box_spec *bound);
 
-bool server_forget_cache(const char *name, const char *tenant_flag, GError **error);
 bool server_forget_home(const char *name, const char *tenant_flag, GError **error);
 
 /*

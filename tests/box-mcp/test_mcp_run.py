@@ -16,7 +16,10 @@ PING = '{"jsonrpc":"2.0","id":1,"result":{}}'
 
 def run(box, *words, stdin="\n", **options):
     """A server that was sent nothing would have only 3 s, which a busy machine may need to start it."""
-    return box.run("mcp", "run", *words, stdin=stdin, **options)
+    result = box.run("mcp", "run", *words, stdin=stdin, **options)
+    # The fixture's own variables look like an entry's.
+    result.stderr = re.sub(r"\Abox: the server does not get .*\n", "", result.stderr)
+    return result
 
 
 def said(box, script, *flags, **options):

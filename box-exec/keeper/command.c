@@ -148,7 +148,7 @@ bool command_take_frame(struct command *command, const struct box_frame *frame, 
 {
 	struct box_signal signal;
 
-	if (frame->type == BOX_FRAME_REQUEST || frame->type == BOX_FRAME_SPAWN)
+	if (frame->type == BOX_FRAME_REQUEST || frame->type == BOX_FRAME_SPAWN || frame->type == BOX_FRAME_ASIDE)
 		return false;
 	if (frame->type == BOX_FRAME_END) {
 		memcpy(&signal, payload, sizeof(signal));

@@ -120,10 +120,11 @@ static bool strip_era(const struct hosted_call *call, json_t *result, GError **e
 	if (!json_is_object(result))
 		return box_fail(error, BOX_SERVER_FAILED, NULL, "the MCP server \"%s\" sent a reply without a result",
 				call->name);
+	if (mcp_requires_input(result) && call->handlers->question)
+		return true;
 	if (type && !g_str_equal(type, "complete"))
-		return box_fail(error, BOX_SERVER_FAILED, "run it with `box mcp run`, which passes such requests on",
-				"the MCP server \"%s\" asks for input, which a hosted server cannot be given",
-				call->name);
+		return box_fail(error, BOX_SERVER_FAILED, "call it from an MCP client, through `box mcp serve`",
+				"the MCP server \"%s\" asks for input, which there is no client to give", call->name);
 	json_object_del(result, "resultType");
 	json_object_del(result, "ttlMs");
 	json_object_del(result, "cacheScope");
@@ -195,6 +196,23 @@ static void on_output(void *user, int stream, const char *payload, size_t length
 		call->handlers->progress(call->user, params);
 }
 
+static void on_question(void *user, const char *text, size_t length)
+{
+	const struct hosted_call *call = user;
+	json_auto_t *request = rpc_parse(text, length, NULL);
+
+	if (request && call->handlers->question)
+		call->handlers->question(call->user, request);
+}
+
+void hosted_answer(struct hosted_call *call, json_t *response)
+{
+	g_autofree char *text = rpc_dump(response);
+
+	json_decref(response);
+	box_job_send_aside(call->job, text);
+}
+
 static void on_notice(void *user G_GNUC_UNUSED, const char *text)
 {
 	box_warn("%s", text);
@@ -214,6 +232,7 @@ static void on_no_reply(void *user, json_t *reply G_GNUC_UNUSED, const GError *e
 static const struct box_job_handlers job_handlers = {
 	.output = on_output,
 	.notice = on_notice,
+	.aside = on_question,
 	.finished = on_no_reply,
 	.replied = on_reply,
 };

@@ -13,6 +13,11 @@ struct hosted_call;
 struct hosted_handlers {
 	/* May be NULL. The params of a progress notification, with the caller's own token. */
 	void (*progress)(void *user, json_t *params);
+	/*
+	 * May be NULL. A request of the server's, for hosted_answer; with only an "id", it is withdrawn. With this
+	 * handler, the result may also be "input_required".
+	 */
+	void (*question)(void *user, json_t *request);
 	/* May be NULL. Those of a log message, if the request named a level. */
 	void (*message)(void *user, json_t *params);
 	/*
@@ -30,6 +35,9 @@ struct hosted_handlers {
 struct hosted_call *hosted_request(const struct box_flags *flags, const char *name, const char *method, json_t *params,
 				   double timeout_sec, const struct hosted_handlers *handlers, void *user,
 				   GError **error);
+
+/* Takes over the response. */
+void hosted_answer(struct hosted_call *call, json_t *response);
 
 /* Tells the server, and frees the call. `finished` is not called. */
 void hosted_cancel(struct hosted_call *call);

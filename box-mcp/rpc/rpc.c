@@ -47,6 +47,11 @@ const char *mcp_list_member(const char *method)
 	return NULL;
 }
 
+bool mcp_requires_input(const json_t *result)
+{
+	return g_strcmp0(box_json_string(result, "resultType"), MCP_INPUT_REQUIRED) == 0;
+}
+
 json_t *mcp_implementation(void)
 {
 	return json_pack("{ss ss}", "name", "box", "version", BOX_VERSION);

@@ -11,8 +11,11 @@
 #define MCP_MODERN_VERSION "2026-07-28"
 #define MCP_LEGACY_VERSION "2025-11-25" /* the last of its era */
 
+#define MCP_INPUT_REQUIRED "input_required"
+
 #define MCP_META_PREFIX "io.modelcontextprotocol/"
 #define MCP_META_CHECKPOINT "box/checkpoint"
+#define MCP_META_CALLER "box/caller" /* for the supervisor: who can answer the server's questions */
 #define MCP_META_VERSION MCP_META_PREFIX "protocolVersion"
 #define MCP_META_CAPABILITIES MCP_META_PREFIX "clientCapabilities"
 #define MCP_META_CLIENT_INFO MCP_META_PREFIX "clientInfo"
@@ -30,6 +33,7 @@ enum rpc_code {
 	RPC_INTERNAL_ERROR = -32603,
 	RPC_LEGACY_RESOURCE_NOT_FOUND = -32002,
 	RPC_HEADER_MISMATCH = -32020,
+	RPC_MISSING_CAPABILITY = -32021,
 	RPC_UNSUPPORTED_VERSION = -32022,
 };
 
@@ -47,6 +51,9 @@ bool mcp_is_legacy_version(const char *version);
 
 /* The member of a result that holds the items, if the method gives a list in pages; else NULL. It may be NULL. */
 const char *mcp_list_member(const char *method);
+
+/* Whether a result, which may be NULL, holds the server's questions and not yet its answer. */
+bool mcp_requires_input(const json_t *result);
 
 /* box's name and version, as clientInfo or serverInfo. */
 json_t *mcp_implementation(void);

@@ -1,10 +1,9 @@
 #include "box-mcp/serve/forward.h"
 
-#include "box-mcp/client/hosted.h"
+#include "box-mcp/serve/dialogue.h"
 #include "box-mcp/serve/links.h"
 #include "box-mcp/serve/listeners.h"
 #include "box-mcp/serve/offer.h"
-#include "box-mcp/serve/options.h"
 #include "box-mcp/serve/watches.h"
 #include "common/base/json.h"
 #include "common/workspace/checkpoint.h"
@@ -14,7 +13,7 @@ struct forward {
 	char *server;
 	json_t *params;
 	struct box_child *save;
-	struct hosted_call *call;
+	struct dialogue *call;
 };
 
 static bool calls_tool(const struct request *request)
@@ -127,8 +126,7 @@ static void send_on(struct forward *forward)
 	mcp_set_meta(forward->params, "progressToken", json_incref(mcp_meta(request->params, "progressToken")));
 	mcp_set_meta(forward->params, MCP_META_CHECKPOINT, json_incref(request->checkpoint));
 	listeners_stamp(request, forward->params);
-	forward->call = hosted_request(serve_flags.shared, forward->server, json_string_value(request->method),
-				       forward->params, 0, &handlers, forward, &error);
+	forward->call = dialogue_start(request, forward->server, forward->params, &handlers, forward, &error);
 	watches_add(forward->server);
 	request->forwarded = forward->call != NULL;
 	if (!forward->call)
@@ -157,7 +155,7 @@ static void cancel(struct request *request)
 	struct forward *forward = request->work;
 
 	g_clear_pointer(&forward->save, box_child_cancel);
-	g_clear_pointer(&forward->call, hosted_cancel);
+	g_clear_pointer(&forward->call, dialogue_cancel);
 	forward_free(forward);
 }
 
@@ -170,7 +168,8 @@ void forward_request(struct request *request, const char *server, json_t *params
 	request->work = forward;
 	request->cancel = cancel;
 	/* A server may share the workspace, and its word on which tools only read is not to be trusted. */
-	if (!calls_tool(request) || !offer_sandbox()->checkpoint || !offer_sandbox()->workspace)
+	if (!calls_tool(request) || dialogue_resumes(request) || !offer_sandbox()->checkpoint ||
+	    !offer_sandbox()->workspace)
 		send_on(forward);
 	else if (!(forward->save = box_checkpoint_start(offer_sandbox(), on_saved, forward, &error)))
 		on_answered(forward, NULL, error);

@@ -1,5 +1,7 @@
 #include "box-mcp/serve/protocol.h"
 
+#include "box-mcp/serve/abilities.h"
+#include "box-mcp/serve/dialogue.h"
 #include "box-mcp/serve/listeners.h"
 #include "box-mcp/serve/named.h"
 #include "box-mcp/serve/offer.h"
@@ -36,6 +38,7 @@ static void initialize(struct request *request)
 	}
 	json_t *result = describe_server();
 
+	request->peer->abilities = abilities_read(json_object_get(request->params, "capabilities"));
 	json_object_set_new(result, "protocolVersion",
 			    json_string(mcp_is_legacy_version(wanted) ? wanted : MCP_LEGACY_VERSION));
 	json_object_set_new(result, "serverInfo", mcp_implementation());
@@ -181,7 +184,7 @@ json_t *protocol_check_message(const json_t *message, bool modern)
 {
 	json_t *id = json_object_get(message, "id"), *params = json_object_get(message, "params");
 
-	/* box asks nothing, and to answer a stray response could start an endless exchange of errors. */
+	/* To answer a stray response could start an endless exchange of errors. */
 	if (is_response(message))
 		return NULL;
 	if (id && !json_is_string(id) && !json_is_number(id))
@@ -225,6 +228,8 @@ static void receive_one(struct peer *peer, struct batch *batch, const json_t *me
 		serve_request(peer, batch, message);
 		return;
 	}
+	if (is_response(message))
+		dialogue_take_response(peer, message);
 	if (g_strcmp0(method, "notifications/cancelled") == 0)
 		requests_cancel_id(peer, json_object_get(json_object_get(message, "params"), "requestId"));
 	peer_answer(peer, batch, refusal);

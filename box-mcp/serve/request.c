@@ -105,7 +105,7 @@ static void modernise(json_t *result, bool cacheable)
 	json_object_update_missing_new(result, json_pack("{ss}", "resultType", "complete"));
 	mcp_set_meta(result, MCP_META_SERVER_INFO, mcp_implementation());
 	/* Skills and servers come and go at any time, and are one user's. */
-	if (cacheable)
+	if (cacheable && !mcp_requires_input(result))
 		json_object_update_new(result, json_pack("{si ss}", "ttlMs", 0, "cacheScope", "private"));
 }
 

@@ -14,7 +14,8 @@ struct peer {
 	void (*notify)(struct peer *peer, const json_t *notification);
 	/* Called once for each message. The answer is NULL if none is due. */
 	void (*answered)(struct peer *peer, const json_t *answer);
-	char *session; /* peers with equal ones, NULL too, can cancel each other's requests */
+	char *session;      /* peers with equal ones, NULL too, can cancel each other's requests */
+	unsigned abilities; /* that a legacy client has declared; see abilities.h */
 };
 
 struct batch;

@@ -50,7 +50,7 @@ static void on_answer(G_GNUC_UNUSED struct peer *peer, const json_t *answer)
 	quit_if_done();
 }
 
-static struct peer client = { on_notification, on_answer, NULL };
+static struct peer client = { .notify = on_notification, .answered = on_answer };
 
 static void refuse_long_line(const struct box_json_skim *skim)
 {

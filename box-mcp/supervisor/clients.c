@@ -5,6 +5,7 @@
 #include "box-mcp/supervisor/input.h"
 #include "box-mcp/supervisor/messages.h"
 #include "box-mcp/supervisor/protocol.h"
+#include "box-mcp/supervisor/questions.h"
 #include "box-mcp/supervisor/state.h"
 #include "box-mcp/supervisor/subscriptions.h"
 #include "box-mcp/supervisor/watchers.h"
@@ -43,6 +44,7 @@ static void log_call(struct client *client, const char *outcome, const char *cod
 static void client_free(struct client *client)
 {
 	log_call(client, "cancelled", NULL);
+	questions_call_abandoned(client->id);
 	g_queue_remove(&clients, client);
 	g_clear_handle_id(&client->timer, g_source_remove);
 	json_decref(client->request);
@@ -125,6 +127,7 @@ void clients_fail(gint64 id, const GError *error)
 
 void clients_fail_all(const GError *error)
 {
+	questions_reset();
 	for (const GList *item = clients.head; item; item = item->next) {
 		struct client *client = item->data;
 
@@ -140,11 +143,15 @@ static void cancel(const struct client *client, const char *reason)
 	messages_note_cancelled(client);
 	input_send(rpc_notification("notifications/cancelled",
 				    json_pack("{sI ss}", "requestId", (json_int_t)client->id, "reason", reason)));
+	questions_call_abandoned(client->id);
 }
 
 static gboolean on_timeout(void *user)
 {
 	struct client *client = user;
+
+	if (questions_delayed(client->id))
+		return G_SOURCE_CONTINUE;
 	g_autoptr(GError) error =
 		supervisor_error(BOX_TIMED_OUT, NULL, "timed out: no answer within %g s", client->timeout_sec);
 
@@ -162,6 +169,9 @@ static void send_call(struct client *client)
 	const char *method = box_json_string(request, "method");
 
 	messages_note_call(client, method, params);
+	questions_call_begins(client->id, client->link, json_string_value(mcp_meta(params, MCP_META_CALLER)),
+			      client->timeout_sec);
+	mcp_set_meta(params, MCP_META_CALLER, NULL);
 	handshake_stamp(params, supervisor.version);
 	mcp_set_meta(params, MCP_META_CHECKPOINT, NULL); /* it was only for the log */
 	if (mcp_meta(params, "progressToken"))

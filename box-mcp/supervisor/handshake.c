@@ -29,7 +29,8 @@ void handshake_stamp(json_t *params, const char *version)
 	bool modern = !mcp_is_legacy_version(version);
 
 	mcp_set_meta(params, MCP_META_VERSION, modern ? json_string(version) : NULL);
-	mcp_set_meta(params, MCP_META_CAPABILITIES, modern ? json_object() : NULL);
+	if (!modern || !mcp_meta(params, MCP_META_CAPABILITIES))
+		mcp_set_meta(params, MCP_META_CAPABILITIES, modern ? json_object() : NULL);
 	mcp_set_meta(params, MCP_META_CLIENT_INFO, modern ? mcp_implementation() : NULL);
 }
 
@@ -40,13 +41,14 @@ static void ask(int number, const char *method, json_t *params)
 	input_send(rpc_request(id, method, params));
 }
 
+/* It is made once for all clients, so it claims what some may answer. A question that one cannot is refused. */
 static void initialize(void)
 {
 	g_clear_handle_id(&handshake.timer, g_source_remove);
 	handshake.initializing = true;
 	ask(INITIALIZE_ID, "initialize",
-	    json_pack("{ss s{} so}", "protocolVersion", MCP_LEGACY_VERSION, "capabilities", "clientInfo",
-		      mcp_implementation()));
+	    json_pack("{ss s{s{} s{} s{s{} s{}}} so}", "protocolVersion", MCP_LEGACY_VERSION, "capabilities", "roots",
+		      "sampling", "elicitation", "form", "url", "clientInfo", mcp_implementation()));
 }
 
 static void decide(void)

@@ -11,6 +11,7 @@
 enum {
 	DISCOVER_ID = 1,
 	INITIALIZE_ID,
+	PING_ID,
 	FIRST_CALL_ID
 };
 

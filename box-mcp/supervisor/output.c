@@ -6,6 +6,7 @@
 #include "box-mcp/supervisor/input.h"
 #include "box-mcp/supervisor/log.h"
 #include "box-mcp/supervisor/messages.h"
+#include "box-mcp/supervisor/questions.h"
 #include "box-mcp/supervisor/state.h"
 #include "box-mcp/supervisor/subscriptions.h"
 #include "box-mcp/supervisor/watchers.h"
@@ -26,18 +27,23 @@ static gint64 answered_id(void)
 	return json_object_get(skim, "result") || json_object_get(skim, "error") ? box_json_int(skim, "id") : 0;
 }
 
-static void answer_request(json_t *id, const char *method)
+static void take_request(const json_t *request, json_t *id, const char *method)
 {
 	if (input_backlog() > LONGEST_BACKLOG)
 		return;
-	input_send(g_str_equal(method, "ping") ? rpc_result(id, json_object())
-					       : rpc_error(id, RPC_METHOD_NOT_FOUND, "Method not found", NULL));
+	if (g_str_equal(method, "ping"))
+		input_send(rpc_result(id, json_object()));
+	else if (!questions_ask(request))
+		input_send(
+			rpc_error(id, RPC_METHOD_NOT_FOUND, "box knows of no one client that can answer this", NULL));
 }
 
 static void take_notification(const char *method, json_t *params)
 {
 	if (g_str_equal(method, "notifications/progress")) {
 		clients_progress(box_json_int(params, "progressToken"), params);
+	} else if (g_str_equal(method, "notifications/cancelled")) {
+		questions_withdraw(params);
 	} else if (params && g_str_equal(method, "notifications/message")) {
 		g_autofree char *text = rpc_dump(params);
 
@@ -52,6 +58,7 @@ static void on_message(void *user G_GNUC_UNUSED, const char *line, size_t length
 {
 	gint64 answered = answered_id();
 
+	questions_call_ends(answered);
 	if (answered >= FIRST_CALL_ID) {
 		clients_answer(answered, line, length);
 		return;
@@ -61,7 +68,7 @@ static void on_message(void *user G_GNUC_UNUSED, const char *line, size_t length
 	json_t *id = json_object_get(message, "id");
 
 	if (method && id)
-		answer_request(id, method);
+		take_request(message, id, method);
 	else if (method)
 		take_notification(method, json_object_get(message, "params"));
 	else if (answered < 0)
@@ -76,6 +83,7 @@ static void fail_unread_reply(void)
 {
 	gint64 id = answered_id();
 
+	questions_call_ends(id);
 	if (!clients_await(id))
 		return;
 	g_autoptr(GError) error =

@@ -11,6 +11,9 @@
  * A watcher sends {"op": "watch", "uris": {URI: true}, "level"}, and again whenever that changes. It starts nothing,
  * and gets no reply, but a STDOUT frame for each notification that is for no one call. A call's log messages come as
  * STDERR.
+ *
+ * If a call's params name a caller (MCP_META_CALLER), the server's requests and the responses to them
+ * are ASIDE frames. One with only an "id" withdraws a request.
  */
 #pragma once
 

@@ -5,6 +5,7 @@
 #include "box-mcp/supervisor/clients.h"
 #include "box-mcp/supervisor/lifecycle.h"
 #include "box-mcp/supervisor/log.h"
+#include "box-mcp/supervisor/questions.h"
 #include "box-mcp/supervisor/state.h"
 #include "box-mcp/supervisor/watchers.h"
 #include "common/base/json.h"
@@ -93,6 +94,10 @@ static bool on_frame(void *user, const struct box_frame *frame, const char *payl
 
 	if (frame->type == BOX_FRAME_REQUEST && client->stage == WATCHING) {
 		watchers_take(client, rpc_parse(payload, frame->length, NULL));
+		return true;
+	}
+	if (frame->type == BOX_FRAME_ASIDE) {
+		questions_take_answer(client->id, payload, frame->length);
 		return true;
 	}
 	if (frame->type != BOX_FRAME_REQUEST || client->request || client->stage != UNHEARD)

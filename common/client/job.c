@@ -275,6 +275,11 @@ void box_job_end_input(struct box_job *job)
 	send_waiting_input(job);
 }
 
+void box_job_send_aside(struct box_job *job, const char *text)
+{
+	send_frame(job, BOX_FRAME_ASIDE, text, strlen(text));
+}
+
 void box_job_pause_output(struct box_job *job, bool paused)
 {
 	job->paused = paused;
@@ -345,6 +350,9 @@ static bool on_frame(void *user, const struct box_frame *frame, const char *payl
 
 		if (job->handlers->notice)
 			job->handlers->notice(job->user, text);
+	} else if (frame->type == BOX_FRAME_ASIDE) {
+		if (job->handlers->aside)
+			job->handlers->aside(job->user, payload, frame->length);
 	} else if (frame->type == BOX_FRAME_PUBLISHED) {
 		/* The terminal may be raw by now. */
 		fprintf(stderr, "box: %.*s%s\n", (int)frame->length, payload, isatty(STDERR_FILENO) ? "\r" : "");

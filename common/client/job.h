@@ -28,6 +28,7 @@ struct box_job_handlers {
 	void (*output)(void *user, int stream, const char *bytes, size_t length);
 	/* A line about a slow start, in place of the last. An empty one follows when the start is over. */
 	void (*notice)(void *user, const char *text);
+	void (*aside)(void *user, const char *text, size_t length);
 	/* The input that had to wait has been sent. */
 	void (*wants_input)(void *user);
 	/* With the keeper's reply, or else an error. Nothing is called after it. */
@@ -47,6 +48,7 @@ bool box_job_write(struct box_job *job, const char *bytes, size_t length);
 /* Closes a command's stdin. From a named process it detaches, and the job finishes. */
 void box_job_end_input(struct box_job *job);
 
+void box_job_send_aside(struct box_job *job, const char *text);
 void box_job_pause_output(struct box_job *job, bool paused);
 void box_job_resize(struct box_job *job, guint16 rows, guint16 columns);
 void box_job_signal(struct box_job *job, int number);

@@ -53,6 +53,8 @@ enum box_frame_type {
 
 	BOX_FRAME_ASK_PROMPT, /* is the command's terminal reading a password? */
 	BOX_FRAME_PROMPT,     /* the answer, unless the command has exited: one byte, which is 0 for no */
+
+	BOX_FRAME_ASIDE, /* JSON: a hosted MCP server's question during a call, or the answer to one */
 };
 
 enum box_sender {

@@ -86,15 +86,32 @@ static int status_of(const struct exchange *exchange, const json_t *answer)
 
 	if (json_is_null(json_object_get(answer, "id")))
 		return 400;
+	if (exchange->modern && code == RPC_MISSING_CAPABILITY)
+		return 400;
 	return exchange->modern && code == RPC_METHOD_NOT_FOUND ? 404 : 200;
+}
+
+/* The id tells clients apart, and ends in what this one can answer, so none is ever unknown. */
+static char *new_session(const struct peer *peer)
+{
+	g_autofree char *token = box_token_new();
+
+	return g_strdup_printf("%s.%u", token, peer->abilities);
+}
+
+static unsigned abilities_of(const char *session)
+{
+	const char *dot = session ? strchr(session, '.') : NULL;
+
+	return dot ? (unsigned)g_ascii_strtoull(dot + 1, NULL, 10) : 0;
 }
 
 static void deliver(struct exchange *exchange, const json_t *answer)
 {
 	if (answer && !exchange->streaming) {
-		/* The id only tells clients apart, so none is ever unknown. */
-		g_autofree char *session =
-			exchange->opens_session && json_object_get(answer, "result") ? box_token_new() : NULL;
+		g_autofree char *session = exchange->opens_session && json_object_get(answer, "result")
+						   ? new_session(&exchange->peer)
+						   : NULL;
 
 		respond(exchange->http, status_of(exchange, answer), session ? "Mcp-Session-Id" : NULL, session,
 			answer);
@@ -179,9 +196,12 @@ static void accept_exchange(struct box_http *http, const struct box_http_handler
 	g_autofree char *accepted = box_http_header(http, "accept");
 	struct exchange *exchange = g_new0(struct exchange, 1);
 
-	exchange->peer = (struct peer){ on_notification, on_answer, box_http_header(http, "mcp-session-id") };
+	exchange->peer = (struct peer){ .notify = on_notification,
+					.answered = on_answer,
+					.session = box_http_header(http, "mcp-session-id") };
 	exchange->http = http;
 	exchange->takes_events = !accepted || strstr(accepted, "text/event-stream") || strstr(accepted, "*/*");
+	exchange->peer.abilities = exchange->takes_events ? abilities_of(exchange->peer.session) : 0;
 	box_http_accept(http, handlers, exchange);
 }
 

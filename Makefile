@@ -271,7 +271,7 @@ bench: all
 		BOX_BUILD=$(BUILD) PYTHONPATH=tests/support $(PYTHON) tests/bench/bench_$$area.py || status=1; \
 	done; exit $$status
 
-sources = $(sort $(shell find $(wildcard box box-* common examples packaging tests) -name '$(1)'))
+sources = $(sort $(shell find $(wildcard box box-* common examples packaging python tests) -name '$(1)'))
 SHELL_SCRIPTS = bootstrap .ci/run tests/vm/scenarios $(call sources,*.sh)
 TYPED_PYTHON = $(filter-out tests/%,$(call sources,*.py))
 MAN_PAGES := $(wildcard man/*.[1-8])
@@ -288,10 +288,13 @@ lint-format:
 lint-shell:
 	shellcheck $(SHELL_SCRIPTS)
 
+# The adapters are checked against the frameworks that their tests use.
+FRAMEWORKS_PYTHON = PYTHONPATH=tests/support $(PYTHON) -c 'import peers; print(peers.agent_frameworks())'
+
 lint-python:
 	ruff check --no-cache . tests/vm/run
 	ruff format --no-cache --check . tests/vm/run
-	$(if $(TYPED_PYTHON),mypy --cache-dir $(BUILD)/mypy $(TYPED_PYTHON))
+	python=$$($(FRAMEWORKS_PYTHON)) && mypy --cache-dir $(BUILD)/mypy --python-executable "$$python" $(TYPED_PYTHON)
 
 # Which pages are installed here says nothing about ours.
 lint-man:

@@ -3,6 +3,7 @@
 #include "box-mcp/client/hosted.h"
 #include "box-mcp/import/import.h"
 #include "box-mcp/servers/caches.h"
+#include "box-mcp/servers/instructions.h"
 #include "box-mcp/servers/mask.h"
 #include "box-mcp/servers/registry.h"
 #include "box-mcp/servers/server.h"
@@ -61,6 +62,7 @@ static bool retire(const struct box_flags *flags, const json_t *names, GError **
 
 	json_array_foreach (names, i, name) {
 		if (!hosted_stop(flags, json_string_value(name), error) ||
+		    !instructions_save(json_string_value(name), flags->tenant, NULL, error) ||
 		    !caches_forget(json_string_value(name), flags->tenant, error))
 			return false;
 		hosted_remove_log(json_string_value(name), flags->tenant);

@@ -129,6 +129,7 @@ static bool strip_era(const struct hosted_call *call, json_t *result, GError **e
 	json_object_del(result, "ttlMs");
 	json_object_del(result, "cacheScope");
 	mcp_set_meta(result, MCP_META_SERVER_INFO, NULL);
+	mcp_set_meta(result, MCP_META_PREFIX "related-task", NULL);
 	return true;
 }
 
@@ -151,6 +152,19 @@ static bool turn_page(struct hosted_call *call, json_t *result, GError **error)
 				"the MCP server \"%s\" lists more than %d pages or %d MiB of %s", call->name,
 				MOST_PAGES, RPC_MAX_MESSAGE >> 20, member);
 	json_object_set(json_object_get(call->request, "params"), "cursor", cursor);
+	return send_request(call, error);
+}
+
+/* Returns whether the result was a task, whose own result has now been asked for. */
+static bool await_task(struct hosted_call *call, const json_t *result, GError **error)
+{
+	json_t *params = json_object_get(call->request, "params");
+	json_t *id = json_object_get(json_object_get(result, "task"), "taskId");
+
+	if (!id || !json_object_get(params, "task"))
+		return false;
+	json_object_update_new(call->request, json_pack("{ss s{sO sO*}}", "method", "tasks/result", "params", "taskId",
+							id, "_meta", json_object_get(params, "_meta")));
 	return send_request(call, error);
 }
 
@@ -177,7 +191,7 @@ static void on_reply(void *user, guint32 channel, const char *payload, size_t le
 	} else if (strip_era(call, result, &error)) {
 		json_object_del(reply, "error");
 		json_object_set_new(reply, HOSTED_HAS_RESOURCES, json_boolean(channel == SUPERVISOR_LINKED_REPLY));
-		if (call->items && turn_page(call, result, &error))
+		if (call->items ? turn_page(call, result, &error) : await_task(call, result, &error))
 			return;
 	}
 	finish(call, reply, error);

@@ -46,7 +46,7 @@ void acceptable_tool(json_t *tool)
 	drop_header_marks(json_object_get(tool, "inputSchema"));
 	if (!describes_object(json_object_get(tool, "outputSchema")))
 		json_object_del(tool, "outputSchema");
-	json_object_del(tool, "execution"); /* box has no tasks */
+	json_object_del(tool, "execution"); /* box awaits a task itself */
 }
 
 void acceptable_prompt(json_t *prompt)

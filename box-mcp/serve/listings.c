@@ -51,7 +51,7 @@ static struct list {
 struct listing {
 	const struct list *list;
 	char *name;
-	json_t *server, *items, *names;
+	json_t *server, *items, *names, *tasks;
 	struct hosted_call *call;
 	guint patience; /* while clients wait for the call */
 	bool warned;
@@ -75,6 +75,7 @@ static void forget(void *data)
 	json_decref(listing->server);
 	json_decref(listing->items);
 	json_decref(listing->names);
+	json_decref(listing->tasks);
 	g_free(listing->name);
 	g_free(listing);
 }
@@ -105,6 +106,13 @@ json_t *listings_names(enum list_kind kind, const char *server)
 	const struct listing *listing = find_listing(&lists[kind], server);
 
 	return listing ? listing->names : NULL;
+}
+
+bool listings_needs_task(const char *server, const char *tool)
+{
+	const struct listing *listing = find_listing(&lists[LIST_TOOLS], server);
+
+	return listing && box_json_contains(listing->tasks, tool);
 }
 
 static bool is_awaited(const struct list *list, const char *server)
@@ -153,6 +161,8 @@ static void adopt(struct listing *listing, const json_t *original)
 	if (!own || json_object_get(listing->names, offered))
 		return;
 	json_object_set_new(listing->names, offered, json_string(own));
+	if (g_strcmp0(box_json_string(json_object_get(original, "execution"), "taskSupport"), "required") == 0)
+		json_array_append_new(listing->tasks, json_string(own));
 	if (list == &lists[LIST_TOOLS] && offer_is_named() &&
 	    offer_withholds_hosted(listing->name, listing->server, own))
 		return;
@@ -167,6 +177,7 @@ static void empty(struct listing *listing)
 {
 	json_array_clear(listing->items);
 	json_object_clear(listing->names);
+	json_array_clear(listing->tasks);
 }
 
 /* After a failure the last list stands: a call then says what is wrong with the server. */
@@ -232,7 +243,8 @@ static struct listing *take_listing(struct list *list, const char *name, json_t 
 				 .name = g_strdup(name),
 				 .server = json_incref(server),
 				 .items = json_array(),
-				 .names = json_object() };
+				 .names = json_object(),
+				 .tasks = json_array() };
 
 	return g_memdup2(&fresh, sizeof(fresh));
 }

@@ -24,4 +24,7 @@ void listings_answer(struct request *request, enum list_kind kind, json_t *own);
 /* {OFFERED: OWN}: the names or URIs that a server last listed. Borrowed, and may be NULL. */
 json_t *listings_names(enum list_kind kind, const char *server);
 
+/* Whether the server last listed this tool as one that runs only as a task. */
+bool listings_needs_task(const char *server, const char *tool);
+
 void listings_stop(void);

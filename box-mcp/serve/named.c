@@ -26,13 +26,14 @@ static bool completes(const struct request *request)
 	return g_str_equal(json_string_value(request->method), "completion/complete");
 }
 
-static json_t *params_for(const struct request *request, const char *server, const char *own)
+static json_t *params_for(const struct request *request, enum list_kind kind, const char *server, const char *own)
 {
 	json_t *arguments = json_object_get(request->params, "arguments");
 
 	if (completes(request))
 		return forward_completion_params(request, "name", own);
-	return json_pack("{ss so}", "name", own, "arguments",
+	return json_pack("{ss so* so}", "name", own, "task",
+			 kind == LIST_TOOLS && listings_needs_task(server, own) ? json_object() : NULL, "arguments",
 			 rpc_payload_is_object(arguments) ? links_restore(arguments, server) : json_object());
 }
 
@@ -73,7 +74,7 @@ static void pass_on(struct request *request, enum list_kind kind, bool listed)
 		request_fail(request, RPC_INVALID_PARAMS, "the %s \"%.200s\" is not on offer: %s", noun, offered,
 			     reason);
 	else
-		forward_request(request, server, params_for(request, server, own));
+		forward_request(request, server, params_for(request, kind, server, own));
 }
 
 void named_call_tool(struct request *request)

@@ -5,27 +5,41 @@
 #include "box-mcp/serve/listeners.h"
 #include "box-mcp/serve/named.h"
 #include "box-mcp/serve/offer.h"
+#include "box-mcp/serve/options.h"
 #include "box-mcp/serve/resources.h"
 #include "box-mcp/serve/skills.h"
 #include "box-mcp/serve/subscribe.h"
 #include "box-mcp/serve/tools.h"
+#include "box-mcp/servers/instructions.h"
 #include "common/base/json.h"
 
 enum {
 	MAX_BATCH = 32
 };
 
+static json_t *instructions(void)
+{
+	g_autoptr(GString) text =
+		g_string_new("Commands run in a sandbox, and share the files in /workspace with the file tools.");
+	json_auto_t *servers = serve_registry(NULL);
+	const char *name;
+	json_t *server;
+
+	if (!offer_withholds_own("activate"))
+		g_string_append(text,
+				" The description of the tool `activate` lists the skills: activate one that fits a "
+				"task before you start on it.");
+	json_object_foreach (servers, name, server)
+		if (!offer_withholds_rest(name, server))
+			instructions_append(text, name, serve_flags.shared->tenant);
+	return box_json_text(text->str);
+}
+
 static json_t *describe_server(void)
 {
-	const char *commands = "Commands run in a sandbox, and share the files in /workspace with the file tools.";
-	const char *skills =
-		" The description of the tool `activate` lists the skills: activate one that fits a task before "
-		"you start on it.";
-
-	return json_pack("{s{s{sb} s{} s{sb} s{sb sb} s{} s{s{}}} ss+}", "capabilities", "prompts", "listChanged", true,
+	return json_pack("{s{s{sb} s{} s{sb} s{sb sb} s{} s{s{}}} so}", "capabilities", "prompts", "listChanged", true,
 			 "completions", "tools", "listChanged", true, "resources", "listChanged", true, "subscribe",
-			 true, "logging", "extensions", MCP_META_PREFIX "skills", "instructions", commands,
-			 offer_withholds_own("activate") ? "" : skills);
+			 true, "logging", "extensions", MCP_META_PREFIX "skills", "instructions", instructions());
 }
 
 static void initialize(struct request *request)

@@ -15,6 +15,7 @@
 #include "common/settings/layout.h"
 
 static GQueue clients;
+static gint64 next_id = FIRST_CALL_ID;
 
 /* Its caller has said whether it is to be logged. */
 static void log_call(struct client *client, const char *outcome, const char *code)
@@ -48,6 +49,7 @@ static void client_free(struct client *client)
 	g_queue_remove(&clients, client);
 	g_clear_handle_id(&client->timer, g_source_remove);
 	json_decref(client->request);
+	json_decref(client->task);
 	json_decref(client->log_owner);
 	box_link_free(client->link);
 	g_free(client);
@@ -143,6 +145,11 @@ static void cancel(const struct client *client, const char *reason)
 	messages_note_cancelled(client);
 	input_send(rpc_notification("notifications/cancelled",
 				    json_pack("{sI ss}", "requestId", (json_int_t)client->id, "reason", reason)));
+	if (client->stage == SENT && client->task) {
+		json_auto_t *unawaited = json_integer(next_id++);
+
+		input_send(rpc_request(unawaited, "tasks/cancel", json_pack("{sO}", "taskId", client->task)));
+	}
 	questions_call_abandoned(client->id);
 }
 
@@ -163,7 +170,6 @@ static gboolean on_timeout(void *user)
 
 static void send_call(struct client *client)
 {
-	static gint64 next_id = FIRST_CALL_ID;
 	json_auto_t *request = g_steal_pointer(&client->request), *id = json_integer(client->id = next_id++);
 	json_t *params = json_incref(json_object_get(request, "params"));
 	const char *method = box_json_string(request, "method");
@@ -177,6 +183,7 @@ static void send_call(struct client *client)
 	if (mcp_meta(params, "progressToken"))
 		mcp_set_meta(params, "progressToken", json_incref(id));
 	client->stage = SENT;
+	client->task = json_incref(json_object_get(params, "taskId"));
 	client->calls_tool = g_str_equal(method, "tools/call");
 	input_send(rpc_request(id, method, params));
 }

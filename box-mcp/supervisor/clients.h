@@ -19,6 +19,7 @@ struct client {
 	enum stage stage;
 	json_t *request; /* until it is sent */
 	json_t *call;    /* its method and tool, until it is logged */
+	json_t *task;    /* the id of the one whose result it awaits; may be NULL */
 	gint64 id, started;
 	json_t *log_owner; /* equal for the calls of one client; NULL for a list */
 	int log_level;

@@ -1,4 +1,5 @@
 #include "box-mcp/supervisor/handshake.h"
+#include "box-mcp/servers/instructions.h"
 
 #include "box-mcp/rpc/rpc.h"
 #include "box-mcp/supervisor/input.h"
@@ -100,10 +101,14 @@ static void refuse(const char *what, const json_t *answer)
 	handshake.refusal = g_strconcat(what, ": ", clean, NULL);
 }
 
-static void note_capabilities(const json_t *result)
+static void note_description(const json_t *result)
 {
+	g_autoptr(GError) error = NULL;
+
 	json_decref(supervisor.capabilities);
 	supervisor.capabilities = json_incref(json_object_get(result, "capabilities"));
+	if (!instructions_save(supervisor.name, supervisor.tenant, box_json_string(result, "instructions"), &error))
+		log_note("its instructions are not passed on: %s", error->message);
 }
 
 static bool take_initialize(const json_t *response)
@@ -113,7 +118,7 @@ static bool take_initialize(const json_t *response)
 
 	handshake.initializing = false;
 	if (mcp_is_legacy_version(version)) {
-		note_capabilities(result);
+		note_description(result);
 		input_send(rpc_notification("notifications/initialized", NULL));
 		handshake.agreed(version);
 		return true;
@@ -132,7 +137,7 @@ void handshake_take(gint64 id, const json_t *response)
 		handshake.modern = box_json_contains(
 			json_object_get(json_object_get(response, "result"), "supportedVersions"), MCP_MODERN_VERSION);
 		if (handshake.modern)
-			note_capabilities(json_object_get(response, "result"));
+			note_description(json_object_get(response, "result"));
 	} else if (id != INITIALIZE_ID || !handshake.initializing || take_initialize(response)) {
 		return;
 	}

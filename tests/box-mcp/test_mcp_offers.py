@@ -4,10 +4,11 @@ import json
 import re
 
 import pytest
-from test_mcp_serve import Http, Stdio, add_server, message, serve  # noqa: F401
+from test_mcp_serve import Http, Stdio, add_server, cancellation, message, serve  # noqa: F401
 
 import mcp_server
 import offering_server
+from harness import wait_until
 from mcp_server import LEGACY, MODERN
 from offering_server import AWKWARD, WEB
 
@@ -93,22 +94,41 @@ def test_a_server_is_not_asked_for_what_it_does_not_declare(box, serve):
         assert client.result("completion/complete", ref=ref, **TYPED) == {"completion": {"values": []}}
 
 
+def test_instructions_are_quoted_and_go_with_their_server(box, serve):
+    add(box, "it")
+    box.out("mcp", "stop", "it")
+    assert serve(Stdio).greeting["instructions"].endswith("says:\n> Use it.\n> \n> With care.")
+    box.out("mcp", "add", "--force", "it", "--", "true")
+    assert "says:" not in serve(Stdio).greeting["instructions"]
+
+
+def test_a_task_is_awaited_or_cancelled(box, serve):
+    add(box, "it")
+    client = serve(Stdio)
+    assert "execution" not in client.tools()["it__task"]
+    assert text_of(client.call("it__task", id="quick")) == "quick is done"
+    client.send(message(LEGACY, 1, "tools/call", name="it__task", arguments={"id": "endless"}))
+    wait_until(lambda: json.loads(text_of(client.call("it__state")))["waiting"], "the task")
+    client.send(cancellation(1))
+    wait_until(lambda: "endless" in json.loads(text_of(client.call("it__state")))["cancelled"], "its end")
+
+
 def test_names_are_acceptable_stable_and_unique(box, serve):
     servers = ["s" * 20, "s" * 63 + "1", "s" * 63 + "2"]
     for name in servers:
         add(box, name)
     names = [name for name in serve(Stdio).tools() if "__" in name]
-    assert len(names) == 3 * 9 and all(re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name) for name in names)
+    assert len(names) == 3 * 10 and all(re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name) for name in names)
     assert names[4] == "s" * 20 + "__a_b"
     # Clients keep their permissions by name, so this must not change from one release to the next.
     assert names[0] == "s" * 20 + "__" + "x" * 31 + "_efa3abf0c6"
     unlisted = serve(Stdio)
-    for server, offered in zip(servers, (names[:6], names[9:15], names[18:24]), strict=True):
+    for server, offered in zip(servers, (names[:6], names[10:16], names[20:26]), strict=True):
         assert [text_of(unlisted.call(name)) for name in offered] == [f"{server} {tool}" for tool in AWKWARD]
     assert text_of(unlisted.call(f"{servers[0]}__a.b")) == f"{servers[0]} a.b"
-    narrowed = serve(Stdio, "--tools", f"{names[9]},{servers[0]}__a.b")
-    assert narrowed.code("tools/call", name=names[10]) == -32602
-    assert list(narrowed.tools()) == [names[2], names[9]]
+    narrowed = serve(Stdio, "--tools", f"{names[10]},{servers[0]}__a.b")
+    assert narrowed.code("tools/call", name=names[11]) == -32602
+    assert list(narrowed.tools()) == [names[2], names[10]]
 
 
 def test_add_narrows_a_server_for_every_caller(box, serve):
@@ -127,6 +147,7 @@ def test_add_narrows_a_server_for_every_caller(box, serve):
 def test_a_withheld_server_gives_no_resources_or_prompts(box, serve, flags):
     add(box, "it")
     client = serve(Stdio, *flags)
+    assert "Use it" not in client.greeting["instructions"]
     assert client.result("prompts/list")["prompts"] == client.result("resources/list")["resources"] == []
     assert client.code("resources/read", uri="box://it/note://one") == -32002
     assert client.code("resources/read", uri="own://it") == -32002

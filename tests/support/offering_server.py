@@ -25,11 +25,22 @@ class Server(mcp_server.Server):
 
     def list_tools(self, params):
         names = [*AWKWARD, "echo", "echo", "links", "state"]
-        return {"tools": [{"name": name, "inputSchema": {"type": "object"}} for name in names]}
+        task = {"name": "task", "inputSchema": {"type": "object"}, "execution": {"taskSupport": "required"}}
+        return {"tools": [*({"name": name, "inputSchema": {"type": "object"}} for name in names), task]}
 
     def call_tool(self, request):
         name = request["params"]["name"]
+        if name == "task" and "task" in request["params"]:
+            return {"task": {"taskId": request["params"]["arguments"]["id"], "status": "working"}}
         return mcp_server.text(f"{OWNER} {name}") if name in AWKWARD else super().call_tool(request)
+
+    def take(self, message):
+        if message.get("method") == "tasks/cancel":
+            self.cancelled.append(message["params"]["taskId"])
+        if message.get("method") == "tasks/result" and message["params"]["taskId"] == "endless":
+            self.waiting.append("endless")
+        else:
+            super().take(message)
 
     def offered(self, method, params):
         if method in LISTS:
@@ -40,6 +51,8 @@ class Server(mcp_server.Server):
             raise RpcError(code, "Resource not found", {"uri": params["uri"]})
         if method == "resources/read":
             return {"contents": [{"uri": params["uri"], "text": f"{OWNER} {params['uri']}"}]}
+        if method == "tasks/result":
+            return mcp_server.text(f"{params['taskId']} is done")
         if method == "prompts/get":
             link = {"type": "resource_link", "name": params["name"], "uri": "note://one"}
             return {"description": f"{OWNER} {params['arguments']}", "messages": [{"role": "user", "content": link}]}
@@ -52,6 +65,7 @@ class Server(mcp_server.Server):
         result = self.offered(request["method"], request.get("params", {})) or super().result_of(request)
         if "capabilities" in result and OWNER:
             result["capabilities"] |= {"resources": {}, "prompts": {}, "completions": {}}
+            result["instructions"] = f"Use {OWNER}.\r\n\rWith care.\n"
         return result
 
 

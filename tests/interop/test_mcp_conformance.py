@@ -9,13 +9,6 @@ from mcp_peers import LEGACY, MODERN, host, install_skill, kit_fixture, serve_ht
 
 # Patterns for SCENARIO:CHECK. Whatever else the suite has must give neither a failure nor a warning.
 DOES_NOT_APPLY = [
-    # Capabilities that box does not declare
-    "prompts-*",
-    "caching:*-prompts-list-*",
-    "completion-*",
-    "logging-*",
-    "tools-call-with-logging:*",
-    "resources-*subscribe:*",
     # Requests from the server to the client
     "tools-call-sampling:*",
     "tools-call-elicitation:*",
@@ -23,10 +16,7 @@ DOES_NOT_APPLY = [
     "input-required-result-*",
     "server-stateless:*-rejects-undeclared-capability",
     "server-stateless:*-missing-capability-http-400",
-    # Fixtures that a hosted server cannot supply
-    "resources-read-*",
-    "resources-templates-read:*",
-    "json-schema-2020-12:*",
+    # box offers no tool with x-mcp-header
     "http-custom-header-server-validation:*",
 ]
 
@@ -38,12 +28,18 @@ BOTH_ERAS = {
     "tools-call-error",
     "tools-call-with-progress",
     "tools-list",
-    "resources-list",
+    *(f"resources-{kind}" for kind in ("list", "read-text", "read-binary", "templates-read")),
+    *(f"prompts-get-{kind}" for kind in ("simple", "with-args", "embedded-resource", "with-image")),
+    "prompts-list",
+    "completion-complete",
+    "json-schema-2020-12",
     "dns-rebinding-protection",
     "server-sse-multiple-streams",
 }
 PASSES = {
-    LEGACY: BOTH_ERAS | {"server-initialize", "server-session-lifecycle", "ping"},
+    LEGACY: BOTH_ERAS
+    | {"server-initialize", "server-session-lifecycle", "ping"}
+    | {"logging-set-level", "tools-call-with-logging", "resources-subscribe", "resources-unsubscribe"},
     MODERN: BOTH_ERAS | {"server-stateless", "caching", "http-header-validation", "sep-2164-resource-not-found"},
 }
 
@@ -60,11 +56,9 @@ def applicable_checks(results):
 @pytest.mark.parametrize("version", PASSES)
 def test_conformance(box, kit, version):
     install_skill(box)
-    # The store itself cannot be mounted writable, but a collection in it can.
-    collection = box.mkdir(box.data / "skills/added")
-    host(box, "fixture", "--mount", f"{collection}:/skills:rw", *kit.python_server("python-2"))
+    host(box, "fixture", *kit.python_server("python-2"))
     target = serve_http(box)
-    adapter = kit.spawn_node(box, kit.root / "adapter.mjs", target["url"], target["token"], "fixture__")
+    adapter = kit.spawn_node(box, kit.root / "adapter.mjs", target["url"], target["token"], "fixture")
     url = adapter.stdout.readline().decode().strip()
     results = box.home / "results"
     suite = [kit.program("conformance"), "server", "--url", url, "--spec-version", version, "--output-dir", results]

@@ -1,19 +1,30 @@
-// Stands between the conformance suite and box. The suite can send no token, and calls its fixtures by their bare
-// names, so this adds the token and the server's prefix. Every other header and byte passes as it is.
+// Stands between the conformance suite and box. The suite can send no token, and knows its fixtures by their bare
+// names, so this adds the token, puts the server's name into requests, and takes it out of lists. All else passes as it is.
 import { createServer, request } from "node:http";
 import { text } from "node:stream/consumers";
 
-const [url, token, prefix] = process.argv.slice(2);
+const [url, token, hosted] = process.argv.slice(2);
+
+const asOffered = (words) =>
+  words
+    .replace(/(^|"name":\s*")(test_|json_schema_)/, `$1${hosted}__$2`)
+    .replace(/(^|"uri":\s*")(test:\/\/watched)/, `$1box://${hosted}/$2`);
+
+async function passList(reply, outgoing) {
+  const body = (await text(reply)).replaceAll(`"${hosted}__`, '"');
+  outgoing.writeHead(reply.statusCode, { ...reply.headers, "content-length": Buffer.byteLength(body) }).end(body);
+}
 
 const server = createServer(async (incoming, outgoing) => {
-  const body = (await text(incoming)).replace(/("name":\s*")(test_)/, `$1${prefix}$2`);
+  const body = asOffered(await text(incoming));
   const headers = { ...incoming.headers, authorization: `Bearer ${token}` };
   if (headers["content-length"]) headers["content-length"] = Buffer.byteLength(body);
-  if (headers["mcp-name"]) headers["mcp-name"] = headers["mcp-name"].replace(/^test_/, `${prefix}$&`);
+  if (headers["mcp-name"]) headers["mcp-name"] = asOffered(headers["mcp-name"]);
   for (const name of ["host", "origin"]) {
     if (headers[name]) headers[name] = headers[name].replace(`:${server.address().port}`, `:${new URL(url).port}`);
   }
   const onward = request(url, { method: incoming.method, headers, agent: false }, (reply) => {
+    if (body.includes('"tools/list"') && reply.headers["content-length"]) return passList(reply, outgoing);
     outgoing.writeHead(reply.statusCode, reply.headers).flushHeaders();
     reply.on("error", () => outgoing.destroy()).pipe(outgoing);
   });

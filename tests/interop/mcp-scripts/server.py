@@ -106,6 +106,14 @@ async def test_trigger_prompt_change(context: Context):
 
 
 @content_tool
+async def touch(context: Context):
+    """Says that a resource has changed."""
+    await context.info("touching")
+    await context.notify_resource_updated("test://watched-resource")
+    return "Said"
+
+
+@content_tool
 def json_schema_2020_12_tool():
     """Has a schema with the keywords that a gateway might lose."""
 

@@ -37,4 +37,4 @@ def test_server_everything_offers_the_same_through_box(box, kit):
     # box awaits a task itself, so a client gets the result without the capability.
     del direct["capabilities"]["tasks"], hosted["capabilities"]["extensions"]
     assert hosted["capabilities"] == direct["capabilities"]
-    assert "Research Report: boxes" in hosted["task"]["content"][0]["text"]
+    assert "Research Report: boxes (sandy)" in hosted["task"]["content"][0]["text"]

@@ -8,6 +8,7 @@ const throughBox = args.includes("serve");
 const capabilities = { sampling: {}, elicitation: { form: {}, url: {} }, roots: {} };
 const client = new Client({ name: "survey", version: "1" }, { capabilities });
 client.setRequestHandler(types.ListRootsRequestSchema, () => ({ roots: [] }));
+client.setRequestHandler(types.ElicitRequestSchema, () => ({ action: "accept", content: { interpretation: "sandy" } }));
 await client.connect(new StdioClientTransport({ command, args, env: process.env }));
 
 async function all(list, member) {
@@ -47,7 +48,7 @@ for (const { name } of tools.filter(({ name }) => name.includes("get-resource-")
   uses.push(result);
   for (const block of result.content) if (block.type !== "text") await read((block.resource ?? block).uri);
 }
-const research = { name: "it__simulate-research-query", arguments: { topic: "boxes" } };
+const research = { name: "it__simulate-research-query", arguments: { topic: "boxes", ambiguous: true } };
 const task = throughBox ? await client.callTool(research) : null;
 const greeting = { capabilities: client.getServerCapabilities(), instructions: client.getInstructions() };
 console.log(JSON.stringify({ ...greeting, resources, templates, prompts, tools, uses, task }));

@@ -7,15 +7,10 @@ from fnmatch import fnmatch
 import pytest
 from mcp_peers import LEGACY, MODERN, host, install_skill, kit_fixture, serve_http  # noqa: F401
 
+import mcp_asking_server
+
 # Patterns for SCENARIO:CHECK. Whatever else the suite has must give neither a failure nor a warning.
 DOES_NOT_APPLY = [
-    # Requests from the server to the client
-    "tools-call-sampling:*",
-    "tools-call-elicitation:*",
-    "elicitation-*",
-    "input-required-result-*",
-    "server-stateless:*-rejects-undeclared-capability",
-    "server-stateless:*-missing-capability-http-400",
     # box offers no tool with x-mcp-header
     "http-custom-header-server-validation:*",
 ]
@@ -36,11 +31,19 @@ BOTH_ERAS = {
     "dns-rebinding-protection",
     "server-sse-multiple-streams",
 }
+INPUT_REQUIRED = [
+    *("basic-elicitation", "basic-sampling", "basic-list-roots", "request-state", "multiple-input-requests"),
+    *("multi-round", "missing-input-response", "non-tool-request", "result-type", "unsupported-methods"),
+    *("tampered-state", "capability-check", "ignore-extra-params", "validate-input"),
+]
 PASSES = {
     LEGACY: BOTH_ERAS
     | {"server-initialize", "server-session-lifecycle", "ping"}
-    | {"logging-set-level", "tools-call-with-logging", "resources-subscribe", "resources-unsubscribe"},
-    MODERN: BOTH_ERAS | {"server-stateless", "caching", "http-header-validation", "sep-2164-resource-not-found"},
+    | {"logging-set-level", "tools-call-with-logging", "resources-subscribe", "resources-unsubscribe"}
+    | {"tools-call-sampling", "tools-call-elicitation", "elicitation-sep1034-defaults", "elicitation-sep1330-enums"},
+    MODERN: BOTH_ERAS
+    | {"server-stateless", "caching", "http-header-validation", "sep-2164-resource-not-found"}
+    | {f"input-required-result-{name}" for name in INPUT_REQUIRED},
 }
 
 
@@ -57,6 +60,8 @@ def applicable_checks(results):
 def test_conformance(box, kit, version):
     install_skill(box)
     host(box, "fixture", *kit.python_server("python-2"))
+    asking = box.write(box.root / "server/asking.py", mcp_asking_server.SOURCE)
+    host(box, "asking", "--mount", asking.parent, "--", "/usr/bin/python3", asking, MODERN)
     target = serve_http(box)
     adapter = kit.spawn_node(box, kit.root / "adapter.mjs", target["url"], target["token"], "fixture")
     url = adapter.stdout.readline().decode().strip()

@@ -5,13 +5,17 @@ import { text } from "node:stream/consumers";
 
 const [url, token, hosted] = process.argv.slice(2);
 
+// The fixtures that ask the client something are on a server of their own.
+const ASKING = /(^|"name":\s*")(test_(sampling|elicitation|streaming_elicitation|input_required|missing_capability))/;
+
 const asOffered = (words) =>
   words
+    .replace(ASKING, "$1asking__$2")
     .replace(/(^|"name":\s*")(test_|json_schema_)/, `$1${hosted}__$2`)
     .replace(/(^|"uri":\s*")(test:\/\/watched)/, `$1box://${hosted}/$2`);
 
 async function passList(reply, outgoing) {
-  const body = (await text(reply)).replaceAll(`"${hosted}__`, '"');
+  const body = (await text(reply)).replaceAll(`"${hosted}__`, '"').replaceAll('"asking__', '"');
   outgoing.writeHead(reply.statusCode, { ...reply.headers, "content-length": Buffer.byteLength(body) }).end(body);
 }
 

@@ -122,8 +122,16 @@ def test_a_subscription_that_cannot_be_had_is_refused(box, serve):
         (None, "needs a uri"),
     ]:
         assert cause in client.ask("resources/subscribe", uri=uri)["error"]["message"]
-    assert "error" in serve(Stdio, "--tools", "a__echo").ask("resources/subscribe", uri=ONE)
     assert subscribed(client) == []
+
+
+def test_of_a_narrowed_server_only_the_tools_are_heard_of(box, serve):
+    add(box)
+    client = serve(Stdio, "--tools", "a__change")
+    assert "error" in client.ask("resources/subscribe", uri=ONE)
+    for kind in reversed(LISTS):
+        client.call("a__change", kind=kind)
+    assert (client.notifications or [client.next()])[0]["method"] == changed("tools")
 
 
 @server_eras

@@ -3,7 +3,6 @@
 #include "box-mcp/rpc/log-level.h"
 #include "box-mcp/serve/names.h"
 #include "box-mcp/serve/options.h"
-#include "box-mcp/serve/watches.h"
 #include "common/base/json.h"
 #include "common/base/token.h"
 
@@ -98,23 +97,6 @@ bool listeners_lose_stream(const struct peer *peer)
 		}
 	}
 	return false;
-}
-
-void listeners_set_level(struct request *request)
-{
-	int level = level_from_name(box_json_string(request->params, "level"));
-	struct listener *listener = listeners_client(request->peer);
-
-	if (level == LEVEL_NONE) {
-		request_fail(request, RPC_INVALID_PARAMS,
-			     "the level must be debug, info, notice, warning, error, critical, alert or emergency");
-	} else if (!listener) {
-		request_fail(request, RPC_INVALID_REQUEST, "a level needs the Mcp-Session-Id that initialize gave");
-	} else {
-		listener->log_level = level;
-		watches_update();
-		request_succeed(request, json_object());
-	}
 }
 
 void listeners_stamp(const struct request *request, json_t *params)

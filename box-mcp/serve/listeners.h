@@ -23,8 +23,6 @@ void listeners_remove(struct listener *listener);
 /* Returns whether one had this stream. */
 bool listeners_lose_stream(const struct peer *peer);
 
-/* "logging/setLevel" */
-void listeners_set_level(struct request *request);
 /* Says in the params for a hosted server whose request it is, and which log messages it wants. */
 void listeners_stamp(const struct request *request, json_t *params);
 

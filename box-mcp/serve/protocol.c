@@ -2,7 +2,6 @@
 
 #include "box-mcp/serve/abilities.h"
 #include "box-mcp/serve/dialogue.h"
-#include "box-mcp/serve/listeners.h"
 #include "box-mcp/serve/named.h"
 #include "box-mcp/serve/offer.h"
 #include "box-mcp/serve/options.h"
@@ -102,7 +101,7 @@ static const struct method {
 	{ "subscriptions/listen", subscribe_listen, MODERN_ONLY },
 	{ "resources/subscribe", subscribe_resource, OLDER_ONLY },
 	{ "resources/unsubscribe", unsubscribe_resource, OLDER_ONLY },
-	{ "logging/setLevel", listeners_set_level, OLDER_ONLY },
+	{ "logging/setLevel", subscribe_log, OLDER_ONLY },
 	{ "tools/list", tools_list, CACHEABLE | ONE_PAGE },
 	{ "tools/call", tools_call, 0 },
 	{ "skills/list", skills_list, CACHEABLE },

@@ -1,6 +1,7 @@
 #include "box-mcp/serve/subscribe.h"
 
 #include "box-mcp/client/hosted.h"
+#include "box-mcp/rpc/log-level.h"
 #include "box-mcp/serve/changes.h"
 #include "box-mcp/serve/listeners.h"
 #include "box-mcp/serve/names.h"
@@ -199,6 +200,23 @@ void unsubscribe_resource(struct request *request)
 	json_object_del(listener->uris, box_json_string(request->params, "uri"));
 	watches_update();
 	request_succeed(request, json_object());
+}
+
+void subscribe_log(struct request *request)
+{
+	int level = level_from_name(box_json_string(request->params, "level"));
+	struct listener *listener = listeners_client(request->peer);
+
+	if (level == LEVEL_NONE) {
+		request_fail(request, RPC_INVALID_PARAMS,
+			     "the level must be debug, info, notice, warning, error, critical, alert or emergency");
+	} else if (!listener) {
+		request_fail(request, RPC_INVALID_REQUEST, "a level needs the Mcp-Session-Id that initialize gave");
+	} else {
+		listener->log_level = level;
+		watches_update();
+		request_succeed(request, json_object());
+	}
 }
 
 void subscribe_open_stream(struct peer *peer)

@@ -11,3 +11,5 @@ void subscribe_open_stream(struct peer *peer);
 void subscribe_close_stream(const struct peer *peer);
 void subscribe_resource(struct request *request);
 void unsubscribe_resource(struct request *request);
+/* "logging/setLevel" */
+void subscribe_log(struct request *request);

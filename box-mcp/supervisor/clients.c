@@ -50,7 +50,8 @@ static void client_free(struct client *client)
 	g_clear_handle_id(&client->timer, g_source_remove);
 	json_decref(client->request);
 	json_decref(client->task);
-	json_decref(client->log_owner);
+	messages_call_ends(client->link, false);
+	watchers_remove(client->link);
 	box_link_free(client->link);
 	g_free(client);
 }
@@ -59,6 +60,7 @@ static void client_free(struct client *client)
 static void send_reply(struct client *client, guint32 channel, const char *text, size_t length)
 {
 	client->stage = ANSWERED;
+	messages_call_ends(client->link, false);
 	g_clear_handle_id(&client->timer, g_source_remove);
 	box_link_send(client->link, BOX_FRAME_REPLY, channel, text, length);
 }
@@ -142,10 +144,10 @@ static void cancel(const struct client *client, const char *reason)
 {
 	if (client->stage != SENT)
 		return;
-	messages_note_cancelled(client);
+	messages_call_ends(client->link, true);
 	input_send(rpc_notification("notifications/cancelled",
 				    json_pack("{sI ss}", "requestId", (json_int_t)client->id, "reason", reason)));
-	if (client->stage == SENT && client->task) {
+	if (client->task) {
 		json_auto_t *unawaited = json_integer(next_id++);
 
 		input_send(rpc_request(unawaited, "tasks/cancel", json_pack("{sO}", "taskId", client->task)));
@@ -174,7 +176,7 @@ static void send_call(struct client *client)
 	json_t *params = json_incref(json_object_get(request, "params"));
 	const char *method = box_json_string(request, "method");
 
-	messages_note_call(client, method, params);
+	messages_call_begins(client->id, client->link, method, params);
 	questions_call_begins(client->id, client->link, json_string_value(mcp_meta(params, MCP_META_CALLER)),
 			      client->timeout_sec);
 	mcp_set_meta(params, MCP_META_CALLER, NULL);
@@ -234,17 +236,8 @@ void clients_advance(void)
 
 void client_on_closed(void *user, bool malformed G_GNUC_UNUSED)
 {
-	bool watched = ((struct client *)user)->stage == WATCHING;
-
 	cancel(user, "the caller has gone");
 	client_free(user);
-	if (watched)
-		watchers_changed();
-}
-
-const GList *clients_all(void)
-{
-	return clients.head;
 }
 
 guint clients_count(void)

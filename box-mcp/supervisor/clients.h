@@ -21,8 +21,6 @@ struct client {
 	json_t *call;    /* its method and tool, until it is logged */
 	json_t *task;    /* the id of the one whose result it awaits; may be NULL */
 	gint64 id, started;
-	json_t *log_owner; /* equal for the calls of one client; NULL for a list */
-	int log_level;
 	bool calls_tool;
 	double timeout_sec;
 	guint timer;
@@ -36,7 +34,6 @@ void client_on_closed(void *user, bool malformed);
 /* The handlers are given the new client. */
 void clients_add(int fd, const struct box_link_handlers *handlers);
 guint clients_count(void);
-const GList *clients_all(void);
 /* Passes on the calls that wait, as far as the server takes them. */
 void clients_advance(void);
 /* These do nothing for an id that no client waits for. */

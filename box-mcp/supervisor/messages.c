@@ -7,62 +7,60 @@
 #include "common/base/json.h"
 
 enum {
-	BACKGROUND_DOUBT_SEC = 60,
-	SUBSCRIPTION_DOUBT_SEC = 1,
+	DOUBT_SEC = 60,                         /* after a sign of work that outlasts its call */
 	LONGEST_MESSAGE = BOX_MAX_CHUNK - 1024, /* with room for what goes around it */
 };
 
+struct call {
+	struct box_link *link;
+	json_t *owner; /* equal for the calls of one client */
+	int level;
+};
+
+static GQueue calls; /* in progress */
 static json_t *first_owner;
 static bool shared; /* a second client has called */
 static gint64 doubt_until;
-static int server_level = LEVEL_NONE;
 
-static void doubt(int seconds)
+static void begin_doubt(void)
 {
-	doubt_until = MAX(doubt_until, g_get_monotonic_time() + seconds * G_TIME_SPAN_SECOND);
+	doubt_until = g_get_monotonic_time() + DOUBT_SEC * G_TIME_SPAN_SECOND;
 }
 
-void messages_note_cancelled(const struct client *client)
+static void add_call(struct box_link *link, json_t *owner, int level)
 {
-	if (client->log_owner)
-		doubt(BACKGROUND_DOUBT_SEC);
+	g_queue_push_tail(&calls, g_memdup2(&(struct call){ link, owner, level }, sizeof(struct call)));
+	first_owner = first_owner ?: json_incref(owner);
+	shared = shared || !json_equal(first_owner, owner);
 }
 
-void messages_note_subscription(void)
+void messages_call_begins(gint64 id, struct box_link *link, const char *method, json_t *params)
 {
-	doubt(SUBSCRIPTION_DOUBT_SEC);
-}
-
-void messages_forget_level(void)
-{
-	server_level = LEVEL_NONE;
-}
-
-/* Never above "info", which is what a client gets that has named no level. */
-void messages_want(int level)
-{
-	if (level == LEVEL_NONE || MIN(level, LEVEL_INFO) >= server_level ||
-	    !mcp_is_legacy_version(supervisor.version) || !json_object_get(supervisor.capabilities, "logging"))
-		return;
-	server_level = MIN(level, LEVEL_INFO);
-	subscriptions_ask("logging/setLevel", json_pack("{ss}", "level", level_name(server_level)));
-}
-
-void messages_note_call(struct client *client, const char *method, json_t *params)
-{
-	json_t *named = mcp_meta(params, MCP_META_LOG_OWNER);
+	int level = level_from_name(json_string_value(mcp_meta(params, MCP_META_LOG_LEVEL)));
 
 	/* A list is the same for all, so it gives the server nothing of a client's to tell. */
-	if (!mcp_list_member(method)) {
-		client->log_owner = named ? json_incref(named) : json_integer(client->id);
-		first_owner = first_owner ?: json_incref(client->log_owner);
-		shared = shared || !json_equal(first_owner, client->log_owner);
-	}
-	client->log_level = level_from_name(json_string_value(mcp_meta(params, MCP_META_LOG_LEVEL)));
-	messages_want(client->log_level);
+	if (!mcp_list_member(method))
+		add_call(link, json_incref(mcp_meta(params, MCP_META_LOG_OWNER)) ?: json_integer(id), level);
+	subscriptions_want_level(level);
 	mcp_set_meta(params, MCP_META_LOG_OWNER, NULL);
 	if (mcp_is_legacy_version(supervisor.version))
 		mcp_set_meta(params, MCP_META_LOG_LEVEL, NULL);
+}
+
+void messages_call_ends(const struct box_link *link, bool cancelled)
+{
+	for (GList *item = calls.head; item; item = item->next) {
+		struct call *call = item->data;
+
+		if (call->link != link)
+			continue;
+		if (cancelled)
+			begin_doubt();
+		g_queue_delete_link(&calls, item);
+		json_decref(call->owner);
+		g_free(call);
+		return;
+	}
 }
 
 /* The server's name leads the logger's, since a client hears all servers as one. */
@@ -81,47 +79,45 @@ static json_t *label(const json_t *params)
 	return labelled;
 }
 
-/* The one client that has calls in progress, or NULL. *taker is a call that wants this message, if any does. */
-static json_t *find_caller(const json_t *params, const struct client **taker, bool *busy)
+static bool could_be_anothers(void)
 {
-	json_t *owner = NULL;
+	const struct call *first = g_queue_peek_head(&calls);
 
-	for (const GList *item = clients_all(); item; item = item->next) {
-		const struct client *client = item->data;
-
-		if (client->stage != SENT || !client->log_owner)
-			continue;
-		if (owner && !json_equal(owner, client->log_owner))
-			return NULL;
-		owner = client->log_owner;
-		*busy = true;
-		if (level_admits(client->log_level, params))
-			*taker = client;
-	}
-	return owner;
+	if (!shared)
+		return false;
+	for (const GList *item = calls.head; item; item = item->next)
+		if (!json_equal(first->owner, ((const struct call *)item->data)->owner))
+			return true;
+	return !first || g_get_monotonic_time() < doubt_until || subscriptions_just_changed();
 }
 
-void messages_take(json_t *params)
+static void tell_caller(const json_t *message)
 {
-	const struct client *taker = NULL;
-	bool busy = false;
+	g_autofree char *text = rpc_dump(message);
 
-	if (!level_admits(LEVEL_DEBUG, params))
+	for (const GList *item = calls.head; item; item = item->next) {
+		const struct call *call = item->data;
+
+		if (level_admits(call->level, message) && box_link_backlog(call->link) <= BOX_MAX_CHUNK) {
+			box_link_send(call->link, BOX_FRAME_STDERR, 0, text, strlen(text));
+			return;
+		}
+	}
+}
+
+void messages_take(const json_t *params)
+{
+	/* A server that speaks between calls may do so during them too. */
+	if (!calls.head && first_owner)
+		begin_doubt();
+	if (!level_admits(LEVEL_DEBUG, params) || could_be_anothers())
 		return;
 	json_auto_t *message = label(params);
-	const json_t *caller = find_caller(message, &taker, &busy);
 
-	/* A server that speaks between calls may do so during them too. */
-	if (!busy && first_owner)
-		doubt(BACKGROUND_DOUBT_SEC);
-	if (shared && (!caller || g_get_monotonic_time() < doubt_until))
-		return;
-	if (!busy) {
+	if (calls.head) {
+		tell_caller(message);
+	} else {
 		mcp_set_meta(message, MCP_META_LOG_OWNER, json_incref(first_owner));
 		watchers_tell("notifications/message", message);
-	} else if (taker && box_link_backlog(taker->link) <= BOX_MAX_CHUNK) {
-		g_autofree char *text = rpc_dump(message);
-
-		box_link_send(taker->link, BOX_FRAME_STDERR, 0, text, strlen(text));
 	}
 }

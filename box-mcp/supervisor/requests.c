@@ -93,7 +93,7 @@ static bool on_frame(void *user, const struct box_frame *frame, const char *payl
 	struct client *client = user;
 
 	if (frame->type == BOX_FRAME_REQUEST && client->stage == WATCHING) {
-		watchers_take(client, rpc_parse(payload, frame->length, NULL));
+		watchers_take(client->link, rpc_parse(payload, frame->length, NULL));
 		return true;
 	}
 	if (frame->type == BOX_FRAME_ASIDE) {
@@ -111,7 +111,8 @@ static bool on_frame(void *user, const struct box_frame *frame, const char *payl
 		client_reply(client, json_pack("{sb ss}", "ok", true, "state",
 					       supervisor.server ? states[supervisor.state] : "starting"));
 	} else if (g_str_equal(op, "watch")) {
-		watchers_take(client, g_steal_pointer(&client->request));
+		client->stage = WATCHING;
+		watchers_take(client->link, g_steal_pointer(&client->request));
 	} else if (g_str_equal(op, "stop")) {
 		client->stage = AWAITS_STOP;
 		lifecycle_stop("on request");

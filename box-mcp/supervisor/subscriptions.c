@@ -1,9 +1,8 @@
 #include "box-mcp/supervisor/subscriptions.h"
 
-#include "box-mcp/rpc/rpc.h"
+#include "box-mcp/rpc/log-level.h"
 #include "box-mcp/supervisor/handshake.h"
 #include "box-mcp/supervisor/input.h"
-#include "box-mcp/supervisor/messages.h"
 #include "box-mcp/supervisor/state.h"
 #include "common/base/json.h"
 
@@ -13,12 +12,15 @@ enum {
 };
 
 static json_t *subscribed; /* the URIs, as keys */
+static gint64 changed_at;
+static int server_level = LEVEL_NONE;
 
 /* The newer era has one stream for everything. It is replaced to change it, and kept until the next is acknowledged. */
 static gint64 stream, next_stream;
 static guint reopening;
 
-gint64 subscriptions_ask(const char *method, json_t *params)
+/* No client waits for the answer. Returns the id, which is negative. */
+static gint64 ask(const char *method, json_t *params)
 {
 	static gint64 last_id;
 	json_auto_t *id = json_integer(--last_id);
@@ -69,7 +71,7 @@ static void replace_stream(void)
 	g_clear_handle_id(&reopening, g_source_remove);
 	close_stream(&next_stream);
 	if (subscribed && json_object_size(filter) > 0)
-		next_stream = subscriptions_ask("subscriptions/listen", json_pack("{sO}", "notifications", filter));
+		next_stream = ask("subscriptions/listen", json_pack("{sO}", "notifications", filter));
 	else
 		close_stream(&stream);
 }
@@ -82,8 +84,8 @@ static void ask_for_each(const char *method, json_t *uris, const json_t *except)
 	json_object_foreach (uris, uri, unused) {
 		if (json_object_get(except, uri))
 			continue;
-		subscriptions_ask(method, json_pack("{ss}", "uri", uri));
-		messages_note_subscription();
+		ask(method, json_pack("{ss}", "uri", uri));
+		changed_at = g_get_monotonic_time();
 	}
 }
 
@@ -102,11 +104,27 @@ void subscriptions_set(json_t *uris)
 	}
 }
 
+bool subscriptions_just_changed(void)
+{
+	return changed_at && g_get_monotonic_time() - changed_at < G_TIME_SPAN_SECOND;
+}
+
+/* Never above "info", which is what a client gets that has named no level. */
+void subscriptions_want_level(int level)
+{
+	if (level == LEVEL_NONE || MIN(level, LEVEL_INFO) >= server_level ||
+	    !mcp_is_legacy_version(supervisor.version) || !json_object_get(supervisor.capabilities, "logging"))
+		return;
+	server_level = MIN(level, LEVEL_INFO);
+	ask("logging/setLevel", json_pack("{ss}", "level", level_name(server_level)));
+}
+
 void subscriptions_forget(void)
 {
 	g_clear_pointer(&subscribed, json_decref);
 	g_clear_handle_id(&reopening, g_source_remove);
 	stream = next_stream = 0;
+	server_level = LEVEL_NONE;
 }
 
 const char *subscriptions_answer(const char *uri)

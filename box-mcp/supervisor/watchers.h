@@ -1,12 +1,12 @@
 /* The clients that stay connected to hear what the server says unasked. */
 #pragma once
 
-#include "box-mcp/supervisor/clients.h"
+#include "common/client/link.h"
 
-/* Takes over a "watch" request, in place of that client's last. */
-void watchers_take(struct client *client, json_t *request);
-/* Asks the server for what they now want between them. */
-void watchers_changed(void);
+/* Takes over a "watch" request, in place of the last on that link. */
+void watchers_take(struct box_link *link, json_t *request);
+/* This does nothing for a link that is no watcher's. */
+void watchers_remove(struct box_link *link);
 void watchers_server_started(void);
 
 /* The params may be NULL. */

@@ -69,7 +69,7 @@ class BoxSandboxEnvironment(SandboxEnvironment):
         os.mkdir(self.workspace)
         os.mkdir(var_tmp)
         # Inspect installs the programs behind text_editor, bash_session and its services in /var/tmp.
-        options = config.model_dump() | {"mount": [*config.mount, f"{var_tmp}:/var/tmp:rw"]}
+        options: dict[str, Any] = config.model_dump() | {"mount": [*config.mount, f"{var_tmp}:/var/tmp:rw"]}
         self.sandbox = AsyncSandbox(workspace=self.workspace, **options)
         self._live.add(self)
 

@@ -69,6 +69,13 @@ def test_samples_share_nothing_and_leave_nothing(scratch):
     assert "python-" not in subprocess.check_output(["box", "session", "list", "--all"], text=True)
 
 
+def test_a_sample_that_is_cut_short_leaves_nothing(scratch):
+    log = evaluate([Sample("go")], run("sleep 99"), time_limit=1)
+    assert log.samples[0].limit.type == "time"
+    assert not scratch()
+    assert "python-" not in subprocess.check_output(["box", "session", "list", "--all"], text=True)
+
+
 def test_files_are_kept_on_request(scratch):
     evaluate([Sample("go")], run("echo kept >a"), sandbox_cleanup=False)
     assert [(path / "workspace/a").read_text() for path in scratch()] == ["kept\n"]

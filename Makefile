@@ -13,7 +13,7 @@ PYTHON ?= /usr/bin/python3
 TEST_JOBS ?= $(shell echo $$(($$(nproc) < 8 ? 2 * $$(nproc) : 16)))
 
 PUBLIC := box box-exec box-fs box-skill box-mcp box-langbot box-image box-checkpoint
-HELPERS := box-init box-exec-proxy box-exec-tls box-exec-docker box-skill-archive box-skill-fetch box-mcp-http box-exec-e2b box-unpack
+HELPERS := box-init box-exec-proxy box-exec-tls box-exec-docker box-skill-archive box-skill-fetch box-mcp-http box-mcp-remote box-exec-e2b box-unpack
 
 all: $(addprefix $(BIN)/,$(PUBLIC) $(HELPERS))
 
@@ -163,6 +163,9 @@ HTTP_LIBS = $(call libs,libmicrohttpd) -lwslay
 
 $(BIN)/box-mcp-http: $(call objects,box-mcp/serve/http/*.c) $(MCP_OBJECTS) $(COMMON) | $(BIN)
 	$(link) $(HTTP_LIBS)
+
+$(BIN)/box-mcp-remote: $(call objects,box-mcp/remote/*.c box-mcp/rpc/*.c) $(COMMON) | $(BIN)
+	$(link) $(call libs,libcurl)
 
 $(BIN)/box-langbot: $(call objects,box-langbot/*.c box-langbot/*/*.c) $(COMMON) | $(BIN)
 	$(link) $(HTTP_LIBS)

@@ -6,6 +6,7 @@
 #include "box-mcp/servers/instructions.h"
 #include "box-mcp/servers/mask.h"
 #include "box-mcp/servers/registry.h"
+#include "box-mcp/servers/remote.h"
 #include "box-mcp/servers/server.h"
 #include "common/base/json.h"
 #include "common/base/table.h"
@@ -14,10 +15,16 @@
 #include <stdio.h>
 
 static gboolean force;
-static char **only;
+static char **only, *url, **headers;
 
 static const GOptionEntry force_options[] = {
 	BOX_FLAG("force", 0, &force, "replace and stop a server of the same name, but keep its home"),
+	G_OPTION_ENTRY_NULL,
+};
+
+static const GOptionEntry remote_options[] = {
+	BOX_VALUE("url", 0, &url, "URL", "a remote server, over Streamable HTTP, in place of a command"),
+	BOX_VALUES("header", 0, &headers, "HEADER", "send it 'NAME: VALUE'; box fills in a ${VARIABLE}"),
 	G_OPTION_ENTRY_NULL,
 };
 
@@ -120,10 +127,23 @@ static void warn_of_unset_variables(char *const *env_flag)
 			box_warn("%s is not set here, so the server will not have it", *variable);
 }
 
+static json_t *read_server(const struct box_flags *flags, char **command, GError **error)
+{
+	if (!url && !headers)
+		return server_from_command_line(flags, command, error);
+	if (!url || *command) {
+		box_fail(error, BOX_USAGE, "write --url URL --header 'NAME: VALUE', with the quotes",
+			 url ? "a server has a --url or a command, and not both" : "--header needs --url");
+		return NULL;
+	}
+	json_auto_t *server = server_from_flags(flags, command, error);
+
+	return server && remote_from_flags(server, url, headers, error) ? json_incref(server) : NULL;
+}
+
 static int run_add(const struct box_flags *flags, char **arguments, GError **error)
 {
-	json_t *server =
-		registry_check_name(arguments[0], error) ? server_from_command_line(flags, arguments + 1, error) : NULL;
+	json_t *server = registry_check_name(arguments[0], error) ? read_server(flags, arguments + 1, error) : NULL;
 	json_auto_t *servers = server ? json_pack("{so}", arguments[0], server) : NULL;
 
 	if (servers) {
@@ -152,21 +172,31 @@ static int run_import(const struct box_flags *flags, char **arguments, GError **
 	return 0;
 }
 
+static json_t *names_in(json_t *object)
+{
+	json_t *names = json_array(), *value;
+	const char *key;
+
+	json_object_foreach (object, key, value)
+		json_array_append_new(names, json_string(key));
+	return names;
+}
+
 static json_t *describe(const struct box_flags *flags, const char *name, const json_t *server)
 {
 	g_auto(GStrv) words = box_json_to_strv(json_object_get(server, "command"));
-	json_t *command = json_array(), *variables = json_array(), *value;
-	const char *key;
+	json_t *command = json_array();
+	g_autofree char *shown = remote_is(server) ? mask_argument(server, "", box_json_string(server, "url")) : NULL;
 
 	for (char **word = words; *word; word++) {
 		g_autofree char *masked = mask_argument(server, word == words ? "" : word[-1], *word);
 
 		json_array_append_new(command, box_json_text(masked));
 	}
-	json_object_foreach (json_object_get(server, "env"), key, value)
-		json_array_append_new(variables, json_string(key));
-	return json_pack("{ss ss so so sO?}", "name", name, "state", hosted_state(flags, name), "command", command,
-			 "env", variables, "options", json_object_get(server, "options"));
+	return json_pack("{ss ss so so sO? ss* so*}", "name", name, "state", hosted_state(flags, name), "command",
+			 command, "env", names_in(json_object_get(server, "env")), "options",
+			 json_object_get(server, "options"), "url", shown, "headers",
+			 shown ? names_in(json_object_get(server, "headers")) : NULL);
 }
 
 static void print_servers(const json_t *listed)
@@ -177,11 +207,12 @@ static void print_servers(const json_t *listed)
 
 	BOX_TABLE_ADD(rows, "NAME", "STATE", "VARIABLES", "COMMAND");
 	json_array_foreach (listed, i, server) {
-		g_autofree char *variables = box_json_join(json_object_get(server, "env"), " ");
+		g_autofree char *variables =
+			box_json_join(json_object_get(server, "headers") ?: json_object_get(server, "env"), " ");
 		g_autofree char *command = box_json_join(json_object_get(server, "command"), " ");
 
 		BOX_TABLE_ADD(rows, box_json_string(server, "name"), box_json_string(server, "state"),
-			      *variables ? variables : "-", command);
+			      *variables ? variables : "-", box_json_string(server, "url") ?: command);
 	}
 	if (rows->len > 1)
 		box_print_table(rows);
@@ -233,7 +264,7 @@ const struct box_command mcp_add_command = {
 	.name = "mcp add",
 	.arguments = "NAME [-- COMMAND [ARG...]]",
 	.summary = "Add a server for box to host",
-	.options = { force_options, SERVER_OPTIONS, server_hosting_options },
+	.options = { remote_options, force_options, SERVER_OPTIONS, server_hosting_options },
 	.min_arguments = 1,
 	.max_arguments = BOX_ANY_NUMBER,
 	.run = run_add,

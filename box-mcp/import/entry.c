@@ -3,6 +3,7 @@
 #include "box-mcp/import/docker-run.h"
 #include "box-mcp/import/env-file.h"
 #include "box-mcp/import/jsonc.h"
+#include "box-mcp/servers/remote.h"
 #include "common/base/file.h"
 #include "common/base/json.h"
 #include "common/settings/setting.h"
@@ -291,6 +292,37 @@ json_t *import_entry(struct import *import, const char *name, json_t *entry)
 			       read_limits(import, name, block, options) && read_timeout(import, entry, options) &&
 			       read_directory(import, name, entry, server) &&
 			       docker_run_translate(server, import->model, import->error)
+		       ? json_incref(server)
+		       : NULL;
+}
+
+static bool read_headers(struct import *import, json_t *headers, json_t *server)
+{
+	const char *name;
+	json_t *value;
+
+	if (headers && !json_is_object(headers))
+		return import_refuse(import, "headers", "an object");
+	json_object_foreach (headers, name, value) {
+		json_auto_t *text = text_of(import, value, "a header's value");
+
+		if (!text || !remote_add_header(server, name, json_string_value(text), import->error))
+			return false;
+	}
+	return true;
+}
+
+/* Flags such as --mount are meant for the file's other entries. LangBot's timeout is only that of a connection. */
+json_t *import_remote_entry(struct import *import, const char *name, json_t *entry)
+{
+	json_auto_t *server = json_deep_copy(import->model), *url = text_of(import, jsonc_member(entry, "url"), "url");
+	g_autofree char *dropped = NULL;
+
+	if (json_object_size(jsonc_member(entry, "env")) > 0 || jsonc_member(entry, "envFile"))
+		box_warn("%s is a remote server, so its variables are not used", name);
+	return url && remote_set_url(server, json_string_value(url), &dropped, import->error) &&
+			       read_headers(import, jsonc_member(entry, "headers"), server) &&
+			       (import->literal || read_timeout(import, entry, json_object_get(server, "options")))
 		       ? json_incref(server)
 		       : NULL;
 }

@@ -18,6 +18,7 @@ struct import {
 
 /* The entry is in the form of box-mcp/import/keys.h. */
 json_t *import_entry(struct import *import, const char *name, json_t *entry);
+json_t *import_remote_entry(struct import *import, const char *name, json_t *entry);
 
 /* Fails, saying that `what` must be of this kind. */
 bool import_refuse(struct import *import, const char *what, const char *kind);

@@ -19,15 +19,29 @@ static bool runs_box(json_t *entry)
 		(box_json_contains(jsonc_member(entry, "args"), "mcp") || box_json_contains(given, "mcp")));
 }
 
+static bool has_type(const json_t *entry, const char *pattern)
+{
+	return g_regex_match_simple(pattern, box_json_string(entry, "type") ?: "", G_REGEX_CASELESS, 0);
+}
+
+static bool is_remote(json_t *entry)
+{
+	if (!jsonc_member(entry, "command"))
+		return !has_type(entry, "^(stdio|local)$") &&
+		       (jsonc_member(entry, "url") || jsonc_member(entry, "type"));
+	return jsonc_member(entry, "url") && !has_type(entry, "^(stdio|local|)$");
+}
+
 static char *reason_to_skip(const struct import *import, const char *name, json_t *entry)
 {
 	const char *kind = box_json_string(entry, "type"), *limit = box_json_string(entry, "limit");
-	bool is_stdio = kind && (g_ascii_strcasecmp(kind, "stdio") == 0 || g_ascii_strcasecmp(kind, "local") == 0);
 
-	if (kind && !is_stdio && (!jsonc_member(entry, "command") || jsonc_member(entry, "url")))
-		return g_strdup_printf("its transport is %s, and box hosts only stdio servers", kind);
-	if (!jsonc_member(entry, "command") && jsonc_member(entry, "url"))
-		return g_strdup("it is an http or sse server, and box hosts only stdio servers");
+	if (!kind && g_regex_match_simple("/sse/?($|\\?)", box_json_string(entry, "url") ?: "", 0, 0))
+		kind = "sse";
+	if (is_remote(entry) && kind && !has_type(entry, "^(remote|(streamable[-_]?)?http)$"))
+		return g_strdup_printf("its transport is %s, and box speaks only stdio and Streamable HTTP", kind);
+	if (is_remote(entry) && jsonc_member(entry, "oauth"))
+		return g_strdup("it logs in with OAuth, and box can only send headers");
 	if (jsonc_member(entry, "disabled") || box_json_contains(import->excluded, name) ||
 	    (json_is_array(import->allowed) && !box_json_contains(import->allowed, name)))
 		return g_strdup("it is disabled");
@@ -94,6 +108,19 @@ static char *usable_name(const char *written)
 	return g_string_free(name, FALSE);
 }
 
+static bool skip(struct import *import, const char *written, const char *reason)
+{
+	return json_array_append_new(import->skipped, json_pack("{ss ss}", "name", written, "reason", reason)) == 0;
+}
+
+/* A remote server runs nothing here, so one that box cannot take does not hold up those that need a sandbox. */
+static bool skip_failed(struct import *import, const char *written)
+{
+	g_autoptr(GError) failure = g_steal_pointer(import->error);
+
+	return skip(import, written, failure->message);
+}
+
 static bool take_entry(struct import *import, const char *written, json_t *entry)
 {
 	json_auto_t *form = common_form(import, written, entry);
@@ -103,14 +130,17 @@ static bool take_entry(struct import *import, const char *written, json_t *entry
 	g_autofree char *reason = reason_to_skip(import, written, form);
 
 	if (reason)
-		return json_array_append_new(import->skipped,
-					     json_pack("{ss ss}", "name", written, "reason", reason)) == 0;
+		return skip(import, written, reason);
 	g_autofree char *name = usable_name(written);
 
-	import->opencode = json_is_array(jsonc_member(form, "command"));
-	json_auto_t *server = check_keys(import, name, form) ? import_entry(import, name, form) : NULL;
+	import->opencode = json_is_array(jsonc_member(form, "command")) || has_type(form, "^remote$");
+	json_auto_t *server = check_keys(import, name, form)
+				      ? (is_remote(form) ? import_remote_entry : import_entry)(import, name, form)
+				      : NULL;
 	const json_t *other = json_object_get(import->servers, name);
 
+	if (!server && is_remote(form) && !import->only)
+		return skip_failed(import, written);
 	if (server && other && !server_same(server, other))
 		return box_fail(import->error, BOX_BAD_CONFIG, "rename one, or choose other entries with --only",
 				"two different entries would be named %s", name);

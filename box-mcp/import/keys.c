@@ -11,8 +11,7 @@ enum meaning {
 	SWITCHES_ON,
 	LISTS_ALLOWED,
 	FORBIDS,
-	CLIENTS_OWN, /* labels, approvals and what only a remote server uses: nothing that a hosted server would notice
-		      */
+	CLIENTS_OWN, /* labels and approvals: nothing that a hosted server would notice */
 };
 
 static const struct key {
@@ -23,6 +22,8 @@ static const struct key {
 	{ "type", PLAIN, { "type", "transportType", "mode" } },
 	{ "type", GROUP, { "transport" } },
 	{ "url", PLAIN, { "url", "serverUrl", "httpUrl" } },
+	{ "headers", PLAIN, { "headers" } },
+	{ "oauth", FORBIDS, { "oauth" } },
 	{ "command", GROUP, { "command" } },
 	{ "args", PLAIN, { "args" } },
 	{ "env", VARIABLES, { "env", "environment" } },
@@ -37,7 +38,7 @@ static const struct key {
 	{ NULL,
 	  CLIENTS_OWN,
 	  { "name", "title", "description", "comment", "icon", "version", "gallery", "source", "autoApprove",
-	    "alwaysAllow", "trust", "dev", "watchPaths", "headers", "oauth" } },
+	    "alwaysAllow", "trust", "dev", "watchPaths" } },
 };
 
 static const struct key *find_key(const char *written)
@@ -150,7 +151,7 @@ bool import_keys_refuse(const char *key, GError **error)
 {
 	return box_fail(
 		error, BOX_BAD_CONFIG,
-		"an entry has command, args, env, envFile, cwd, timeout and disabled; mend the key or take it out, "
-		"or choose other entries with --only",
+		"an entry has command, args, env, envFile, cwd, url, headers, timeout and disabled; mend the key or "
+		"take it out, or choose other entries with --only",
 		"box does not know the key \"%s\"", key);
 }

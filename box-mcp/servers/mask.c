@@ -23,6 +23,16 @@ static void mark_secret(const char *line, const char *value, char *marks)
 	}
 }
 
+/* A server that repeats a token leaves out the scheme before it, such as "Bearer". */
+static void mark_header(const char *line, const char *value, char *marks)
+{
+	const char *space = strchr(value, ' ');
+
+	mark_secret(line, value, marks);
+	if (space)
+		mark_secret(line, space + strspn(space, " "), marks);
+}
+
 /* All are marked before any is replaced, because one secret may hold another. */
 char *mask_secrets(const json_t *server, const char *line)
 {
@@ -34,6 +44,8 @@ char *mask_secrets(const json_t *server, const char *line)
 	json_object_foreach (json_object_get(server, "env"), key, value)
 		if (json_is_string(value))
 			mark_secret(line, json_string_value(value), marks);
+	json_object_foreach (json_object_get(server, "headers"), key, value)
+		mark_header(line, json_string_value(value) ?: "", marks);
 	for (size_t i = 0; line[i]; i++) {
 		if (!marks[i])
 			g_string_append_c(masked, line[i]);

@@ -1,5 +1,6 @@
 #include "box-mcp/servers/registry.h"
 
+#include "box-mcp/servers/remote.h"
 #include "common/base/file.h"
 #include "common/base/json.h"
 #include "common/settings/layout.h"
@@ -9,7 +10,8 @@
 #include <sys/file.h>
 
 enum {
-	VERSION = 1,
+	FIRST_VERSION = 1,
+	VERSION = 2, /* adds remote servers */
 	MAX_BYTES = 16 << 20,
 };
 
@@ -50,7 +52,8 @@ static bool is_sound(json_t *servers)
 		g_autoptr(GError) bad_name = NULL;
 
 		if (!registry_check_name(name, &bad_name) ||
-		    !json_is_string(json_array_get(json_object_get(server, "command"), 0)))
+		    !(json_is_string(json_array_get(json_object_get(server, "command"), 0)) ||
+		      (remote_is(server) && json_is_array(json_object_get(server, "command")))))
 			return false;
 	}
 	return json_is_object(servers);
@@ -68,7 +71,7 @@ static json_t *parse(const GString *text, const char *path, GError **error)
 		box_fail(error, BOX_BAD_CONFIG, hint, "%s is not valid JSON at line %d", path, cause.line);
 	else if (box_json_int(registry, "version") > VERSION)
 		box_fail(error, BOX_BAD_CONFIG, "upgrade box", "%s was written by a newer version of box", path);
-	else if (box_json_int(registry, "version") != VERSION || !is_sound(servers))
+	else if (box_json_int(registry, "version") < FIRST_VERSION || !is_sound(servers))
 		box_fail(error, BOX_BAD_CONFIG, hint, "%s is not a registry of MCP servers", path);
 	else
 		return json_incref(servers);
@@ -121,9 +124,21 @@ int registry_open_directory(const char *name, const char *tenant_flag, GError **
 	return guard < 0 ? -1 : box_open_private_directory(path, error);
 }
 
+/* The oldest format that holds them, so that an older box can share the file for as long as possible. */
+static int version_for(json_t *servers)
+{
+	const char *name;
+	json_t *server;
+
+	json_object_foreach (servers, name, server)
+		if (remote_is(server))
+			return VERSION;
+	return FIRST_VERSION;
+}
+
 static bool save(json_t *servers, const char *tenant_flag, GError **error)
 {
-	json_auto_t *registry = json_pack("{si sO}", "version", VERSION, "servers", servers);
+	json_auto_t *registry = json_pack("{si sO}", "version", version_for(servers), "servers", servers);
 	g_autofree char *json = json_dumps(registry, JSON_INDENT(2) | JSON_SORT_KEYS);
 	g_autofree char *text = g_strconcat(json, "\n", NULL), *path = registry_path(tenant_flag, error);
 

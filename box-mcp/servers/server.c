@@ -5,6 +5,7 @@
 #include "box-mcp/servers/program.h"
 #include "box-mcp/servers/reach.h"
 #include "box-mcp/servers/registry.h"
+#include "box-mcp/servers/remote.h"
 #include "common/base/file.h"
 #include "common/base/json.h"
 #include "common/images/entry-point.h"
@@ -147,13 +148,15 @@ json_t *server_from_command_line(const struct box_flags *flags, char *const *com
 
 bool server_same(const json_t *one, const json_t *other)
 {
-	static const char *const keys[] = { "command", "env", "options" };
+	static const char *const keys[] = { "command", "env", "options", "secrets", "url", "headers" };
 
-	for (size_t i = 0; i < G_N_ELEMENTS(keys); i++)
-		if (!json_equal(json_object_get(one, keys[i]), json_object_get(other, keys[i])))
+	for (size_t i = 0; i < G_N_ELEMENTS(keys); i++) {
+		const json_t *value = json_object_get(one, keys[i]);
+
+		if (value && !json_equal(value, json_object_get(other, keys[i])))
 			return false;
-	return !json_object_get(one, "secrets") ||
-	       json_equal(json_object_get(one, "secrets"), json_object_get(other, "secrets"));
+	}
+	return true;
 }
 
 /* A record's options, as if they had been typed. The config has them too, until end_replay. */
@@ -282,6 +285,8 @@ static struct box_spec *describe(const json_t *server, const struct replay *repl
 	    (given->session && !box_activation_load(spec, error)))
 		return NULL;
 	launch->argv = box_json_to_strv(json_object_get(server, "command"));
+	if (remote_is(server))
+		return remote_describe(server, spec, launch, error) ? g_steal_pointer(&spec) : NULL;
 	if (!launch->workdir && !spec->workspace && directory && box_mount_holding(spec, directory) &&
 	    !runs_entry_point(server))
 		launch->workdir = g_strdup(directory);
@@ -440,8 +445,8 @@ static bool equip(const json_t *server, struct box_spec *spec, struct box_launch
 		return true;
 	if (spec->network_mode != BOX_NETWORK_OFF)
 		pass_certificates(spec, launch);
-	return program_provide(spec, launch, box_json_string(server, "path"), box_json_string(server, "directory"),
-			       error);
+	return remote_is(server) || program_provide(spec, launch, box_json_string(server, "path"),
+						    box_json_string(server, "directory"), error);
 }
 
 bool server_prepare(const char *name, const json_t *server, struct box_spec **spec, struct box_launch *launch,
@@ -451,9 +456,9 @@ bool server_prepare(const char *name, const json_t *server, struct box_spec **sp
 
 	*launch = (struct box_launch){ 0 };
 	*spec = begin_replay(server, &replay, tenant_flag, error) ? describe(server, &replay, launch, error) : NULL;
-	if (*spec &&
-	    !(equip(server, *spec, launch, error) && give_home(name, server, *spec, launch, tenant_flag, error) &&
-	      give_cache(name, server, *spec, launch, tenant_flag, error)))
+	if (*spec && !(equip(server, *spec, launch, error) &&
+		       (remote_is(server) || (give_home(name, server, *spec, launch, tenant_flag, error) &&
+					      give_cache(name, server, *spec, launch, tenant_flag, error)))))
 		g_clear_pointer(spec, box_spec_free);
 	end_replay(&replay);
 	if (!*spec)
@@ -490,6 +495,8 @@ struct server_rights server_rights(const json_t *server, const char *tenant_flag
 
 char *server_hidden_paths(const json_t *server, const struct box_spec *spec, const struct box_launch *launch)
 {
+	if (remote_is(server))
+		return NULL;
 	g_autofree char *paths = mounts_explain(spec, launch, server);
 	g_autofree char *service = reach_explain_localhost(spec, launch);
 

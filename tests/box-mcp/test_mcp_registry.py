@@ -59,7 +59,7 @@ def test_concurrent_additions_all_land_and_tenants_are_apart(box):
     assert box.json("mcp", "list", "--tenant", "ws-a")["servers"] == []
 
 
-@pytest.mark.parametrize("content", ["{", '{"version":2,"servers":{}}'])
+@pytest.mark.parametrize("content", ["{", '{"version":3,"servers":{}}'])
 def test_an_unreadable_registry_is_left_alone(box, content):
     path = box.write(box.data / ".box/mcp/servers.json", content)
     assert box.json("mcp", "add", "x", "--", "true", status=1)["code"] == "bad_config"

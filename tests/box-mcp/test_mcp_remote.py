@@ -7,7 +7,7 @@ import threading
 import pytest
 from test_mcp_registry import ENTRY, load, stored
 from test_mcp_rights import servers_in
-from test_mcp_serve import Stdio, serve  # noqa: F401
+from test_mcp_serve import Stdio
 
 from harness import wait_until
 from keyed_site import Handler, api_fixture, other_fixture  # noqa: F401
@@ -162,13 +162,13 @@ def test_a_failure_costs_one_call_and_a_lost_session_none(box, site):
     assert site.methods().count("initialize") == site.methods().count("notifications/initialized") == 2
 
 
-def test_serve_holds_a_remote_server_to_its_network(box, site, serve):
+def test_serve_holds_a_remote_server_to_its_network(box, site):
     add(box, site.url)
     for flags in ["--profile", "offline_readonly"], ["--network", "public"], ["--allow-host", "other.test"]:
-        assert servers_in(serve(Stdio, *flags)) == set()
+        assert servers_in(Stdio(box, *flags)) == set()
     assert site.seen == []
-    assert servers_in(serve(Stdio, "--allow-host", site.host)) == {"far"}
-    assert serve(Stdio).call("far__echo")["content"][0]["text"] == "hello"
+    assert servers_in(Stdio(box, "--allow-host", site.host)) == {"far"}
+    assert Stdio(box).call("far__echo")["content"][0]["text"] == "hello"
 
 
 def test_bad_flags_are_refused_without_quoting_a_value(box):

@@ -11,6 +11,7 @@ from test_mcp_serve import Stdio
 
 from harness import wait_until
 from keyed_site import Handler, api_fixture, other_fixture  # noqa: F401
+from world import PRIVATE
 
 pytestmark = pytest.mark.users("user")
 TOKEN = "hush-0123456789"
@@ -136,6 +137,15 @@ def test_https_is_verified(box, api, other, monkeypatch):
     add(box, "https://api.test/mcp", "--force")
     failure(box, "echo")
     assert set(api.seen) == {TOKEN}
+
+
+def test_a_name_on_the_lan_needs_the_public_network(box, world, site):
+    world.names["lan.test"] = [PRIVATE]
+    world.serve(lambda connection, peer, _: Legacy(connection, peer, site), PRIVATE, 80)
+    add(box, "http://lan.test/mcp")
+    assert "--allow-host" in box.json("mcp", "call", "far", "echo", status=1)["hint"] and site.seen == []
+    add(box, "http://lan.test/mcp", "--force", "--network", "public")
+    assert box.out("mcp", "call", "far", "echo") == "hello\n"
 
 
 def test_a_wrong_token_is_named_and_can_be_replaced(box, site):

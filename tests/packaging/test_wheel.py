@@ -1,11 +1,13 @@
 """`make test-package`: the wheel, in a root that has only Python, on this machine, and built from git or an sdist."""
 
+import http.server
 import os
 import re
 import shlex
 import shutil
 import subprocess
 import sys
+import threading
 import time
 import zipfile
 from pathlib import Path
@@ -109,6 +111,17 @@ def test_pip_is_all_that_root_needs(root):
 
 def test_uvx_is_all_that_a_user_needs(root, wheel):
     do_a_days_work(root, "visitor", f"/uvx --quiet --offline --from /{wheel.name} box-sandbox")
+
+
+def test_a_helper_has_its_libraries_inside_a_sandbox(root):
+    """box-mcp-remote runs in one. A server that answers every POST with 501 shows that it got as far as asking."""
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), http.server.BaseHTTPRequestHandler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        said = root.sh(f"""unset http_proxy https_proxy; PATH=/root/venv/bin:$PATH
+            box mcp add far --url http://127.0.0.1:{server.server_port}/mcp
+            box mcp call far echo 2>&1 || :""")
+        server.shutdown()
+    assert re.search(r"\b501\b", said), said
 
 
 def test_every_program_loads_the_carried_libraries(root):

@@ -2,6 +2,7 @@
 #include "box-mcp/import/import.h"
 #include "box-mcp/import/jsonc.h"
 #include "box-mcp/servers/registry.h"
+#include "box-mcp/servers/remote.h"
 #include "box-mcp/servers/server.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -26,7 +27,8 @@ static void check_import(const char *path)
 	g_assert_true(!servers != !error);
 	json_object_foreach (servers, name, server) {
 		g_assert_true(registry_check_name(name, NULL));
-		g_assert_true(json_is_string(json_array_get(json_object_get(server, "command"), 0)));
+		g_assert_true(remote_is(server) !=
+			      json_is_string(json_array_get(json_object_get(server, "command"), 0)));
 	}
 }
 

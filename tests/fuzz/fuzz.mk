@@ -25,7 +25,8 @@ fuzz_checkpoint := box-checkpoint/store/entry.c
 fuzz_challenge := box-image/pull/challenge.c
 fuzz_rpc-lines := common/serving/rpc-lines.c common/base/json-skim.c
 fuzz_rpc-text := box-mcp/rpc/text.c box-mcp/rpc/verbatim.c common/base/json-skim.c
-fuzz_import := box-mcp/import/*.c box-mcp/servers/registry.c common/base/json-skim.c common/base/file.c common/settings/setting.c
+fuzz_import := box-mcp/import/*.c box-mcp/servers/remote.c common/settings/hosts.c \
+	box-mcp/servers/registry.c common/base/json-skim.c common/base/file.c common/settings/setting.c
 
 # Without start-stop-gc the coverage tables would keep every function, and so need all that those call.
 define fuzz_rules

@@ -13,7 +13,8 @@ PYTHON ?= /usr/bin/python3
 TEST_JOBS ?= $(shell echo $$(($$(nproc) < 8 ? 2 * $$(nproc) : 16)))
 
 PUBLIC := box box-exec box-fs box-skill box-mcp box-langbot box-image box-checkpoint
-HELPERS := box-init box-exec-proxy box-exec-tls box-exec-docker box-skill-archive box-skill-fetch box-mcp-http box-mcp-remote box-exec-e2b box-unpack
+HELPERS := box-init box-exec-proxy box-exec-tls box-exec-docker box-skill-archive box-skill-fetch box-mcp-http box-mcp-remote box-exec-e2b \
+	box-exec-kubernetes box-unpack
 
 all: $(addprefix $(BIN)/,$(PUBLIC) $(HELPERS))
 
@@ -104,8 +105,11 @@ provider_objects = $(filter-out %/backend.o,$(call objects,$(patsubst %,box-exec
 $(BIN)/box-exec-docker: $(call provider_objects,docker) $(COMMON) | $(BIN)
 	$(link) $(call libs,libcurl libarchive)
 
-$(BIN)/box-exec-e2b: $(call provider_objects,e2b) $(COMMON) | $(BIN)
+$(BIN)/box-exec-e2b: $(call provider_objects,e2b remote) $(COMMON) | $(BIN)
 	$(link) $(call libs,libcurl libarchive)
+
+$(BIN)/box-exec-kubernetes: $(call provider_objects,kubernetes remote) $(COMMON) | $(BIN)
+	$(link) $(call libs,libcurl libarchive) -lwslay
 
 # llhttp is a library from Debian 13 on. Before that, node-llhttp holds its C files. Ubuntu 22.04 has only its
 # forerunner, which LLHTTP=none picks.

@@ -46,4 +46,5 @@ struct backend {
 	void (*stop)(struct sandbox *sandbox);
 };
 
-extern const struct backend native_backend, docker_backend, nsjail_backend, e2b_backend, host_backend;
+extern const struct backend native_backend, docker_backend, nsjail_backend, e2b_backend, kubernetes_backend,
+	host_backend;

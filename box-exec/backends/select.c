@@ -15,8 +15,8 @@ enum {
 /* There is one for each row of box_backends. */
 static const struct backend *find_backend(const struct box_abilities *abilities)
 {
-	static const struct backend *const backends[] = { &native_backend, &docker_backend, &nsjail_backend,
-							  &e2b_backend, &host_backend };
+	static const struct backend *const backends[] = { &native_backend, &docker_backend,     &nsjail_backend,
+							  &e2b_backend,    &kubernetes_backend, &host_backend };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(backends); i++)
 		if (g_str_equal(backends[i]->name, abilities->name))

@@ -36,7 +36,7 @@ const GOptionEntry box_workspace_options[] = {
 
 const GOptionEntry box_profile_options[] = {
 	BOX_SHARED_VALUE("backend", 0, backend, "NAME",
-			 "local (the default), native, docker, nsjail, e2b, or host (no isolation)"),
+			 "local (the default), native, docker, nsjail, e2b, kubernetes, or host (no isolation)"),
 	BOX_SHARED_VALUE("profile", 0, profile, "NAME",
 			 "default, build, offline_readonly, network_basic, network_extended or your own"),
 	G_OPTION_ENTRY_NULL,

@@ -377,7 +377,7 @@ static json_t *work_out(const struct box_setting *setting, json_t *given)
 				  box_config_string("local.host_root"));
 	if (given)
 		return json_incref(given);
-	if (setting->type == BOX_SETTING_PATH) {
+	if (g_str_equal(setting->key, "local.host_root")) {
 		g_autofree char *host_root = xdg_path("XDG_DATA_HOME", ".local/share", "box");
 
 		return path_value(host_root, NULL);

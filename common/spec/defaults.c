@@ -12,11 +12,14 @@
 static void protect_config(struct box_spec *spec)
 {
 	g_auto(GStrv) directories = box_config_directories(), files = box_config_files();
+	const char *template = box_config_string("kubernetes.pod_template");
 
 	for (char **directory = directories; *directory; directory++)
 		box_protect(spec, *directory, BOX_PROTECT_DIRECTORY, "box's config");
 	for (char **file = files; *file; file++)
 		box_protect(spec, *file, BOX_PROTECT_FILE, "box's config");
+	if (*template)
+		box_protect(spec, template, BOX_PROTECT_FILE, "box's pod template");
 }
 
 static void protect_own(struct box_spec *spec)

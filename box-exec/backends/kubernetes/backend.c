@@ -1,0 +1,4 @@
+/* The kubernetes backend: a pod, which the rest of this folder looks after. */
+#include "box-exec/backends/provider/backend.h"
+
+const struct backend kubernetes_backend = { .name = "kubernetes", PROVIDER_BACKEND("box-exec-kubernetes") };

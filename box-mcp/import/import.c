@@ -139,6 +139,9 @@ static bool take_entry(struct import *import, const char *written, json_t *entry
 				      : NULL;
 	const json_t *other = json_object_get(import->servers, name);
 
+	/* As with its other keys, a flag of the import's own comes first. */
+	json_object_update_missing_new(json_object_get(server, "options"),
+				       json_pack("{sO*}", "tools", json_object_get(form, "tools")));
 	if (!server && is_remote(form) && !import->only)
 		return skip_failed(import, written);
 	if (server && other && !server_same(server, other))

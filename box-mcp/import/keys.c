@@ -98,6 +98,15 @@ static bool restricts(enum meaning meaning, const json_t *value)
 	return json_is_array(value) ? json_array_size(value) > 0 : !json_is_false(value);
 }
 
+/* --tools takes whole names, so an empty list or a pattern cannot be put that way. */
+static bool are_tool_names(const json_t *list)
+{
+	for (size_t i = 0; i < json_array_size(list); i++)
+		if (!g_regex_match_simple("^[^\\s,*?(]+\\z", json_string_value(json_array_get(list, i)) ?: "", 0, 0))
+			return false;
+	return json_array_size(list) > 0;
+}
+
 static bool take_all(json_t *form, json_t *object, bool in_command, GError **error);
 
 static bool take(json_t *form, const struct key *key, const char *written, json_t *value, GError **error)
@@ -110,6 +119,8 @@ static bool take(json_t *form, const struct key *key, const char *written, json_
 		return take_variables(form, written, value, error);
 	if (key->meaning == SWITCHES_OFF || key->meaning == SWITCHES_ON)
 		return take_switch(form, written, value, key->meaning == SWITCHES_OFF, error);
+	if (key->meaning == LISTS_ALLOWED && are_tool_names(value) && !json_object_get(form, "tools"))
+		return json_object_set(form, "tools", value) == 0;
 	if (key->meaning != CLIENTS_OWN && restricts(key->meaning, value))
 		json_object_set_new(form, key->name, json_string(written));
 	return true;

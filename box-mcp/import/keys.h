@@ -5,8 +5,9 @@
 
 /*
  * Returns an object with any of: "type", "url", "command" (text or a list), "args", "env", "envFile", "cwd", "timeout",
- * "disabled" (true), "box" (LangBot's block), "limit" (a key that restricts the server in a way that box would not) and
- * "unknown" (the keys that box does not know). Null counts as absent, and letter case is overlooked.
+ * "tools" (the only ones allowed), "disabled" (true), "box" (LangBot's block), "limit" (a key that restricts the server
+ * in a way that box would not) and "unknown" (the keys that box does not know). Null counts as absent, and letter case
+ * is overlooked.
  */
 json_t *import_keys_read(json_t *entry, GError **error);
 

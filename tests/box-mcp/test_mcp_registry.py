@@ -159,12 +159,23 @@ def test_placeholders_are_filled_only_where_they_stand(box):
         ({"enabled": "no"}, "disabled"),
         ({"disabledTools": ["push"]}, '"disabledTools"'),
         ({"includeTools": []}, '"includeTools"'),
+        ({"tools": ["get_*"]}, '"tools"'),
+        ({"tools": ["a", "b"], "enabledTools": ["a"]}, '"enabledTools"'),
         ({"type": "sse", "url": "http://example.invalid"}, "sse"),
     ],
 )
 def test_an_entry_that_is_off_or_restricted_is_not_let_loose(box, more, reason):
     assert reason in load(box, {"mcpServers": {"x": ENTRY | more}})["skipped"][0]["reason"]
     assert stored(box) == {}
+
+
+def test_an_allow_list_becomes_the_servers_tools(box):
+    script = box.write(box.home / "server/main.py", mcp_server.SOURCE)
+    near = {"command": "/usr/bin/python3", "args": [str(script)], "includeTools": ["echo"]}
+    far = {"url": "https://example.invalid/mcp", "tools": ["a", "b"]}
+    load(box, {"mcpServers": {"near": near, "far": far, "all": ENTRY | {"tools": ["*"]}}}, "--mount", script)
+    assert [tool["name"] for tool in box.json("mcp", "tools", "near")["tools"]] == ["echo"]
+    assert [stored(box)[name]["options"].get("tools") for name in ("far", "all")] == [["a", "b"], None]
 
 
 def test_an_entry_can_be_switched_off_from_outside(box):

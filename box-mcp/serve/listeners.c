@@ -7,7 +7,8 @@
 #include "common/base/token.h"
 
 enum {
-	MOST_ABSENT = 1024 /* clients without a stream; over HTTP they leave without a word */
+	MOST_URIS = 2048,   /* of all listeners */
+	MOST_ABSENT = 1024, /* clients without a stream; over HTTP they leave without a word */
 };
 
 static GQueue listeners; /* the one that was last heard from is last */
@@ -84,6 +85,21 @@ struct listener *listeners_client(const struct peer *peer)
 	listener = listeners_add(NULL);
 	listener->owner = g_steal_pointer(&owner);
 	return listener;
+}
+
+bool listeners_have_room(const struct listener *listener)
+{
+	const struct listener *absent = NULL;
+	size_t total = 0;
+
+	for (GList *each = listeners.tail; each; each = each->prev) {
+		const struct listener *other = each->data;
+
+		total += json_object_size(other->uris);
+		if (other != listener && other->owner && !other->peer && json_object_size(other->uris) > 0)
+			absent = other;
+	}
+	return total < MOST_URIS || (absent && json_object_clear(absent->uris) == 0);
 }
 
 bool listeners_lose_stream(const struct peer *peer)

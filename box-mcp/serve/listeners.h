@@ -20,6 +20,8 @@ char *listeners_owner(const struct peer *peer);
 struct listener *listeners_client(const struct peer *peer);
 struct listener *listeners_add(json_t *stream_id);
 void listeners_remove(struct listener *listener);
+/* Whether there is room for one more subscription among all. Those of the longest absent give way to `listener`. */
+bool listeners_have_room(const struct listener *listener);
 /* Returns whether one had this stream. */
 bool listeners_lose_stream(const struct peer *peer);
 

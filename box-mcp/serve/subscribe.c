@@ -61,15 +61,28 @@ static void acknowledge(const struct subscription *subscription)
 	peer_notify(request->peer, "notifications/subscriptions/acknowledged", params);
 }
 
+static struct listener *listener_of(const struct subscription *subscription)
+{
+	return subscription->listener ?: listeners_client(subscription->request->peer);
+}
+
+static const char *lack_of_room(const struct listener *listener, const char *uri)
+{
+	if (json_object_get(listener->uris, uri))
+		return NULL;
+	if (json_object_size(listener->uris) >= MOST_URIS)
+		return "this client has as many subscriptions as it may";
+	return listeners_have_room(listener) ? NULL : "box's clients together have as many subscriptions as they may";
+}
+
 /* `refusal` is why the next URI cannot be had, or NULL. Returns whether the request goes on. */
 static bool settle(struct subscription *subscription, const char *refusal)
 {
 	struct request *request = subscription->request;
 	const char *uri = json_string_value(json_array_get(subscription->uris, subscription->next++)) ?: "";
-	struct listener *listener = subscription->listener ?: listeners_client(request->peer);
+	struct listener *listener = listener_of(subscription);
 
-	if (!refusal && json_object_size(listener->uris) >= MOST_URIS && !json_object_get(listener->uris, uri))
-		refusal = "this client has as many subscriptions as it may";
+	refusal = refusal ?: lack_of_room(listener, uri);
 	if (!refusal)
 		json_object_set_new(listener->uris, uri, json_true());
 	if (request->modern) {
@@ -121,7 +134,8 @@ static bool ask_server(struct subscription *subscription, const char *uri, GErro
 
 	if (!servers)
 		return false;
-	const char *reason = offer_withholds_rest(server, json_object_get(servers, server));
+	const char *reason = offer_withholds_rest(server, json_object_get(servers, server))
+				     ?: lack_of_room(listener_of(subscription), uri);
 
 	if (reason)
 		return box_fail(error, BOX_SERVER_FAILED, NULL, "%s", reason);

@@ -229,3 +229,16 @@ def test_the_newer_era_over_http(box, serve):
     response.close()
     web.connections[0].close()
     wait_until(lambda: subscribed(web) == [])
+
+
+def test_subscriptions_have_a_limit_in_total(box, serve):
+    add(box, "modern")
+    client = serve(Stdio, version=MODERN)
+    granted = []
+    for number, count in enumerate([1024, 1023, 2]):
+        wanted = {"resourceSubscriptions": [f"box://a/n://{number}/{each}" for each in range(count)]}
+        client.send(message(MODERN, number, "subscriptions/listen", notifications=wanted))
+        granted.append(len(client.hear(ACKNOWLEDGED)["notifications"]["resourceSubscriptions"]))
+    assert granted == [1024, 1023, 1]
+    client.send(cancellation(0))
+    assert listen(client, ONE)["resourceSubscriptions"] == [ONE]

@@ -22,6 +22,7 @@ enum {
 	SHOW_PATIENCE_MS = 5000,
 	STOP_PATIENCE_MS = 30000,
 	DIGEST_LENGTH = 16,
+	MOST_KEPT_BYTES = 32 << 10, /* a connection that has carried more holds on to memory */
 };
 
 struct hosted_call {
@@ -34,7 +35,11 @@ struct hosted_call {
 
 	json_t *items; /* of the pages so far; NULL unless it asks for a list */
 	size_t pages, bytes;
+	json_t *failed_params, *failure; /* of a tool's call, while the list says whether it needed a task */
 };
+
+/* Calls that have ended, at most one for each server. Each has only its names and its connection. */
+static GQueue spares;
 
 static const struct box_job_handlers job_handlers;
 
@@ -85,23 +90,42 @@ static bool send_request(struct hosted_call *call, GError **error)
 		.connect = json_object_get(call->request, "server") ? connect_or_start : NULL,
 	};
 
-	g_clear_pointer(&call->job, box_job_free);
 	if (strlen(text) > RPC_MAX_MESSAGE)
 		return box_fail(error, BOX_TOO_LARGE, "pass less at a time",
 				"the request for the MCP server \"%s\" is over the limit of %d MiB", call->name,
 				RPC_MAX_MESSAGE >> 20);
-	call->job = box_job_start(&request, &job_handlers, call, error);
+	call->bytes += call->items ? 0 : strlen(text);
+	if (call->job)
+		box_job_ask_again(call->job, text);
+	else
+		call->job = box_job_start(&request, &job_handlers, call, error);
 	return call->job != NULL;
+}
+
+static void clear_request(struct hosted_call *call)
+{
+	json_decref(call->request);
+	json_decref(call->items);
+	json_decref(call->failed_params);
+	json_decref(call->failure);
+	*call = (struct hosted_call){ .name = call->name, .socket_name = call->socket_name, .job = call->job };
 }
 
 void hosted_cancel(struct hosted_call *call)
 {
 	g_clear_pointer(&call->job, box_job_free);
-	json_decref(call->request);
-	json_decref(call->items);
+	clear_request(call);
 	g_free(call->socket_name);
 	g_free(call->name);
 	g_free(call);
+}
+
+static struct hosted_call *find_spare(const char *name)
+{
+	for (const GList *item = spares.head; item; item = item->next)
+		if (g_str_equal(((struct hosted_call *)item->data)->name, name))
+			return item->data;
+	return NULL;
 }
 
 static void finish(struct hosted_call *call, json_t *response, const GError *error)
@@ -109,7 +133,12 @@ static void finish(struct hosted_call *call, json_t *response, const GError *err
 	const struct hosted_handlers *handlers = call->handlers;
 	void *user = call->user;
 
-	hosted_cancel(call);
+	if (handlers->stays && !error && call->bytes <= MOST_KEPT_BYTES && !find_spare(call->name)) {
+		clear_request(call);
+		g_queue_push_tail(&spares, call);
+	} else {
+		hosted_cancel(call);
+	}
 	handlers->finished(user, error ? NULL : response, error);
 }
 
@@ -168,6 +197,42 @@ static bool await_task(struct hosted_call *call, const json_t *result, GError **
 	return send_request(call, error);
 }
 
+/* Only its list says that a tool needs a task. Returns whether that has been asked for, since this may be why. */
+static bool doubt_failure(struct hosted_call *call, json_t *reply, GError **error)
+{
+	json_t *params = json_object_get(call->request, "params");
+
+	if (g_strcmp0(box_json_string(call->request, "method"), "tools/call") != 0 || json_object_get(params, "task") ||
+	    !(json_object_get(reply, "error") || box_json_bool(json_object_get(reply, "result"), "isError")))
+		return false;
+	call->failed_params = json_incref(params);
+	call->failure = json_incref(reply);
+	call->items = json_array();
+	call->bytes = 0;
+	json_object_update_new(call->request, json_pack("{ss s{}}", "method", "tools/list", "params"));
+	return send_request(call, error);
+}
+
+/* A tool that needs a task has not run without one, so it is safe to call it again. */
+static bool retry_as_task(struct hosted_call *call)
+{
+	json_t *tool;
+	size_t i;
+
+	json_array_foreach (call->items, i, tool) {
+		if (!mcp_needs_task(tool) ||
+		    !json_equal(json_object_get(tool, "name"), json_object_get(call->failed_params, "name")))
+			continue;
+		json_object_set_new(call->failed_params, "task", json_object());
+		json_object_update_new(call->request, json_pack("{ss so}", "method", "tools/call", "params",
+								g_steal_pointer(&call->failed_params)));
+		g_clear_pointer(&call->items, json_decref);
+		g_clear_pointer(&call->failure, json_decref);
+		return send_request(call, NULL);
+	}
+	return false;
+}
+
 static void on_reply(void *user, guint32 channel, const char *payload, size_t length)
 {
 	struct hosted_call *call = user;
@@ -176,6 +241,8 @@ static void on_reply(void *user, guint32 channel, const char *payload, size_t le
 	json_t *result = json_object_get(reply, "result");
 	g_autoptr(GError) error = NULL;
 
+	if (!call->handlers)
+		return;
 	call->bytes += length;
 	if (channel == SUPERVISOR_OWN_REPLY) {
 		if (!box_json_bool(reply, "ok"))
@@ -190,11 +257,16 @@ static void on_reply(void *user, guint32 channel, const char *payload, size_t le
 		json_object_del(reply, "result");
 	} else if (strip_era(call, result, &error)) {
 		json_object_del(reply, "error");
-		json_object_set_new(reply, HOSTED_HAS_RESOURCES, json_boolean(channel == SUPERVISOR_LINKED_REPLY));
+		json_object_set_new(reply, HOSTED_HAS_RESOURCES, json_boolean(channel & SUPERVISOR_HAS_RESOURCES));
 		if (call->items ? turn_page(call, result, &error) : await_task(call, result, &error))
 			return;
 	}
-	finish(call, reply, error);
+	json_auto_t *failure = json_incref(call->failure);
+
+	if (failure ? retry_as_task(call)
+		    : !error && (channel & SUPERVISOR_HAS_TASKS) && doubt_failure(call, reply, &error))
+		return;
+	finish(call, failure ?: reply, failure ? NULL : error);
 }
 
 static void on_output(void *user, int stream, const char *payload, size_t length)
@@ -203,6 +275,8 @@ static void on_output(void *user, int stream, const char *payload, size_t length
 	json_t *token = mcp_meta(json_object_get(call->request, "params"), "progressToken");
 	json_auto_t *params = rpc_parse(payload, length, NULL);
 
+	if (!call->handlers)
+		return;
 	if (stream == STDERR_FILENO && call->handlers->message)
 		call->handlers->message(call->user, params);
 	if (stream == STDOUT_FILENO && call->handlers->progress && token &&
@@ -215,7 +289,7 @@ static void on_question(void *user, const char *text, size_t length)
 	const struct hosted_call *call = user;
 	json_auto_t *request = rpc_parse(text, length, NULL);
 
-	if (request && call->handlers->question)
+	if (request && call->handlers && call->handlers->question)
 		call->handlers->question(call->user, request);
 }
 
@@ -237,6 +311,10 @@ static void on_no_reply(void *user, json_t *reply G_GNUC_UNUSED, const GError *e
 	struct hosted_call *call = user;
 	g_autoptr(GError) gone = NULL;
 
+	if (g_queue_remove(&spares, call)) {
+		hosted_cancel(call);
+		return;
+	}
 	if (box_error_is(error, BOX_SESSION_LOST))
 		box_fail(&gone, BOX_SERVER_FAILED, "the next call starts it again",
 			 "the MCP server \"%s\" is gone: its supervisor was killed", call->name);
@@ -256,17 +334,20 @@ static struct hosted_call *open_call(const struct box_flags *flags, const char *
 				     json_t *request, const struct hosted_handlers *handlers, void *user,
 				     GError **error)
 {
-	struct hosted_call *call = g_new(struct hosted_call, 1);
+	struct hosted_call *call = handlers->stays ? find_spare(name) : NULL;
 
-	*call = (struct hosted_call){
-		.flags = flags,
-		.handlers = handlers,
-		.user = user,
-		.name = g_strdup(name),
-		.socket_name = socket_name ? g_strdup(socket_name) : socket_name_of(name, flags->tenant, error),
-		.request = request,
-		.items = mcp_list_member(box_json_string(request, "method")) ? json_array() : NULL,
-	};
+	if (!g_queue_remove(&spares, call)) {
+		call = g_new0(struct hosted_call, 1);
+		call->name = g_strdup(name);
+		call->socket_name = socket_name ? g_strdup(socket_name) : socket_name_of(name, flags->tenant, error);
+	}
+	call->flags = flags;
+	call->handlers = handlers;
+	call->user = user;
+	call->request = request;
+	call->items = mcp_list_member(box_json_string(request, "method")) ? json_array() : NULL;
+	if (handlers->stays)
+		json_object_set_new(request, "stays", json_true());
 	json_object_set_new(request, "protocol", json_integer(BOX_PROTOCOL));
 	if (call->socket_name && send_request(call, error))
 		return call;
@@ -292,8 +373,9 @@ struct hosted_call *hosted_request(const struct box_flags *flags, const char *na
 		return NULL;
 	}
 	json_t *request =
-		json_pack("{ss so so so sf}", "op", "call", "server", server, "method", box_json_text(method), "params",
-			  json_is_object(params) ? json_copy(params) : json_object(), "timeout_sec", timeout_sec);
+		json_pack("{ss so so so so*}", "op", "call", "server", server, "method", box_json_text(method),
+			  "params", json_is_object(params) ? json_copy(params) : json_object(), "timeout_sec",
+			  timeout_sec > 0 ? json_real(timeout_sec) : NULL);
 
 	return open_call(flags, name, NULL, request, handlers, user, error);
 }

@@ -25,12 +25,14 @@ struct hosted_handlers {
 	 * has its last lines of stderr. The call is freed by then.
 	 */
 	void (*finished)(void *user, json_t *response, const GError *error);
+	/* The process will make more calls, so the connection is kept for the next. */
+	bool stays;
 };
 
 /*
  * Params and results are in the form that the eras share: whatever the server's own era adds is added and taken away
  * on the way. A timeout of 0 means the server's own; it counts from when the server has started. A list gives
- * every page at once.
+ * every page at once, and a tool that runs only as a task gives the task's result.
  */
 struct hosted_call *hosted_request(const struct box_flags *flags, const char *name, const char *method, json_t *params,
 				   double timeout_sec, const struct hosted_handlers *handlers, void *user,

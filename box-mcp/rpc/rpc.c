@@ -77,3 +77,8 @@ void mcp_set_meta(json_t *object, const char *key, json_t *value)
 	else
 		json_object_del(object, "_meta");
 }
+
+bool mcp_needs_task(const json_t *tool)
+{
+	return g_strcmp0(box_json_string(json_object_get(tool, "execution"), "taskSupport"), "required") == 0;
+}

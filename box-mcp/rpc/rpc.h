@@ -54,6 +54,8 @@ const char *mcp_list_member(const char *method);
 
 /* Whether a result, which may be NULL, holds the server's questions and not yet its answer. */
 bool mcp_requires_input(const json_t *result);
+/* Whether a tool, as it is listed, runs only as a task. */
+bool mcp_needs_task(const json_t *tool);
 
 /* box's name and version, as clientInfo or serverInfo. */
 json_t *mcp_implementation(void);

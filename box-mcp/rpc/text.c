@@ -97,6 +97,9 @@ static json_t *read_value(struct reader *reader, enum place place)
 	reader->at = end;
 	if (place == PAYLOAD && (*start == '{' || *start == '['))
 		return verbatim_new(start, end);
+	/* Most values here are keys and words, for which setting up jansson's parser is most of the work. */
+	if (*start == '"' && !memchr(start, '\\', end - start))
+		return json_stringn(start + 1, end - start - 2);
 	reader->values += box_json_count_values(start, end - start);
 	return reader->values > RPC_MAX_VALUES ? NULL : load(start, end - start, NULL);
 }

@@ -170,6 +170,16 @@ static int append(const char *bytes, size_t length, void *text)
 	return 0;
 }
 
+/* Keys and words seldom need an escape, and are then far cheaper to write without jansson. */
+static bool dump_if_plain(GString *text, const char *string, size_t length)
+{
+	for (size_t i = 0; i < length; i++)
+		if (!g_ascii_isprint(string[i]) || string[i] == '"' || string[i] == '\\')
+			return false;
+	g_string_append_c(g_string_append_len(g_string_append_c(text, '"'), string, (gssize)length), '"');
+	return true;
+}
+
 static void dump_object(GString *text, json_t *object, int depth)
 {
 	char separator = '{';
@@ -177,9 +187,11 @@ static void dump_object(GString *text, json_t *object, int depth)
 	json_t *member;
 
 	json_object_foreach (object, key, member) {
-		json_auto_t *name = json_string(key);
+		if (!dump_if_plain(g_string_append_c(text, separator), key, strlen(key))) {
+			json_auto_t *name = json_string(key);
 
-		verbatim_dump(g_string_append_c(text, separator), name, 0);
+			verbatim_dump(text, name, 0);
+		}
 		verbatim_dump(g_string_append_c(text, ':'), member, depth - 1);
 		separator = ',';
 	}
@@ -201,6 +213,6 @@ void verbatim_dump(GString *text, const json_t *value, int depth)
 		dump_object(text, (json_t *)value, depth);
 	else if (depth > 0 && json_array_size(value) > 0)
 		dump_array(text, value, depth);
-	else
+	else if (!json_is_string(value) || !dump_if_plain(text, json_string_value(value), json_string_length(value)))
 		json_dump_callback(value, append, text, JSON_COMPACT | JSON_ENCODE_ANY);
 }

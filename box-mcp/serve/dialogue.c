@@ -238,7 +238,11 @@ static void on_message(void *user, json_t *params)
 static bool call_server(struct dialogue *dialogue, GError **error)
 {
 	static const struct hosted_handlers handlers = {
-		.progress = on_progress, .message = on_message, .question = on_question, .finished = on_finished
+		.progress = on_progress,
+		.message = on_message,
+		.question = on_question,
+		.finished = on_finished,
+		.stays = true,
 	};
 
 	dialogue->call = hosted_request(serve_flags.shared, dialogue->server, json_string_value(dialogue->method),

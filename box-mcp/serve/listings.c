@@ -161,7 +161,7 @@ static void adopt(struct listing *listing, const json_t *original)
 	if (!own || json_object_get(listing->names, offered))
 		return;
 	json_object_set_new(listing->names, offered, json_string(own));
-	if (g_strcmp0(box_json_string(json_object_get(original, "execution"), "taskSupport"), "required") == 0)
+	if (mcp_needs_task(original))
 		json_array_append_new(listing->tasks, json_string(own));
 	if (list == &lists[LIST_TOOLS] && offer_is_named() &&
 	    offer_withholds_hosted(listing->name, listing->server, own))

@@ -61,7 +61,7 @@ char *const *serve_bound_skills(void)
 
 json_t *serve_registry(GError **error)
 {
-	json_auto_t *all = registry_load(serve_flags.shared->tenant, error);
+	json_auto_t *all = registry_view(serve_flags.shared->tenant, error);
 
 	if (!all || !bound_servers)
 		return g_steal_pointer(&all);

@@ -8,11 +8,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/stat.h>
+#include <time.h>
 
 enum {
 	FIRST_VERSION = 1,
 	VERSION = 2, /* adds remote servers */
 	MAX_BYTES = 16 << 20,
+	SETTLED_SEC = 2, /* a file system's clock may be too coarse to tell a younger file from its next version */
 };
 
 char *registry_place(const char *name, const char *tenant_flag, GError **error)
@@ -94,6 +97,25 @@ json_t *registry_load(const char *tenant_flag, GError **error)
 	return NULL;
 }
 
+json_t *registry_view(const char *tenant_flag, GError **error)
+{
+	static json_t *servers;
+	static struct stat known;
+	g_autofree char *path = registry_path(tenant_flag, error);
+	struct stat st;
+
+	if (!path)
+		return NULL;
+	if (stat(path, &st) < 0 || time(NULL) - st.st_ctime < SETTLED_SEC)
+		return registry_load(tenant_flag, error);
+	if (!servers || st.st_dev != known.st_dev || st.st_ino != known.st_ino || st.st_ctime != known.st_ctime) {
+		json_decref(servers);
+		servers = registry_load(tenant_flag, error);
+		known = st;
+	}
+	return json_incref(servers);
+}
+
 bool registry_refuse_unknown(json_t *servers, const char *name, GError **error)
 {
 	g_autoptr(GString) hint = g_string_new(NULL);
@@ -108,7 +130,7 @@ bool registry_refuse_unknown(json_t *servers, const char *name, GError **error)
 
 json_t *registry_find(const char *name, const char *tenant_flag, GError **error)
 {
-	json_auto_t *servers = registry_load(tenant_flag, error);
+	json_auto_t *servers = registry_view(tenant_flag, error);
 	json_t *server = json_object_get(servers, name);
 
 	if (servers && !server)

@@ -6,7 +6,10 @@
 /* {NAME: server}, read from the disk on every call; empty without a file. A name never holds "__". */
 json_t *registry_load(const char *tenant_flag, GError **error);
 
-/* One of them, or BOX_NOT_FOUND with the names that exist. */
+/* The same, but read only if the file has changed. Other callers share it, so it must not be changed. */
+json_t *registry_view(const char *tenant_flag, GError **error);
+
+/* One of that view, or BOX_NOT_FOUND with the names that exist. */
 json_t *registry_find(const char *name, const char *tenant_flag, GError **error);
 
 /* The file, which may not exist, for those who watch it. */

@@ -6,6 +6,7 @@
 #include "box-mcp/supervisor/messages.h"
 #include "box-mcp/supervisor/protocol.h"
 #include "box-mcp/supervisor/questions.h"
+#include "box-mcp/supervisor/roots.h"
 #include "box-mcp/supervisor/state.h"
 #include "box-mcp/supervisor/subscriptions.h"
 #include "box-mcp/supervisor/watchers.h"
@@ -56,7 +57,13 @@ static void client_free(struct client *client)
 	g_free(client);
 }
 
-/* The client hangs up once it has read this. */
+void client_reset(struct client *client)
+{
+	json_decref(client->request);
+	json_decref(client->task);
+	*client = (struct client){ .link = client->link };
+}
+
 static void send_reply(struct client *client, guint32 channel, const char *text, size_t length)
 {
 	client->stage = ANSWERED;
@@ -103,9 +110,15 @@ void clients_answer(gint64 id, const char *line, size_t length)
 		return;
 	if (client->calls_tool)
 		supervisor.failures = 0;
+	/* One that ends with its reply must find the line in the log, or hear why it is not there. */
+	if (client->call && !client->stays)
+		log_call(client, box_mcp_outcome_of_line(line, length), NULL);
+	send_reply(client,
+		   SUPERVISOR_SERVER_REPLY | (declares("resources") ? SUPERVISOR_HAS_RESOURCES : 0) |
+			   (declares("tasks") ? SUPERVISOR_HAS_TASKS : 0),
+		   line, length);
 	if (client->call)
 		log_call(client, box_mcp_outcome_of_line(line, length), NULL);
-	send_reply(client, declares("resources") ? SUPERVISOR_LINKED_REPLY : SUPERVISOR_SERVER_REPLY, line, length);
 }
 
 /* A client that falls behind misses some progress, and holds nobody up. */
@@ -215,6 +228,15 @@ static void answer_subscription(struct client *client)
 	send_reply(client, SUPERVISOR_SERVER_REPLY, response, strlen(response));
 }
 
+/* A list is the same for all, and names no caller. */
+static bool may_send(const struct client *client)
+{
+	const json_t *caller = mcp_meta(json_object_get(client->request, "params"), MCP_META_CALLER);
+
+	return mcp_list_member(box_json_string(client->request, "method")) ||
+	       roots_admit(json_string_value(caller), clients_advance);
+}
+
 void clients_advance(void)
 {
 	for (const GList *item = clients.head; item && supervisor.state == SERVER_RUNNING; item = item->next) {
@@ -229,7 +251,7 @@ void clients_advance(void)
 			answer_subscription(client);
 		if (client->stage == QUEUED && !client->timer)
 			client->timer = g_timeout_add(milliseconds(client->timeout_sec), on_timeout, client);
-		if (client->stage == QUEUED && input_backlog() == 0)
+		if (client->stage == QUEUED && input_backlog() == 0 && may_send(client))
 			send_call(client);
 	}
 }

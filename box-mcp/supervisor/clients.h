@@ -1,4 +1,4 @@
-/* The supervisor's clients. Each has one request; a call's id is also its progress token at the server. */
+/* The supervisor's clients. Each has one request at a time; a call's id is also its progress token at the server. */
 #pragma once
 
 #include "common/base/error.h"
@@ -21,13 +21,15 @@ struct client {
 	json_t *call;    /* its method and tool, until it is logged */
 	json_t *task;    /* the id of the one whose result it awaits; may be NULL */
 	gint64 id, started;
-	bool calls_tool;
+	bool calls_tool, stays;
 	double timeout_sec;
 	guint timer;
 };
 
 /* Takes over the answer. */
 void client_reply(struct client *client, json_t *answer);
+/* Makes one that has been answered ready for its next request. */
+void client_reset(struct client *client);
 /* The `closed` handler of its link. */
 void client_on_closed(void *user, bool malformed);
 

@@ -48,8 +48,9 @@ static void initialize(void)
 	g_clear_handle_id(&handshake.timer, g_source_remove);
 	handshake.initializing = true;
 	ask(INITIALIZE_ID, "initialize",
-	    json_pack("{ss s{s{} s{} s{s{} s{}}} so}", "protocolVersion", MCP_LEGACY_VERSION, "capabilities", "roots",
-		      "sampling", "elicitation", "form", "url", "clientInfo", mcp_implementation()));
+	    json_pack("{ss s{s{sb} s{} s{s{} s{}}} so}", "protocolVersion", MCP_LEGACY_VERSION, "capabilities", "roots",
+		      "listChanged", true, "sampling", "elicitation", "form", "url", "clientInfo",
+		      mcp_implementation()));
 }
 
 static void decide(void)

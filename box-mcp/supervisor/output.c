@@ -7,6 +7,7 @@
 #include "box-mcp/supervisor/log.h"
 #include "box-mcp/supervisor/messages.h"
 #include "box-mcp/supervisor/questions.h"
+#include "box-mcp/supervisor/roots.h"
 #include "box-mcp/supervisor/state.h"
 #include "box-mcp/supervisor/subscriptions.h"
 #include "box-mcp/supervisor/watchers.h"
@@ -33,7 +34,7 @@ static void take_request(const json_t *request, json_t *id, const char *method)
 		return;
 	if (g_str_equal(method, "ping"))
 		input_send(rpc_result(id, json_object()));
-	else if (!questions_ask(request))
+	else if (!roots_intercept(request) && !questions_ask(request))
 		input_send(
 			rpc_error(id, RPC_METHOD_NOT_FOUND, "box knows of no one client that can answer this", NULL));
 }
@@ -73,6 +74,8 @@ static void on_message(void *user G_GNUC_UNUSED, const char *line, size_t length
 		take_notification(method, json_object_get(message, "params"));
 	else if (answered < 0)
 		subscriptions_ended(answered);
+	else if (answered == ROOTS_PING_ID)
+		roots_take_ping();
 	else if (answered)
 		handshake_take(answered, message);
 	else

@@ -3,6 +3,7 @@
 #include "box-mcp/rpc/rpc.h"
 #include "box-mcp/supervisor/handshake.h"
 #include "box-mcp/supervisor/input.h"
+#include "box-mcp/supervisor/roots.h"
 #include "box-mcp/supervisor/state.h"
 #include "common/base/json.h"
 
@@ -114,6 +115,7 @@ void questions_reset(void)
 	while (calls.head)
 		forget(calls.head->data);
 	pinged = false;
+	roots_reset();
 }
 
 bool questions_delayed(gint64 id)
@@ -158,6 +160,7 @@ bool questions_ask(const json_t *request)
 		return false;
 	json_array_append(call->open, json_object_get(request, "id"));
 	call->delayed = true;
+	roots_note_question(call->caller, request);
 	tell_caller(call, request);
 	return true;
 }
@@ -185,6 +188,8 @@ void questions_take_answer(gint64 id, const char *text, size_t length)
 	struct call *call = find_call(id);
 	json_auto_t *answer = rpc_parse(text, length, NULL);
 
-	if (call && close_question(call, json_object_get(answer, "id")))
-		input_send(json_incref(answer));
+	if (!call || !close_question(call, json_object_get(answer, "id")))
+		return;
+	roots_check_answer(call->caller, answer);
+	input_send(json_incref(answer));
 }

@@ -20,7 +20,9 @@ static void note_call(struct client *client)
 	const json_t *request = client->request;
 
 	/* This is for the server's own line, should this request start it. */
-	box_config_set("log.enabled", box_json_bool(request, "log") ? "true" : "false", "the caller", NULL);
+	if (box_config_bool("log.enabled") != box_json_bool(request, "log"))
+		box_config_set("log.enabled", box_json_bool(request, "log") ? "true" : "false", "the caller", NULL);
+	client->stays = box_json_bool(request, "stays");
 	client->started = g_get_monotonic_time();
 	if (client->stage == QUEUED && box_json_bool(request, "log"))
 		client->call = json_pack("{sO sO* sO*}", "method", json_object_get(request, "method"), "tool",
@@ -100,6 +102,8 @@ static bool on_frame(void *user, const struct box_frame *frame, const char *payl
 		questions_take_answer(client->id, payload, frame->length);
 		return true;
 	}
+	if (client->stage == ANSWERED)
+		client_reset(client);
 	if (frame->type != BOX_FRAME_REQUEST || client->request || client->stage != UNHEARD)
 		return false;
 	client->request = rpc_parse(payload, frame->length, NULL);

@@ -216,6 +216,15 @@ struct box_job *box_job_start(const struct box_request *request, const struct bo
 	return NULL;
 }
 
+void box_job_ask_again(struct box_job *job, const char *text)
+{
+	g_free(job->request);
+	job->request = g_strdup(text);
+	job->accepted = false;
+	job->attempts = 0;
+	send_frame(job, BOX_FRAME_REQUEST, text, strlen(text));
+}
+
 void box_job_free(struct box_job *job)
 {
 	g_clear_pointer(&job->link, box_link_free);

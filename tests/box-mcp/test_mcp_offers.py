@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 
 import pytest
 from test_mcp_serve import Http, Stdio, add_server, cancellation, message, serve  # noqa: F401
@@ -111,6 +112,28 @@ def test_a_task_is_awaited_or_cancelled(box, serve):
     wait_until(lambda: json.loads(text_of(client.call("it__state")))["waiting"], "the task")
     client.send(cancellation(1))
     wait_until(lambda: "endless" in json.loads(text_of(client.call("it__state")))["cancelled"], "its end")
+
+
+def test_a_task_needs_no_list_first(box, serve):
+    add(box, "it")
+    assert box.out("mcp", "call", "it", "task", '{"id": "one"}') == "one is done\n"
+    client = serve(Stdio)
+    assert text_of(client.call("it__task", id="two")) == "two is done"
+    # Any other failure stands, and is not tried again.
+    assert "tools/call" in box.json("mcp", "call", "it", "absent", status=1)["error"]
+    assert text_of(client.call("it__a_b")) == "it a_b"
+
+
+def test_a_kept_connection_outlives_a_stop_and_a_new_entry(box, serve):
+    add(box, "it")
+    client = serve(Stdio)
+    for _ in range(2):
+        assert [text_of(client.call("it__a_b")) for _ in range(3)] == ["it a_b"] * 3
+        box.out("mcp", "stop", "it")
+    time.sleep(2)  # Only a registry of this age is remembered.
+    assert text_of(client.call("it__a_b")) == "it a_b"
+    add(box, "it", "--force", declares=False)
+    assert text_of(client.call("it__a_b")) == " a_b"
 
 
 def test_names_are_acceptable_stable_and_unique(box, serve):

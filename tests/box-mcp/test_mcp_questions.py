@@ -113,7 +113,11 @@ def test_a_legacy_server_is_refused_what_a_client_cannot_or_will_not_answer(box,
     caller.respond(question, error={"code": -1, "message": "The user declined"})
     codes = {key: answer["code"] for key, answer in answers_in(caller.next()).items()}
     assert codes == {"sample": -32601, "link": -32601, "other": -32601, "name": -1}
-    assert seen(box)["claimed"] == {"roots": {}, "sampling": {}, "elicitation": {"form": {}, "url": {}}}
+    assert seen(box)["claimed"] == {
+        "roots": {"listChanged": True},
+        "sampling": {},
+        "elicitation": {"form": {}, "url": {}},
+    }
 
 
 def test_a_modern_server_knows_what_each_client_can_answer(box, serve):
@@ -170,6 +174,21 @@ def test_only_the_client_that_was_asked_can_answer(box, serve):
     other.respond(question, result={"from": "other"})
     one.respond(question, result={"from": "one"})
     assert answers_in(one.next()) == {"name": {"from": "one"}}
+
+
+def test_one_clients_roots_are_taken_back_before_anothers_call(box, serve):
+    add(box, LEGACY)
+    one, other = Caller(serve(Stdio)), Caller(serve(Stdio))
+    own = {"roots": [{"uri": "file:///one"}]}
+    one.call("remember")
+    one.respond(one.next(), result=own)
+    assert answers_in(one.next()) == own
+    one.call("recall")
+    assert answers_in(one.next()) == own
+    assert json.loads(box.out("mcp", "call", "srv", "recall")) == {"roots": []}
+    other.call(gated=True)
+    assert other.next()["method"] == "roots/list"
+    other.client.send(cancellation(1))
 
 
 def test_a_held_call_goes_on_only_with_its_own_state(box, serve):

@@ -79,6 +79,7 @@ class Server:
         self.writing, self.numbers = threading.Lock(), itertools.count()
         self.waiting, self.states, self.seen = {}, {}, {"responses": [], "gates": 0}
         self.gate = threading.Semaphore(0)
+        self.roots, self.refresh = None, None
 
     def send(self, **fields):
         with self.writing:
@@ -124,7 +125,11 @@ class Server:
             self.send(method="notifications/cancelled", params={"requestId": self.request(NAME)})
         if name == "open":
             self.gate.release()
-        if name in ("open", "seen"):
+        if name == "remember":
+            self.roots = self.ask_by_requests([{"roots": ROOTS}])[0]["roots"]
+        if name in ("remember", "recall"):
+            answers, more = self.roots, None
+        elif name in ("open", "seen"):
             answers, more = self.seen, None
         else:
             answers, more = self.ask_by_results(rounds, params) if self.modern else self.ask_by_requests(rounds)
@@ -169,6 +174,10 @@ class Server:
             if method is None:
                 self.seen["responses"].append(message.get("error", {}).get("code"))
                 self.waiting[message["id"]].put(message)
+                if message["id"] == self.refresh:
+                    self.roots = message.get("result", self.roots)
+            elif method == "notifications/roots/list_changed":
+                self.refresh = self.request(ROOTS)
             elif method == "notifications/initialized":
                 self.request(ROOTS)  # as the official filesystem server does
             elif method == "ping":

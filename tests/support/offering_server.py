@@ -32,6 +32,8 @@ class Server(mcp_server.Server):
         name = request["params"]["name"]
         if name == "task" and "task" in request["params"]:
             return {"task": {"taskId": request["params"]["arguments"]["id"], "status": "working"}}
+        if name == "task":
+            raise RpcError(-32601, "It runs only as a task")
         return mcp_server.text(f"{OWNER} {name}") if name in AWKWARD else super().call_tool(request)
 
     def take(self, message):
@@ -64,7 +66,7 @@ class Server(mcp_server.Server):
     def result_of(self, request):
         result = self.offered(request["method"], request.get("params", {})) or super().result_of(request)
         if "capabilities" in result and OWNER:
-            result["capabilities"] |= {"resources": {}, "prompts": {}, "completions": {}}
+            result["capabilities"] |= {"resources": {}, "prompts": {}, "completions": {}, "tasks": {}}
             result["instructions"] = f"Use {OWNER}.\r\n\rWith care.\n"
         return result
 

@@ -25,9 +25,8 @@ START_SECONDS = 180
 RIGHTS = {
     "pods": ["create", "get", "list", "watch", "delete"],
     "pods/exec": ["create", "get"],
-    "pods/attach": ["create", "get"],
-    "events": ["list", "watch"],
-    "networkpolicies.networking.k8s.io": ["create", "get", "delete"],
+    "configmaps": ["create", "get"],
+    "events": ["list"],
 }
 
 

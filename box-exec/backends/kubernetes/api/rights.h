@@ -9,7 +9,7 @@ struct kube_right {
 };
 
 /*
- * Asks about each right, up to one with no verb. Fails with BOX_BACKEND_UNAVAILABLE, naming all that are missing,
- * with the command that grants them as its hint. kube_stream_open needs both `get` and `create` on "pods/exec".
+ * Asks about each right, up to one with no verb. Fails with BOX_BACKEND_UNAVAILABLE, naming all that are missing.
+ * kube_stream_open needs both `get` and `create` on "pods/exec".
  */
 bool kube_check_rights(const struct kube_right *rights, GError **error);

@@ -15,7 +15,6 @@ struct kube_process {
  * Starts it, or fails as kube_call does. *socket is the caller's to close: what is written there is the process's
  * stdin, shutdown(SHUT_WR) ends that, and what is read is its stdout, which ends when the process exits or the
  * connection is lost. A thread carries the bytes. Closing the socket drops the connection.
- * An API server before 1.30 cannot end stdin, so there the shutdown drops the connection too, and is a failure.
  */
 struct kube_stream *kube_stream_open(const struct kube_process *process, int *socket, GError **error);
 

@@ -7,6 +7,7 @@ import base64
 import http.client
 import json
 import os
+import re
 import secrets
 import socket
 import ssl
@@ -233,3 +234,18 @@ class ControlPlane(Cluster):
         for name in reversed(list(self.processes)):
             self.stop(name)
         remove_tree(self.root)
+
+
+class SecondServer(ControlPlane):
+    """Another API server of a running cluster, which a test may stop without disturbing the others."""
+
+    def __init__(self, cluster):
+        Cluster.__init__(self, cluster.root)
+        self.port, self.flags, self.processes = free_port(), (), {}
+        self.server = f"https://127.0.0.1:{self.port}"
+        self.etcd = "http://" + re.search(r"client requests on ([\d.:]+)", (self.root / "etcd.log").read_text())[1]
+        self.start()
+
+    def close(self):
+        for name in list(self.processes):
+            self.stop(name)

@@ -105,10 +105,14 @@ provider_objects = $(filter-out %/backend.o,$(call objects,$(patsubst %,box-exec
 $(BIN)/box-exec-docker: $(call provider_objects,docker) $(COMMON) | $(BIN)
 	$(link) $(call libs,libcurl libarchive)
 
-$(BIN)/box-exec-e2b: $(call provider_objects,e2b remote) $(COMMON) | $(BIN)
-	$(link) $(call libs,libcurl libarchive)
+# Both ends of the connection to a remote sandbox have these.
+REMOTE_STREAMS := box-exec/lanes.c box-exec/file-record.c
+REMOTE := $(call provider_objects,remote) $(call objects,$(REMOTE_STREAMS))
 
-$(BIN)/box-exec-kubernetes: $(call provider_objects,kubernetes remote) $(COMMON) | $(BIN)
+$(BIN)/box-exec-e2b: $(call provider_objects,e2b) $(REMOTE) $(COMMON) | $(BIN)
+	$(link) $(call libs,libcurl)
+
+$(BIN)/box-exec-kubernetes: $(call provider_objects,kubernetes) $(REMOTE) $(COMMON) | $(BIN)
 	$(link) $(call libs,libcurl libarchive) -lwslay
 
 # llhttp is a library from Debian 13 on. Before that, node-llhttp holds its C files. Ubuntu 22.04 has only its
@@ -176,7 +180,7 @@ $(BIN)/box-langbot: $(call objects,box-langbot/*.c box-langbot/*/*.c) $(COMMON) 
 
 # A sandbox started by root runs it under another user id, whatever the builder's umask.
 $(BIN)/box-init: $(call static_objects,box-exec/init/*.c $(addprefix box-exec/,$(LISTENERS)) box-exec/channels.c box-exec/tag.c \
-		common/spec/frame.c) | $(BIN)
+		box-exec/init/remote/*.c $(REMOTE_STREAMS) common/spec/frame.c) | $(BIN)
 	$(link_static)
 	chmod 755 $@
 

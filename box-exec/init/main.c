@@ -6,6 +6,7 @@
 #include "box-exec/init/listen.h"
 #include "box-exec/init/mount-report.h"
 #include "box-exec/init/relay.h"
+#include "box-exec/init/remote/station.h"
 #include "box-exec/init/set-id.h"
 #include "box-exec/init/stream.h"
 #include "box-exec/tag.h"
@@ -116,7 +117,7 @@ static const char *prepare(bool confined, bool root, int *children)
 	return confined ? confine(root) : NULL;
 }
 
-int main(int argc, char **argv)
+static int run(int argc, char **argv)
 {
 	bool confined = argc < 2 || strcmp(argv[1], "--unconfined") != 0;
 	bool root = argc >= 2 && strcmp(argv[1], "--root") == 0;
@@ -151,4 +152,37 @@ int main(int argc, char **argv)
 	if (getpid() != 1)
 		tag_kill_session(session_tag);
 	return 0;
+}
+
+static bool has_argument(char *const *argv, int index, const char *name)
+{
+	return argv[index] && strcmp(argv[index], name) == 0;
+}
+
+static int run_remotely(int argc, char **argv)
+{
+	bool files_apart = has_argument(argv, 3, "--files-apart");
+	int taken = 2 + files_apart;
+
+	if (!station_start((int)strtol(argv[2], NULL, 10), files_apart)) {
+		perror("box-init: cannot listen for box");
+		return 1;
+	}
+	int status = run(argc - taken, argv + taken);
+
+	/* Why it has failed is yet to reach box. */
+	while (status != 0 && read(STDIN_FILENO, &(char){ 0 }, 1) > 0)
+		;
+	_exit(status); /* exit would wait for the streams that another thread is reading */
+}
+
+int main(int argc, char **argv)
+{
+	if (argc >= 3 && has_argument(argv, 1, "--remote"))
+		return run_remotely(argc, argv);
+	if (argc == 3 && has_argument(argv, 1, "--attach"))
+		return !station_attach((int)strtol(argv[2], NULL, 10));
+	if (argc == 2 && has_argument(argv, 1, "--files"))
+		return !station_serve_files();
+	return run(argc, argv);
 }

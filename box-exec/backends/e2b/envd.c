@@ -24,7 +24,7 @@ struct capture {
 static bool post(const struct envd *envd, const char *path, struct box_fetch request, bool as_root, GError **error)
 {
 	g_autofree char *url = g_strconcat(envd->url, path, NULL);
-	g_auto(HttpReply) reply = { 0 };
+	g_auto(HttpReply) reply = { .at_most_once = g_str_has_suffix(path, "/SendInput") };
 	const char *headers[] = {
 		envd->id_header,
 		"E2b-Sandbox-Port: " ENVD_PORT, /* NOLINT(bugprone-suspicious-missing-comma) */
@@ -65,8 +65,10 @@ static bool take_event(void *user, const json_t *message, GError **error)
 	struct run *run = user;
 	const json_t *event = json_object_get(message, "event"), *end = json_object_get(event, "end");
 
+	if (run->script->started && json_object_get(event, "start"))
+		run->script->started(run->script->user);
 	/* Hanging up kills nothing. */
-	run->left_running = run->script->tag && json_object_get(event, "start");
+	run->left_running = run->script->tag && !run->script->output && json_object_get(event, "start");
 	if (run->left_running)
 		return box_fail(error, BOX_FAILED, NULL, "no longer listening");
 	if (end) {
@@ -139,9 +141,9 @@ GString *envd_capture(const struct envd *envd, struct envd_script *script, size_
 	return envd_run(envd, &capturing, error) ? g_steal_pointer(&bytes) : NULL;
 }
 
-bool envd_send_input(const struct envd *envd, const char *tag, const GString *bytes, GError **error)
+bool envd_send_input(const struct envd *envd, const char *tag, const void *bytes, size_t length, GError **error)
 {
-	g_autofree char *encoded = g_base64_encode((const guchar *)bytes->str, bytes->len);
+	g_autofree char *encoded = g_base64_encode(bytes, length);
 	json_auto_t *message = json_pack("{s{ss} s{ss}}", "process", "tag", tag, "input", "stdin", encoded);
 	g_autofree char *text = box_json_dump(message);
 

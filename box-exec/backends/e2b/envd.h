@@ -17,8 +17,9 @@ struct envd_script {
 	const char *text;
 	const char *const *arguments; /* may be NULL */
 	bool as_root;
-	const char *tag;        /* with one, it keeps a stdin for envd_send_input, and is not waited for */
-	box_fetch_sink *output; /* may be NULL */
+	const char *tag;             /* with one, it keeps a stdin for envd_send_input */
+	box_fetch_sink *output;      /* may be NULL; a script with a tag is then not waited for */
+	void (*started)(void *user); /* may be NULL */
 	void *user;
 	bool ended; /* set once envd has reported its end */
 };
@@ -29,8 +30,8 @@ bool envd_run(const struct envd *envd, struct envd_script *script, GError **erro
 /* The same, returning its output of at most `limit` bytes. */
 GString *envd_capture(const struct envd *envd, struct envd_script *script, size_t limit, GError **error);
 
-/* The bytes may arrive more than once. */
-bool envd_send_input(const struct envd *envd, const char *tag, const GString *bytes, GError **error);
+/* The bytes arrive at most once. */
+bool envd_send_input(const struct envd *envd, const char *tag, const void *bytes, size_t length, GError **error);
 
 /* Copies an open file to `name` in ENVD_DIRECTORY, as root. */
 bool envd_upload(const struct envd *envd, int file, const char *name, GError **error);

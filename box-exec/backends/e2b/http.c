@@ -70,6 +70,7 @@ bool http_send(struct box_fetch request, struct http_reply *reply, GError **erro
 			return false;
 		}
 		if ((answered && !is_worth_retrying(last)) || last->streamed ||
+		    (reply->doubtful && reply->at_most_once) ||
 		    attempt >= (never_arrived(last->code) ? ATTEMPTS_TO_CONNECT : ATTEMPTS) ||
 		    !pause_after(&request, last, attempt))
 			return answered ||

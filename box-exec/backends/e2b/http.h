@@ -9,7 +9,8 @@ enum {
 
 typedef struct http_reply {
 	struct box_fetch_reply last;
-	bool doubtful; /* an attempt failed in a way that leaves open whether it had its effect */
+	bool doubtful;     /* an attempt failed in a way that leaves open whether it had its effect */
+	bool at_most_once; /* set by the caller: a doubtful attempt is the last */
 } HttpReply;
 
 /*

@@ -1,43 +1,24 @@
 /* box-exec-e2b: the life of one E2B sandbox, from its creation to its deletion. */
-#include "box-exec/backends/e2b/bridge.h"
+#include "box-exec/backends/e2b/init.h"
 #include "box-exec/backends/e2b/lifetime.h"
-#include "box-exec/backends/e2b/tunnel.h"
-#include "box-exec/backends/provider/serve.h"
+#include "box-exec/backends/e2b/service.h"
+#include "box-exec/backends/remote/remote.h"
 #include "common/base/json.h"
-#include "common/spec/protect.h"
 
 #include <curl/curl.h>
-#include <fcntl.h>
-#include <glib-unix.h>
-#include <sys/eventfd.h>
-#include <sys/socket.h>
-#include <sys/stat.h>
 
 #define SIZED "the virtual machine's size"
 
 enum {
-	RENEWAL_MS = LIFETIME_SEC * 1000 / 4,
-	TICK_US = 200000,
-	TICKS_BEFORE_NOTICE = 10,
-	LAST_SYNC_US = 40 * G_USEC_PER_SEC, /* the keeper waits a minute for this program's exit */
+	RENEWAL_MS = LIFETIME_SEC * 1000 / 4
 };
 
 static struct {
 	struct service *service;
 	struct envd envd;
-	struct mirror *mirror;
-	struct tunnel *tunnel;
 	GThread *renewer;
-	GAsyncQueue *finished; /* of threads that the first one waits for */
-	GString *notes;
-	int scratch, cancel;
-	bool bridged, keeper_gone;
-} e2b = { .scratch = -1 };
-
-static void cancel_requests(void)
-{
-	eventfd_write(e2b.cancel, 1);
-}
+	bool has_connected;
+} e2b;
 
 static void *keep_alive(void *user G_GNUC_UNUSED)
 {
@@ -46,39 +27,14 @@ static void *keep_alive(void *user G_GNUC_UNUSED)
 	return NULL;
 }
 
-static bool synchronise(bool fetch, GError **error)
+static int connect_to_init(const char *const *arguments, GError **error)
 {
-	g_autoptr(GPtrArray) mounts = mirror_list_mounts(provider.spec);
-	g_autoptr(GPtrArray) guards = box_protect_plan(provider.spec, false, error);
-
-	return guards && mirror_sync(e2b.mirror, mounts, guards, fetch, e2b.notes, error);
-}
-
-/* The first upload is here, so that it is not part of the first command's timeout. */
-static void *provision(void *error)
-{
-	if (tunnel_prepare(&e2b.envd, error))
-		synchronise(false, error);
-	g_async_queue_push(e2b.finished, &e2b);
-	return NULL;
-}
-
-static bool provision_with_notices(GError **error)
-{
-	GThread *thread = g_thread_new("provision", provision, error);
-
-	for (int tick = 0; !g_async_queue_timeout_pop(e2b.finished, TICK_US); tick++)
-		if (provider_is_abandoned())
-			cancel_requests();
-		else if (tick >= TICKS_BEFORE_NOTICE)
-			provider_notice("sending the workspace to E2B");
-	g_thread_join(thread);
-	return !*error;
-}
-
-static bool add_mount(const struct box_mount *mount, GError **error)
-{
-	return mirror_check_mount(mount, error); /* the next command's round does the rest */
+	if (e2b.has_connected && !service_renew(e2b.service)) {
+		box_fail(error, BOX_SESSION_LOST, "try again", "E2B has ended the sandbox");
+		return -1;
+	}
+	e2b.has_connected = true;
+	return init_connect(&e2b.envd, arguments, error);
 }
 
 static bool check_request(const struct box_spec *spec, GError **error)
@@ -95,11 +51,7 @@ static bool check_request(const struct box_spec *spec, GError **error)
 	if (spec->trial)
 		return box_fail(error, BOX_NOT_TRIED, "to try it, run `BOX__BACKEND=e2b box doctor`",
 				"there is an API key, but a sandbox is paid for");
-	for (guint i = 0; i < spec->mounts->len; i++)
-		if (!mirror_check_mount(spec->mounts->pdata[i], error))
-			return false;
-	e2b.scratch = open(provider.scratch_path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	return e2b.scratch >= 0 || box_fail_errno(error, "cannot open %s", provider.scratch_path);
+	return remote_check(error);
 }
 
 static void describe(void)
@@ -120,27 +72,17 @@ static void describe(void)
 			      "build a template of the size you want, and name it in box.e2b.template");
 }
 
-static bool prepare(GError **error)
-{
-	return box_protect_check_unreachable(provider.spec, error);
-}
-
 static bool start(GError **error)
 {
-	int init;
-
-	if (!prepare(error) || !check_request(provider.spec, error) ||
+	if (!check_request(provider.spec, error) ||
 	    !service_create(e2b.service, provider.spec, provider.id, &e2b.envd, error))
 		return false;
 	e2b.renewer = g_thread_new("keep-alive", keep_alive, NULL);
-	e2b.mirror = mirror_new(&e2b.envd, e2b.scratch);
-	if (!provision_with_notices(error))
+	if (!init_start(&e2b.envd, error) ||
+	    !remote_start(
+		    &(struct remote_sandbox){ "E2B", INIT_LEASE_SEC, e2b.envd.uid, e2b.envd.gid, connect_to_init },
+		    error))
 		return false;
-	e2b.tunnel = tunnel_open(&e2b.envd, e2b.service, &init, error);
-	if (!e2b.tunnel)
-		return false;
-	bridge_start(STDIN_FILENO, init, e2b.mirror, provider.spec, e2b.notes);
-	e2b.bridged = true;
 	describe();
 	return true;
 }
@@ -150,79 +92,23 @@ static void explain_loss(GError **error)
 	service_explain_loss(e2b.service, error);
 }
 
-static gboolean on_request(int fd G_GNUC_UNUSED, GIOCondition condition G_GNUC_UNUSED, void *user G_GNUC_UNUSED)
+int main(void)
 {
-	static const struct provider_operations operations = { start, add_mount, .prepare = prepare,
+	static const struct provider_operations operations = { start, remote_add_mount, .prepare = remote_prepare,
 							       .explain_loss = explain_loss };
 
-	e2b.keeper_gone = !provider_serve(&operations);
-	return !e2b.keeper_gone;
-}
-
-static void *fetch_last_changes(void *user G_GNUC_UNUSED)
-{
-	bool wanted = bridge_may_have_changes();
-	g_autoptr(GError) failure = NULL;
-
-	bridge_stop();
-	if (wanted && !synchronise(true, &failure)) {
-		box_refine(&failure, BOX_SESSION_LOST, "check the workspace, and run again what is missing from it");
-		provider_report_unsaved(failure);
-	}
-	g_async_queue_push(e2b.finished, &e2b);
-	return NULL;
-}
-
-static void sync_before_exit(void)
-{
-	GThread *thread = g_thread_new("last-sync", fetch_last_changes, NULL);
-
-	g_async_queue_timeout_pop(e2b.finished, LAST_SYNC_US);
-	cancel_requests();
-	g_thread_join(thread);
-}
-
-static void serve(void)
-{
-	g_unix_fd_add(PROVIDER_CONTROL, G_IO_IN, on_request, NULL);
-	while (!e2b.keeper_gone) {
-		g_main_context_iteration(NULL, TRUE);
-		if (e2b.bridged && bridge_state() == BRIDGE_SANDBOX_GONE) {
-			e2b.bridged = false;
-			cancel_requests();
-			shutdown(STDOUT_FILENO, SHUT_RDWR);
-			bridge_stop();
-		}
-	}
-	if (e2b.bridged)
-		sync_before_exit();
-}
-
-static void clean_up(void)
-{
-	cancel_requests();
-	g_clear_pointer(&e2b.tunnel, tunnel_free);
+	if (!provider_begin("box-exec-e2b"))
+		return 2;
+	if (remote_cancel_fd() < 0 || curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
+		return 1;
+	http_cancel_on(remote_cancel_fd());
+	remote_serve(&operations);
+	init_disconnect();
 	if (e2b.renewer)
 		g_thread_join(e2b.renewer);
 	g_clear_pointer(&e2b.service, service_free);
-	g_clear_pointer(&e2b.mirror, mirror_free);
 	envd_clear(&e2b.envd);
 	box_fetch_disconnect();
 	provider_end();
-}
-
-int main(void)
-{
-	if (!provider_begin("box-exec-e2b"))
-		return 2;
-	umask(0); /* modes come from the sandbox */
-	e2b.cancel = eventfd(0, EFD_CLOEXEC);
-	if (e2b.cancel < 0 || curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
-		return 1;
-	http_cancel_on(e2b.cancel);
-	e2b.finished = g_async_queue_new();
-	e2b.notes = g_string_new(NULL);
-	serve();
-	clean_up();
 	return 0;
 }

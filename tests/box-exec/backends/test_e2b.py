@@ -1,14 +1,11 @@
 """What is particular to the e2b backend, against the stand-in: the service, the connection and the files."""
 
-import base64
-import io
 import json
 import os
 import random
 import signal
 import socket
 import stat
-import tarfile
 
 import pytest
 
@@ -44,8 +41,12 @@ def tree(root):
     return {str(path.relative_to(root)): describe(path) for path in root.rglob("*")}
 
 
-def uploads(box):
-    return [request for request in box.e2b.requests if request.path.startswith("/files")]
+def traffic(box):
+    """How many bytes have gone to and from the sandbox since the last call."""
+    count = box.e2b.bytes_from_envd + sum(len(request.body) for request in box.e2b.requests)
+    box.e2b.requests.clear()
+    box.e2b.bytes_from_envd = 0
+    return count
 
 
 # The service
@@ -205,9 +206,28 @@ def test_broken_connections_lose_and_repeat_nothing(box):
     assert not any(fault.times for fault in box.e2b.faults)
 
 
-def test_output_does_not_fill_the_sandbox_s_disk(box):
-    assert len(box.out("exec", *S, "head", "-c", "80M", "/dev/zero", text=False, timeout=120)) == 80 << 20
-    assert (remote(box).parent / ".box/run/output").stat().st_blocks * 512 < 32 << 20
+def test_a_warm_command_opens_no_stream(box):
+    box.sh("true", *S)
+    traffic(box)
+    box.write("in", "text")
+    box.sh("cp in out", *S)
+    assert (box.workspace / "out").read_text() == "text"
+    assert {request.path for request in box.e2b.requests if request.to_envd} == {"/process.Process/SendInput"}
+
+
+def test_a_transfer_outlasts_broken_connections(box):
+    content = random.Random(1).randbytes(6 << 20)
+    box.sh("true", *S)
+    box.write("in", content)
+    process = box.spawn("exec", *S, "cp", "in", "out")
+    while process.poll() is None:
+        traffic(box)
+        wait_until(
+            lambda: process.poll() is not None or box.e2b.bytes_from_envd > 2 << 20 or len(box.e2b.requests) > 12,
+            "progress",
+        )
+        box.e2b.cut_streams()
+    assert process.communicate() == (b"", b"") and (box.workspace / "out").read_bytes() == content
 
 
 # Files
@@ -257,14 +277,12 @@ def test_an_unchanged_workspace_of_ten_thousand_files_is_not_transferred(box):
     for number in range(10000):
         box.write(f"{number // 100}/{number}", content.randbytes(100))
     assert box.sh("find . -type f | wc -l", *S, timeout=120) == "10000\n"
-    box.e2b.requests.clear()
-    box.e2b.bytes_from_envd = 0
+    traffic(box)
     box.sh("true", *S)
-    assert uploads(box) == []
-    assert box.e2b.bytes_from_envd + sum(len(request.body) for request in box.e2b.requests) < 4000
+    assert traffic(box) < 4000
     box.write("0/0", "new")
     assert box.sh("cat 0/0", *S) == "new"
-    assert [len(request.body) < 2000 for request in uploads(box)] == [True]
+    assert sum(len(request.body) for request in box.e2b.requests) < 6000
 
 
 def test_a_conflict_keeps_both_versions_and_says_so(box):
@@ -290,14 +308,14 @@ def test_a_conflict_keeps_both_versions_and_says_so(box):
 def test_a_change_during_an_upload_is_not_overwritten(box):
     box.write("file", "old")
     box.sh("true", *S)
-    box.write("file", "host")
-    box.e2b.faults.append(fault := Fault("POST /files", 429, times=5))
+    box.write("file", "h" * 99)
+    box.e2b.faults.append(fault := Fault("SendInput.*(aGho){20}", 429, times=5))
     process = box.spawn("exec", *S, "true")
     wait_until(lambda: fault.times < 4, "the upload")
     box.write(remote(box, "file"), "sandbox")
     fault.times = 0
     assert b"conflict: /workspace/file" in process.communicate(timeout=PATIENCE)[1]
-    assert sorted(path.read_text() for path in box.workspace.iterdir()) == ["host", "sandbox"]
+    assert sorted(path.read_text() for path in box.workspace.iterdir()) == ["h" * 99, "sandbox"]
 
 
 def test_stopping_fetches_what_a_job_wrote_last(box):
@@ -310,26 +328,23 @@ def test_stopping_fetches_what_a_job_wrote_last(box):
 def doom_last_fetch(box):
     box.sh("true", *S)
     box.write(remote(box, "late"), "lost")
-    box.e2b.faults.append(fault := Fault("POST /files.*wanted", 400, times=99))
-    return fault
+    os.truncate(remote(box, "late"), 5 << 30)
 
 
 @pytest.mark.parametrize("which", ["s", "--all"])
 def test_stopping_fails_if_the_last_changes_cannot_be_fetched(box, which):
-    fault = doom_last_fetch(box)
+    doom_last_fetch(box)
     failure = box.json("session", "stop", which, status=1)
     assert failure["code"] == "session_lost" and "may be lost: cannot synchronise" in failure["error"]
     assert not box.e2b.sandboxes and not (box.workspace / "late").exists()
     assert "sync" in box.out("log", "--kind", "file")
-    fault.times = 0
     assert "lost" not in box.run("exec", *S, "true").stderr
 
 
 def test_a_loss_that_nobody_saw_is_told_once_to_the_next_command(box):
-    fault = doom_last_fetch(box)
+    doom_last_fetch(box)
     os.kill(box.session("s")["keeper_pid"], signal.SIGTERM)
     wait_until(lambda: not box.processes(), "the session to end")
-    fault.times = 0
     assert ["may be lost" in box.run("exec", *S, "true").stderr for _ in range(2)] == [True, False]
 
 
@@ -355,54 +370,6 @@ def test_links_are_never_followed_and_special_files_stay(box):
     assert (box.workspace / "out/secret").read_text() == "changed\n"
     assert (box.workspace / "setuid").stat().st_mode == 0o100755
     assert not (box.workspace / "fifo").exists()
-
-
-def forge(box, tool, output):
-    """Makes one of the sandbox's tools print `output`, as a command with sudo could."""
-    encoded = base64.b64encode(output).decode()
-    box.write(remote(box).parent / f"opt/bin/{tool}", f"#!/bin/sh\necho {encoded} | base64 -d\n", 0o755)
-
-
-@pytest.mark.parametrize("path", ["/workspace/../escaped", "/workspace//x", "escaped", "/workspace/./x"])
-def test_a_forged_listing_is_refused(box, path):
-    box.write("kept", "")
-    box.sh("true", *S)
-    forge(box, "find", f"d 755 0 1.0 1.0 {path}\0".encode())
-    result = box.run("exec", *S, "true")
-    assert (result.returncode, "malformed" in result.stderr) == (125, True)
-    assert os.listdir(box.workspace) == ["kept"] and not (box.data / "escaped").exists()
-
-
-@pytest.mark.parametrize(
-    ("name", "kind"),
-    [
-        ("/workspace/../escaped", tarfile.REGTYPE),
-        ("/workspace/new", tarfile.CHRTYPE),
-        ("/workspace/new", tarfile.LNKTYPE),
-    ],
-    ids=["outside", "device", "hard-link"],
-)
-def test_a_forged_archive_writes_nothing(box, name, kind):
-    box.sh("true", *S)
-    entry, archive = tarfile.TarInfo(name), io.BytesIO()
-    entry.type, entry.linkname = kind, str(box.config) if kind == tarfile.LNKTYPE else ""
-    with tarfile.open(fileobj=archive, mode="w:gz") as tar:
-        tar.addfile(entry)
-    forge(box, "tar", archive.getvalue())
-    result = box.run("exec", *S, "touch", "new")
-    assert (result.returncode, "synchronise" in result.stderr) == (125, True)
-    assert os.listdir(box.workspace) == [] and not (box.data / "escaped").exists()
-
-
-def test_a_failed_download_removes_nothing_and_is_made_up_for(box):
-    box.write("old", "only copy")
-    box.sh("true", *S)
-    box.e2b.faults.append(fault := Fault("POST /files.*wanted", 400, times=99))
-    assert box.run("exec", *S, "mv", "old", "new").returncode == 125
-    assert os.listdir(box.workspace) == ["old"]
-    fault.times = 0
-    box.sh("true", *S)
-    assert tree(box.workspace) == {"new": ("0o100644", b"only copy")}
 
 
 def test_too_much_to_fetch_fails_the_command_but_not_the_session(box):

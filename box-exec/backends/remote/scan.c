@@ -1,5 +1,6 @@
-#include "box-exec/backends/e2b/scan.h"
+#include "box-exec/backends/remote/scan.h"
 
+#include "box-exec/backends/remote/batch.h"
 #include "common/base/file.h"
 #include "common/base/rights.h"
 #include "common/base/walk.h"
@@ -8,22 +9,15 @@
 
 #define FEWER_FILES_HINT "use a smaller workspace, and keep build output in /tmp or $HOME"
 
+struct listing {
+	GHashTable *stamps; /* NULL while it is the same as the last */
+	guint64 digest;
+	size_t path_bytes;
+};
+
 enum {
 	LONGEST_LISTING = 128 << 20
 };
-
-/*
- * A listing that box already has is not sent again. One that may be incomplete is never sent, since what it lacks
- * counts as deleted; it is tried again, as directories can vanish under find.
- */
-static const char list_script[] =
-	"known=$1; shift; cd $box || exit\n"
-	"for try in 1 2 3 4 5; do\n"
-	"  touch listed\n"
-	"  find \"$@\" -ignore_readdir_race -printf '%y %m %s %T@ %C@ %p\\0' >listing || continue\n"
-	"  [ \"$(sha256sum <listing)\" = \"$known  -\" ] || cat listing || exit\n"
-	"  printf .; exit\n"
-	"done; exit 1";
 
 static bool is_carried(mode_t mode)
 {
@@ -90,16 +84,6 @@ GHashTable *scan_host(const struct mirror *mirror, GError **error)
 	return g_steal_pointer(&found);
 }
 
-/* find prints ten decimals. */
-static struct timespec parse_time(char *text, char **end)
-{
-	struct timespec time = { .tv_sec = g_ascii_strtoll(text, end, 10) };
-
-	if (**end == '.')
-		time.tv_nsec = (long)(g_ascii_strtoull(*end + 1, end, 10) / 10 % NANOSECONDS);
-	return time;
-}
-
 static bool is_plain_path(const char *path)
 {
 	g_autofree char *normal = path[0] == '/' && path[1] != '/' ? g_canonicalize_filename(path, "/") : NULL;
@@ -116,62 +100,58 @@ static bool is_too_deep(const char *relative)
 	return depth > GREATEST_DEPTH;
 }
 
-static bool parse_line(const struct mirror *mirror, char *line, GHashTable *stamps, GError **error)
+static bool take_entry(struct mirror *mirror, const struct file_record *entry, const char *path, void *user,
+		       GError **error)
 {
-	struct stat st = { .st_mode = *line == 'f' ? S_IFREG : *line == 'd' ? S_IFDIR : *line == 'l' ? S_IFLNK : 0 };
-	char *at = line + (*line != '\0');
+	struct listing *listing = user;
 
-	st.st_mode |= g_ascii_strtoull(at, &at, 8) & 0777;
-	st.st_size = g_ascii_strtoll(at, &at, 10);
-	st.st_mtim = parse_time(at, &at);
-	st.st_ctim = parse_time(at, &at);
-	if (*at != ' ' || st.st_size < 0 || !is_plain_path(at + 1))
+	if (!error)
+		return false;
+	if (entry->kind == FILE_LISTING && !listing->stamps) {
+		listing->stamps = path_table_new();
+		return true;
+	}
+	if (entry->kind == FILE_DIGEST) {
+		listing->digest = entry->number;
+		return true;
+	}
+	if (entry->kind != FILE_ENTRY || !listing->stamps || !is_plain_path(path))
 		return box_fail(error, BOX_FAILED, NULL, "the sandbox's list of files is malformed");
-	const char *path = at + 1;
 	const struct sync_root *root = sync_two_way_root(mirror, path);
 
-	if (!root || !is_carried(st.st_mode))
+	if (!root || !is_carried(entry->mode))
 		return true;
-	if (strlen(path) >= PATH_MAX || is_too_deep(box_path_beneath(path, root->mount->target)))
+	if (is_too_deep(box_path_beneath(path, root->mount->target)))
 		return box_fail(error, BOX_TOO_LARGE, "remove it", "%.200s... is nested too deeply", path);
-	return record(stamps, path, stamp_of(&st), error);
+	listing->path_bytes += entry->path_length;
+	if (listing->path_bytes > LONGEST_LISTING)
+		return box_fail(error, BOX_TOO_LARGE, FEWER_FILES_HINT, "the files' names take more than %d MiB",
+				LONGEST_LISTING >> 20);
+	return record(listing->stamps, path, stamp_of_record(entry), error);
 }
 
-static bool parse_listing(struct mirror *mirror, const GString *listing, GError **error)
-{
-	g_autoptr(GHashTable) stamps = path_table_new();
-
-	for (size_t at = 0; at < listing->len; at += strlen(listing->str + at) + 1)
-		if (!parse_line(mirror, listing->str + at, stamps, error))
-			return false;
-	g_hash_table_unref(mirror->remote);
-	mirror->remote = g_steal_pointer(&stamps);
-	g_free(mirror->listing_digest);
-	mirror->listing_digest =
-		g_compute_checksum_for_data(G_CHECKSUM_SHA256, (const guchar *)listing->str, listing->len);
-	return true;
-}
-
+/* A listing that box already has is not sent again. */
 bool scan_remote(struct mirror *mirror, GError **error)
 {
-	g_autoptr(GPtrArray) arguments = g_ptr_array_new();
+	struct listing listing = { 0 };
+	bool asked = false;
 
-	g_ptr_array_add(arguments, mirror->listing_digest ?: "none");
 	for (guint i = 0; i < mirror->mounts->len; i++) {
 		const struct box_mount *mount = mirror->mounts->pdata[i];
 
-		if (mount->writable && *mount->source)
-			g_ptr_array_add(arguments, mount->target);
+		if (!mount->writable || !*mount->source)
+			continue;
+		file_record_write(mirror->out, (struct file_record){ FILE_LIST, .number = mirror->listing_digest },
+				  mount->target);
+		asked = true;
 	}
-	if (arguments->len == 1)
-		return true;
-	g_ptr_array_add(arguments, NULL);
-	struct envd_script list = { list_script, (const char **)arguments->pdata, .as_root = true };
-	g_autoptr(GString) listing = envd_capture(mirror->envd, &list, LONGEST_LISTING, error);
+	bool listed = !asked || batch_finish(mirror, take_entry, &listing, error);
 
-	if (!listing)
-		return false;
-	if (listing->len == 0 || listing->str[listing->len - 1] != '.')
-		return box_fail(error, BOX_FAILED, NULL, "the sandbox's list of files is incomplete");
-	return listing->len == 1 || parse_listing(mirror, g_string_truncate(listing, listing->len - 1), error);
+	if (listed && listing.stamps) {
+		g_hash_table_unref(mirror->remote);
+		mirror->remote = g_steal_pointer(&listing.stamps);
+		mirror->listing_digest = listing.digest;
+	}
+	g_clear_pointer(&listing.stamps, g_hash_table_unref);
+	return listed;
 }

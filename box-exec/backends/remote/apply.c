@@ -1,10 +1,11 @@
-#include "box-exec/backends/e2b/apply.h"
+#include "box-exec/backends/remote/apply.h"
 
 #include "common/base/file.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/sendfile.h>
 #include <unistd.h>
 
 static const char *name_of(const char *path)
@@ -75,11 +76,13 @@ bool apply_removal(struct mirror *mirror, const struct sync_root *root, const ch
 	return true;
 }
 
+/* It keeps a setgid bit, which it may have inherited. */
 static bool change_directory_mode(int parent, const char *name, mode_t mode)
 {
 	BOX_AUTO_FD int directory = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	struct stat st;
 
-	return directory >= 0 && fchmod(directory, mode) == 0;
+	return directory >= 0 && fstat(directory, &st) == 0 && fchmod(directory, mode | (st.st_mode & S_ISGID)) == 0;
 }
 
 /* Its owner keeps every right, or its content could not follow. */
@@ -100,28 +103,31 @@ bool apply_directory(struct mirror *mirror, const struct sync_root *root, const 
 	}
 	if (now.mode && !S_ISDIR(now.mode))
 		done = unchanged ? unlinkat(parent, name, 0) == 0 : keep_aside(mirror, parent, name, path, "host's");
-	if (!done ||
-	    !(S_ISDIR(now.mode) ? change_directory_mode(parent, name, mode) : mkdirat(parent, name, mode) == 0))
+	if (!done || (!S_ISDIR(now.mode) && mkdirat(parent, name, 0700) < 0) ||
+	    !change_directory_mode(parent, name, mode))
 		return box_fail_errno(error, "cannot make the directory %s", path);
 	sync_set(mirror, path, look_at(parent, name), remote);
 	return true;
 }
 
-static bool write_file(int parent, const char *name, struct box_unpacker *unpacker, gint64 size,
-		       const struct stamp *stamp)
+static bool write_file(int parent, const char *name, int download, off_t offset, const struct stamp *stamp)
 {
 	BOX_AUTO_FD int file = openat(parent, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-	const void *chunk;
-	ssize_t got = -1;
 
-	/* The declared size is what was counted against the limit. */
-	while (file >= 0 && (got = box_unpacker_read(unpacker, &chunk, NULL)) > 0 && (size -= got) >= 0)
-		if (!box_write_all(file, chunk, got))
+	for (off_t end = offset + stamp->size; file >= 0 && offset < end;)
+		if (sendfile(file, download, &offset, end - offset) <= 0)
 			return false;
-	if (file >= 0 && got != 0)
-		errno = EBADMSG;
-	return got == 0 && fchmod(file, stamp->mode & 0777) == 0 &&
+	return file >= 0 && fchmod(file, stamp->mode & 0777) == 0 &&
 	       futimens(file, (struct timespec[]){ stamp->mtime, stamp->mtime }) == 0;
+}
+
+static bool write_link(int parent, const char *name, int download, off_t offset, const struct stamp *stamp)
+{
+	char target[PATH_MAX] = "";
+
+	errno = ENAMETOOLONG;
+	return stamp->size < PATH_MAX && pread(download, target, stamp->size, offset) == stamp->size &&
+	       symlinkat(target, parent, name) == 0;
 }
 
 static bool have_same_content(int parent, const char *one, const char *other)
@@ -165,18 +171,16 @@ static bool put_in_place(struct mirror *mirror, int parent, const char *temporar
 	return true;
 }
 
-bool apply_file(struct mirror *mirror, const struct sync_root *root, struct box_unpacker *unpacker,
-		const struct box_archive_entry *entry, GError **error)
+bool apply_file(struct mirror *mirror, const struct sync_root *root, const char *path, int download, off_t offset,
+		GError **error)
 {
-	const char *path = entry->name, *target = entry->target;
+	const struct stamp *stamp = stamp_in(mirror->remote, path);
 	BOX_AUTO_FD int parent = make_parent(mirror, root, path, error);
 	g_autofree char *temporary = g_strdup_printf(".box-%08x%08x", g_random_int(), g_random_int());
 
 	if (parent < 0)
 		return false;
-	bool made = target ? symlinkat(target, parent, temporary) == 0
-			   : write_file(parent, temporary, unpacker, MAX(entry->attributes.size, 0),
-					stamp_in(mirror->remote, path));
+	bool made = (S_ISLNK(stamp->mode) ? write_link : write_file)(parent, temporary, download, offset, stamp);
 
 	if (made && put_in_place(mirror, parent, temporary, path))
 		return true;

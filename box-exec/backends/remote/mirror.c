@@ -1,23 +1,20 @@
 /* A round of synchronising: mounts first, then the sandbox's changes, then the host's. */
-#include "box-exec/backends/e2b/mirror.h"
+#include "box-exec/backends/remote/mirror.h"
 
-#include "box-exec/backends/e2b/pull.h"
-#include "box-exec/backends/e2b/push.h"
-#include "box-exec/backends/e2b/scan.h"
+#include "box-exec/backends/remote/batch.h"
+#include "box-exec/backends/remote/pull.h"
+#include "box-exec/backends/remote/push.h"
+#include "box-exec/backends/remote/scan.h"
 #include "common/base/file.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/openat2.h>
+#include <sys/socket.h>
 
-/* A mount hides what was at its target, so that goes. */
-static const char arrange_script[] = "owner=$1 group=$2; shift 2\n"
-				     "for step; do\n"
-				     "  case $step in\n"
-				     "  -*) rm -rf -- \"${step#-}\" ;;\n"
-				     "  +*) install -d -o $owner -g $group -- \"${step#+}\" ;;\n"
-				     "  esac || exit\n"
-				     "done";
+enum {
+	LONGEST_STEP_SEC = 300 /* of box-init's, such as removing a tree */
+};
 
 static GPtrArray *new_mounts(void)
 {
@@ -31,12 +28,27 @@ static void *copy_mount(const void *original, void *user G_GNUC_UNUSED)
 	return box_mount_new(mount->source, mount->target, mount->writable);
 }
 
-struct mirror *mirror_new(const struct envd *envd, int scratch)
+struct mirror *mirror_new(const struct remote_sandbox *sandbox, int socket, const char *scratch, GError **error)
 {
+	struct timeval patience = { .tv_sec = sandbox->lease_sec + LONGEST_STEP_SEC };
 	struct mirror *mirror = g_new(struct mirror, 1);
 
-	*mirror = (struct mirror){ envd, scratch, new_mounts(), path_table_new(), .remote = path_table_new() };
-	return mirror;
+	*mirror = (struct mirror){
+		.sandbox = sandbox,
+		.in = fdopen(socket, "r"),
+		.out = fdopen(fcntl(socket, F_DUPFD_CLOEXEC, 0), "w"),
+		.scratch = open(scratch, O_PATH | O_DIRECTORY | O_CLOEXEC),
+		.mounts = new_mounts(),
+		.agreed = path_table_new(),
+		.remote = path_table_new(),
+	};
+	if (mirror->in && mirror->out && mirror->scratch >= 0 &&
+	    setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) == 0 &&
+	    setsockopt(socket, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) == 0)
+		return mirror;
+	box_fail_errno(error, "cannot prepare to copy files through %s", scratch);
+	mirror_free(mirror);
+	return NULL;
 }
 
 void mirror_free(struct mirror *mirror)
@@ -44,7 +56,9 @@ void mirror_free(struct mirror *mirror)
 	g_ptr_array_unref(mirror->mounts);
 	g_hash_table_unref(mirror->agreed);
 	g_hash_table_unref(mirror->remote);
-	g_free(mirror->listing_digest);
+	g_clear_pointer(&mirror->in, fclose);
+	g_clear_pointer(&mirror->out, fclose);
+	box_close_fd(&mirror->scratch);
 	g_free(mirror);
 }
 
@@ -55,7 +69,8 @@ bool mirror_check_mount(const struct box_mount *mount, GError **error)
 
 	return stat(mount->source, &st) < 0 || S_ISDIR(st.st_mode) || (S_ISREG(st.st_mode) && !mount->writable) ||
 	       box_fail(error, BOX_BAD_MOUNT, "mount its directory instead",
-			"cannot mount %s: e2b takes directories, and files that are read-only", mount->source);
+			"cannot mount %s: a remote sandbox takes directories, and files that are read-only",
+			mount->source);
 }
 
 GPtrArray *mirror_list_mounts(const struct box_spec *spec)
@@ -103,38 +118,38 @@ static gboolean is_same_mount(const void *a, const void *b)
 	return box_mount_equal(a, b);
 }
 
-static void clear_others(struct mirror *mirror, const GPtrArray *mounts, const GPtrArray *kept, GPtrArray *steps)
+/* A mount hides what was at its target, so that goes. Returns whether there was any. */
+static bool clear_others(struct mirror *mirror, const GPtrArray *mounts, const GPtrArray *kept)
 {
+	bool any = false;
+
 	for (guint i = 0; i < mounts->len; i++) {
 		const struct box_mount *mount = mounts->pdata[i];
 
 		if (g_ptr_array_find_with_equal_func((GPtrArray *)kept, mount, is_same_mount, NULL))
 			continue;
 		g_hash_table_foreach_remove(mirror->agreed, is_beneath, mount->target);
-		g_ptr_array_add(steps, g_strconcat("-", mount->target, NULL));
+		file_record_write(mirror->out, (struct file_record){ .kind = FILE_CLEAR }, mount->target);
+		any = true;
 	}
+	return any;
 }
 
 static bool arrange_mounts(struct mirror *mirror, const GPtrArray *mounts, GError **error)
 {
-	g_autoptr(GPtrArray) steps = g_ptr_array_new_with_free_func(g_free);
+	struct file_record make = { FILE_TARGET, .uid = mirror->sandbox->uid, .gid = mirror->sandbox->gid };
+	bool any_gone = clear_others(mirror, mirror->mounts, mounts);
 
-	clear_others(mirror, mirror->mounts, mounts, steps);
-	clear_others(mirror, mounts, mirror->mounts, steps);
-	if (steps->len == 0)
+	if (!clear_others(mirror, mounts, mirror->mounts) && !any_gone)
 		return true;
 	for (guint i = 0; i < mounts->len; i++) {
 		const struct box_mount *mount = mounts->pdata[i];
 
 		if (mount->writable || i == 0)
-			g_ptr_array_add(steps, g_strconcat("+", mount->target, NULL));
+			file_record_write(mirror->out, make, mount->target);
 	}
-	g_ptr_array_insert(steps, 0, g_strdup_printf("%u", mirror->envd->uid));
-	g_ptr_array_insert(steps, 1, g_strdup_printf("%u", mirror->envd->gid));
-	g_ptr_array_add(steps, NULL);
-	g_clear_pointer(&mirror->listing_digest, g_free);
-	if (!envd_run(mirror->envd,
-		      &(struct envd_script){ arrange_script, (const char **)steps->pdata, .as_root = true }, error))
+	mirror->listing_digest = 0;
+	if (!batch_finish(mirror, NULL, NULL, error))
 		return false;
 	g_ptr_array_set_size(mirror->mounts, 0);
 	g_ptr_array_extend(mirror->mounts, (GPtrArray *)mounts, copy_mount, NULL);
@@ -180,6 +195,6 @@ bool mirror_sync(struct mirror *mirror, const GPtrArray *mounts, const GPtrArray
 	mirror->notes = NULL;
 	mirror->guards = NULL;
 	if (!done)
-		g_prefix_error(error, "cannot synchronise files with E2B: ");
+		g_prefix_error(error, "cannot synchronise files with %s: ", mirror->sandbox->name);
 	return done;
 }

@@ -1,7 +1,7 @@
 /* Finding out what each side has. */
 #pragma once
 
-#include "box-exec/backends/e2b/sync-state.h"
+#include "box-exec/backends/remote/sync-state.h"
 
 /* From path to struct stamp. */
 GHashTable *scan_host(const struct mirror *mirror, GError **error);

@@ -1,4 +1,4 @@
-#include "box-exec/backends/e2b/bridge.h"
+#include "box-exec/backends/remote/bridge.h"
 
 #include "common/base/text.h"
 #include "common/client/link.h"
@@ -153,7 +153,10 @@ static gboolean on_round_over(void *user G_GNUC_UNUSED)
 	g_string_free(bridge.notes, TRUE);
 	bridge.notes = round->notes;
 	bridge.rest_ms = MAX(SHORTEST_REST_MS, REST_PER_WORK * work_ms);
-	for (const GList *each = commands; each; each = each->next)
+	/* The provider can say better why a sandbox has gone. */
+	if (box_error_is(round->error, BOX_SESSION_LOST))
+		bridge.state = bridge.state ?: BRIDGE_SANDBOX_GONE;
+	for (const GList *each = commands; each && bridge.state != BRIDGE_SANDBOX_GONE; each = each->next)
 		conclude(each->data, round->error);
 	g_ptr_array_unref(round->mounts);
 	g_clear_pointer(&round->guards, g_ptr_array_unref);

@@ -1,16 +1,14 @@
-#include "box-exec/backends/e2b/pull.h"
+#include "box-exec/backends/remote/pull.h"
 
-#include "box-exec/backends/e2b/apply.h"
+#include "box-exec/backends/remote/apply.h"
+#include "box-exec/backends/remote/batch.h"
 #include "common/base/file.h"
 #include "common/base/rights.h"
 
-/* The pause is for the clock's tick, as in push.c. Status 1 is a file that changed meanwhile: it comes again. */
-static const char pack_script[] = "sleep 0.01\n"
-				  "tar -cPf - -I 'gzip -1' --format=gnu --hard-dereference --no-recursion"
-				  " --ignore-failed-read --null -T $box/wanted\n"
-				  "[ $? -le 1 ]";
-
+/* The contents wait in one file, end to end. */
 struct download {
+	GHashTable *wanted;
+	GPtrArray *arrived; /* paths of `wanted`, in the file's order */
 	int file;
 	gint64 bytes;
 };
@@ -27,84 +25,53 @@ static bool fail_as_too_large(GError **error)
 			"there is more than %d GiB to fetch", (int)(MOST_BYTES >> 30));
 }
 
-static bool store(void *user, const void *bytes, size_t length, GError **error)
+static bool store(struct mirror *mirror, const struct file_record *record, const char *path, void *user, GError **error)
 {
 	struct download *download = user;
+	void *asked = NULL;
+	bool was_asked = g_hash_table_steal_extended(download->wanted, path, &asked, NULL);
+	bool is_sound = record->kind == FILE_CONTENT && (S_ISREG(record->mode) || S_ISLNK(record->mode));
+	bool fits = record->size <= MOST_BYTES - download->bytes;
+	/* If it has been replaced since the listing, the next round fetches that. */
+	bool is_kept = error && was_asked && is_sound && fits &&
+		       !((record->mode ^ stamp_in(mirror->remote, path)->mode) & S_IFMT);
 
-	download->bytes += (gint64)length;
-	if (download->bytes > MOST_BYTES)
-		return fail_as_too_large(error);
-	return box_write_all(download->file, bytes, length) || box_fail_errno(error, "cannot write a temporary file");
+	if (!file_content_read(mirror->in, is_kept ? download->file : -1, record->size))
+		return box_fail_errno(error, "cannot keep %s in a temporary file", path);
+	if (!was_asked || !is_sound)
+		return box_fail(error, BOX_FAILED, NULL, "the sandbox sent something that was not asked for");
+	if (is_kept) {
+		*(struct stamp *)g_hash_table_lookup(mirror->remote, path) = stamp_of_record(record);
+		download->bytes += record->size;
+		g_ptr_array_add(download->arrived, asked);
+	}
+	return fits || fail_as_too_large(error);
 }
 
-static bool ask_for(const struct mirror *mirror, GHashTable *wanted, GError **error)
+static bool download_files(struct mirror *mirror, struct download *download, GError **error)
 {
-	BOX_AUTO_FD int file = sync_temporary_file(mirror, error);
-	g_autoptr(GString) list = g_string_new(NULL);
 	GHashTableIter paths;
 	void *path;
 
-	g_hash_table_iter_init(&paths, wanted);
+	g_hash_table_iter_init(&paths, download->wanted);
 	while (g_hash_table_iter_next(&paths, &path, NULL))
-		g_string_append_len(list, path, (gssize)strlen(path) + 1);
-	return file >= 0 &&
-	       (box_write_all(file, list->str, list->len) || box_fail_errno(error, "cannot write a temporary file")) &&
-	       envd_upload(mirror->envd, file, "wanted", error);
+		file_record_write(mirror->out, (struct file_record){ .kind = FILE_GET }, path);
+	return batch_finish(mirror, store, download, error);
 }
 
-static void take_entry(struct mirror *mirror, struct box_unpacker *unpacker, const struct box_archive_entry *entry,
-		       GError **error)
+static void place_files(struct mirror *mirror, const struct download *download, GError **error)
 {
-	const char *path = entry->name;
-	const struct sync_root *root = sync_two_way_root(mirror, path);
-	mode_t type = entry->attributes.mode & S_IFMT;
-	g_auto(BoxRights) rights = { 0 };
+	off_t offset = 0;
 
-	if ((!S_ISREG(type) && !S_ISLNK(type)) || (entry->attributes.flags & BOX_UNPACK_HARD_LINK)) {
-		box_fail(first(error), BOX_BAD_ARCHIVE, NULL, "the sandbox sent %s as neither a file nor a symlink",
-			 path);
-		return;
+	for (guint i = 0; i < download->arrived->len; i++) {
+		const char *path = download->arrived->pdata[i];
+		const struct sync_root *root = sync_two_way_root(mirror, path);
+		g_auto(BoxRights) rights = { 0 };
+
+		if (box_act_as_owner(&rights, &root->st, first(error)))
+			apply_file(mirror, root, path, download->file, offset, first(error));
+		offset += stamp_in(mirror->remote, path)->size;
 	}
-	/* It has been replaced since the listing, and the next round fetches that. */
-	if (type != (stamp_in(mirror->remote, path)->mode & S_IFMT) || S_ISLNK(type) != (entry->target != NULL))
-		return;
-	if (box_act_as_owner(&rights, &root->st, first(error)))
-		apply_file(mirror, root, unpacker, entry, first(error));
-}
-
-static void unpack(struct mirror *mirror, int file, GHashTable *wanted, GError **error)
-{
-	g_autoptr(GError) failure = NULL;
-	g_autoptr(BoxUnpacker) unpacker = box_unpacker_start(file, NULL, &failure);
-	const struct box_archive_entry *entry;
-	gint64 bytes = 0;
-
-	while (unpacker && box_unpacker_next(unpacker, &entry, &failure)) {
-		if (!entry)
-			return;
-		bytes += CLAMP(entry->attributes.size, 0, MOST_BYTES + 1);
-		if (bytes > MOST_BYTES) {
-			fail_as_too_large(first(error));
-			return;
-		}
-		if (!g_hash_table_remove(wanted, entry->name)) {
-			box_fail(first(error), BOX_BAD_ARCHIVE, NULL, "the sandbox sent a file that was not asked for");
-			return;
-		}
-		take_entry(mirror, unpacker, entry, error);
-	}
-	box_fail(first(error), BOX_BAD_ARCHIVE, NULL, "cannot unpack what the sandbox sent: %s", failure->message);
-}
-
-/* Returns the archive, or -1. */
-static int download_files(const struct mirror *mirror, GHashTable *wanted, GError **error)
-{
-	BOX_AUTO_FD int file = sync_temporary_file(mirror, error);
-	struct download download = { file, 0 };
-	struct envd_script pack = { pack_script, .as_root = true, .output = store, .user = &download };
-
-	return file >= 0 && ask_for(mirror, wanted, error) && envd_run(mirror->envd, &pack, error) ? g_steal_fd(&file)
-												   : -1;
 }
 
 /* Those of a table's paths that differ, in the sandbox, from what was agreed, and that it has or has not. */
@@ -176,7 +143,7 @@ bool pull_changes(struct mirror *mirror, bool *touched, GError **error)
 	g_autoptr(GPtrArray) removed = list_changed(mirror, mirror->agreed, false);
 	g_autoptr(GPtrArray) changed = list_changed(mirror, mirror->remote, true);
 	g_autoptr(GHashTable) wanted = g_hash_table_new(g_str_hash, g_str_equal);
-	BOX_AUTO_FD int archive = -1;
+	g_autoptr(GPtrArray) arrived = g_ptr_array_new();
 	gint64 bytes = 0;
 
 	drop_protected(mirror, removed);
@@ -190,16 +157,19 @@ bool pull_changes(struct mirror *mirror, bool *touched, GError **error)
 	}
 	if (bytes > MOST_BYTES)
 		return fail_as_too_large(error);
+	bool has_files = g_hash_table_size(wanted) > 0;
+	BOX_AUTO_FD int file = has_files ? sync_temporary_file(mirror, error) : -1;
+	struct download download = { wanted, arrived, file, 0 };
+
 	/* Nothing is removed until the rest is here: it may only have been renamed. */
-	if (g_hash_table_size(wanted) > 0 && (archive = download_files(mirror, wanted, error)) < 0)
+	if (has_files && (file < 0 || !download_files(mirror, &download, error)))
 		return false;
 	*touched |= removed->len + changed->len > 0;
 	for (guint i = removed->len; i-- > 0;)
 		settle(mirror, removed->pdata[i], error);
 	for (guint i = 0; i < changed->len; i++)
-		if (!g_hash_table_contains(wanted, changed->pdata[i]))
+		if (S_ISDIR(stamp_in(mirror->remote, changed->pdata[i])->mode))
 			settle(mirror, changed->pdata[i], error);
-	if (archive >= 0)
-		unpack(mirror, archive, wanted, error);
+	place_files(mirror, &download, error);
 	return !*error;
 }

@@ -1,13 +1,13 @@
 /* Keeps the sandbox's copies of the workspace and the mounts in step with the host. One thread at a time may use it. */
 #pragma once
 
-#include "box-exec/backends/e2b/envd.h"
+#include "box-exec/backends/remote/sandbox.h"
 #include "common/spec/spec.h"
 
 struct mirror;
 
-/* Archives are put together in the directory `scratch`. */
-struct mirror *mirror_new(const struct envd *envd, int scratch);
+/* Takes over the socket of LANE_FILES. Downloads wait in the directory `scratch`. */
+struct mirror *mirror_new(const struct remote_sandbox *sandbox, int socket, const char *scratch, GError **error);
 void mirror_free(struct mirror *mirror);
 
 bool mirror_check_mount(const struct box_mount *mount, GError **error);

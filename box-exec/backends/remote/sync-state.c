@@ -1,4 +1,4 @@
-#include "box-exec/backends/e2b/sync-state.h"
+#include "box-exec/backends/remote/sync-state.h"
 
 #include "common/base/text.h"
 

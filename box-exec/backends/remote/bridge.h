@@ -1,7 +1,7 @@
 /* Passes frames between the keeper and box-init, holding back each command's start and end until files are in step. */
 #pragma once
 
-#include "box-exec/backends/e2b/mirror.h"
+#include "box-exec/backends/remote/mirror.h"
 
 /* Takes over both streams, and serves them from the default main loop. The spec's mounts may change meanwhile. */
 void bridge_start(int keeper, int init, struct mirror *mirror, const struct box_spec *spec, GString *notes);

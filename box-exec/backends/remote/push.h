@@ -1,7 +1,7 @@
-/* Sending the host's changes, as one tar. */
+/* Sending the host's changes. */
 #pragma once
 
-#include "box-exec/backends/e2b/sync-state.h"
+#include "box-exec/backends/remote/sync-state.h"
 
 /* `host` is from scan_host. */
 bool push_is_needed(const struct mirror *mirror, GHashTable *host);

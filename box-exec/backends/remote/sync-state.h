@@ -1,18 +1,17 @@
 /* What the parts of the mirror know. Every path is the absolute one in the sandbox. */
 #pragma once
 
-#include "box-exec/backends/e2b/envd.h"
+#include "box-exec/backends/remote/sandbox.h"
+#include "box-exec/file-record.h"
 #include "common/spec/spec.h"
 
 #include <sys/stat.h>
 
 #define MOST_BYTES ((gint64)4 << 30) /* in one transfer */
-#define CONFLICT_SUFFIX ".conflict-"
 #define NANOSECONDS 1000000000L
 
 enum {
-	MOST_ENTRIES = 500000,
-	GREATEST_DEPTH = 128,
+	MOST_ENTRIES = 500000
 };
 
 /* Enough to tell that an entry has changed. All zeros: there is none. A directory has only its mode. */
@@ -35,12 +34,13 @@ struct sync_root {
 };
 
 struct mirror {
-	const struct envd *envd;
+	const struct remote_sandbox *sandbox;
+	FILE *in, *out; /* LANE_FILES */
 	int scratch;
 	GPtrArray *mounts;  /* those that the sandbox has */
 	GHashTable *agreed; /* path to struct baseline */
 	GHashTable *remote; /* path to struct stamp, as last listed, in roots that go both ways */
-	char *listing_digest;
+	guint64 listing_digest;
 
 	/* For one round. */
 	GHashTable *roots; /* target to struct sync_root */

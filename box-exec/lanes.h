@@ -1,0 +1,73 @@
+/*
+ * Two streams of bytes between box and a remote box-init, over a connection that may break and be replaced. Each end
+ * keeps what the other has not acknowledged, and sends it again on the next connection. Bytes are numbered, so those
+ * that come twice are dropped. Both ends run this code, and it uses libc alone.
+ */
+#pragma once
+
+#include <poll.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+	LANE_FRAMES,
+	LANE_FILES, /* box-exec/file-record.h */
+	LANE_COUNT,
+	LANE_GONE = LANE_COUNT, /* in a packet: there is no box-init to connect to */
+
+	LANE_WINDOW = 1 << 20,
+	LANES_FDS = LANE_COUNT + 1,
+};
+
+/* box opens each connection with its key, a uint64_t. Then both ends send these, each followed by `length` bytes. */
+struct packet {
+	uint64_t delivered[LANE_COUNT];
+	uint64_t offset;
+	uint32_t lane, length;
+};
+
+/* Holds the bytes of a stream from `start` to `end`. */
+struct lane_ring {
+	char *bytes;
+	uint64_t start, end;
+};
+
+struct lane {
+	int socket;
+	bool ended; /* the socket has no more to send */
+	struct lane_ring out, in;
+	uint64_t sent, acknowledged;
+};
+
+/* A packet of which `done` bytes, its header's included, have passed. */
+struct transit {
+	struct packet packet;
+	size_t done;
+	bool busy;
+};
+
+struct lanes {
+	struct lane lane[LANE_COUNT];
+	int wire; /* the connection, or -1 */
+	struct transit incoming, outgoing;
+	int64_t lease_ms, heard_ms, said_ms, connected_ms;
+	bool answered; /* a packet has come on the latest connection */
+	bool gone;     /* LANE_GONE has come */
+};
+
+/* Takes over one socket for each lane. */
+bool lanes_open(struct lanes *lanes, const int *sockets, int lease_sec);
+void lanes_close(struct lanes *lanes);
+
+/* Takes over a socket, in place of any earlier connection. */
+void lanes_connect(struct lanes *lanes, int wire);
+
+/* Fills in LANES_FDS entries, and returns the timeout for poll. */
+int lanes_want(const struct lanes *lanes, struct pollfd *fds);
+
+/* Never blocks. It closes a connection that has ended, has fallen silent or has broken the rules. */
+void lanes_serve(struct lanes *lanes);
+
+/* Whether nothing has been heard for the whole lease. */
+bool lanes_have_expired(const struct lanes *lanes);

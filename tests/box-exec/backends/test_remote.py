@@ -1,0 +1,67 @@
+"""What the remote backends share: box-init's stream and its copies of files. tests/unit/test-remote.c has liars."""
+
+import os
+import select
+import struct
+import subprocess
+
+import pytest
+
+from harness import BACKENDS, PATIENCE, read_until, send
+
+remote = pytest.mark.backends("e2b", *{"kubernetes"} & set(BACKENDS))
+pytestmark = pytest.mark.users("user")
+
+S = ("-s", "s")
+
+
+@remote
+def test_a_checkpoint_holds_the_last_command_s_work_and_a_restore_arrives(box):
+    box.sh("mkdir d; echo one >d/kept; echo one >changed", *S, "--checkpoint")
+    box.sh("rm -r d; echo two >changed; touch added", *S, "--checkpoint")
+    box.out("checkpoint", "restore", *S)
+    result = box.run("exec", *S, "-c", "cat d/kept changed; ls", check=True)
+    assert (result.stdout, result.stderr) == ("one\none\nchanged\nd\n", "")
+
+
+@remote
+def test_modes_that_bind_the_owner_hide_no_file(box):
+    box.sh("mkdir -p shut/in fixed; echo a >shut/in/f; echo b >fixed/f; chmod 0 shut/in/f shut; chmod 555 fixed", *S)
+    assert (box.workspace / "shut/in/f").stat().st_size == 2
+    box.write("fixed/new", "c\n")
+    (box.workspace / "fixed/f").unlink()
+    result = box.run("exec", *S, "-c", "cat fixed/*; stat -c %a shut fixed", check=True)
+    assert (result.stdout, result.stderr) == ("c\n0\n555\n", "")
+
+
+@remote
+def test_a_command_that_kills_the_connection_loses_nothing(box):
+    script = """
+        echo ready; read line
+        for p in /proc/[0-9]*; do grep -qa -e '--attac[h]' $p/cmdline && kill -9 ${p#/proc/} && found=1; done
+        echo $line | tee file; echo $found
+    """
+    process = box.start(script, *S)
+    send(process, b"after\n")
+    assert read_until(process.stdout, b"1\n") == b"after\n1\n"
+    assert process.communicate(timeout=PATIENCE) == (b"", b"")
+    assert (box.workspace / "file").read_text() == "after\n"
+
+
+def test_only_the_first_caller_renews_the_lease(box):
+    """The stranger, who has another key, is hung up on. Then box-init ends by itself."""
+    script = """
+        "$0" --remote 1 --unconfined &
+        printf 11111111 | "$0" --attach 9 >/dev/null
+        "$0" --attach 0
+        wait $!; echo end $?
+    """
+    init = box.bin / "box-init"
+    with subprocess.Popen(
+        ["unshare", "-rn", "sh", "-c", script, init],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+    ) as process:
+        os.write(process.stdin.fileno(), b"22222222" + struct.pack("<QQQII", 0, 0, 0, 0, 0))
+        assert select.select([process.stdout], [], [], PATIENCE)[0]
+        assert process.stdout.read() == b"end 0\n"

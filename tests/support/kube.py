@@ -1,14 +1,14 @@
 """Kubernetes' own etcd and API server on loopback, and an administrator's client of a cluster.
 
-Nothing here runs a pod. tests/vm/cluster adds a scheduler, and a node in a virtual machine.
+Nothing here runs a pod: tests/vm/cluster starts a whole cluster, in a virtual machine.
 """
 
 import base64
 import http.client
 import json
 import os
-import re
 import secrets
+import shutil
 import socket
 import ssl
 import subprocess
@@ -29,6 +29,27 @@ RIGHTS = {
     "configmaps": ["create", "get"],
     "events": ["list"],
 }
+
+# The files are in the directory of a NewCluster.
+API_SERVER = {
+    "advertise-address": SERVICE_ADDRESS,
+    "endpoint-reconciler-type": "none",
+    "service-cluster-ip-range": f"{SERVICE_ADDRESS}/24",
+    "tls-cert-file": "server.crt",
+    "tls-private-key-file": "server.key",
+    "client-ca-file": "ca.crt",
+    "authorization-mode": "Node,RBAC",
+    "service-account-issuer": "https://kubernetes.default.svc",
+    "service-account-key-file": "server.crt",
+    "service-account-signing-key-file": "server.key",
+    "kubelet-client-certificate": "admin.crt",
+    "kubelet-client-key": "admin.key",
+    "kubelet-preferred-address-types": "Hostname",
+    "kubelet-timeout": "2m",
+    # No controller watches the node, so none would lift the taint that it starts with.
+    "disable-admission-plugins": "TaintNodesByCondition",
+}
+API_SERVER_FLAGS = [f"--{name}={value}" for name, value in API_SERVER.items()]
 
 
 def program(name):
@@ -57,7 +78,7 @@ def kubeconfig(server, authority, user, namespace="default"):
 
 
 class Cluster:
-    """The administrator of the cluster whose keys are in `root`, the directory of a ControlPlane."""
+    """The administrator of the cluster whose keys are in `root`, the directory of a NewCluster."""
 
     def __init__(self, root):
         self.root = Path(root)
@@ -139,24 +160,21 @@ class Namespace:
         self.cluster.request("DELETE", self.path)
 
 
-class ControlPlane(Cluster):
-    """etcd and the API server, with RBAC and Pod Security admission. `flags` are further ones for the API server."""
+class NewCluster(Cluster):
+    """A directory with a cluster's keys, and the processes that serve it at `port`. `keys` is another's, to share."""
 
-    def __init__(self, flags=()):
-        program("etcd"), program("kube-apiserver")
-        self.root, self.port, self.flags, self.processes = public_directory(), free_port(), flags, {}
-        self._make_key("ca", "/CN=test-cluster")
-        self.certify("server", "/CN=server", f"subjectAltName=IP:127.0.0.1,IP:{SERVICE_ADDRESS},DNS:localhost")
-        user = self.certify("admin", "/O=system:masters/CN=admin")
-        admin = kubeconfig(f"https://127.0.0.1:{self.port}", self.root / "ca.crt", user)
+    def __init__(self, keys=None):
+        self.root, self.port, self.processes = public_directory(), free_port(), {}
+        if keys:
+            for name in ("ca.crt", "ca.key", "server.crt", "server.key"):
+                shutil.copy(keys / name, self.root)
+        else:
+            self._make_key("ca", "/CN=test-cluster")
+            self.certify("server", "/CN=server", f"subjectAltName=IP:127.0.0.1,IP:{SERVICE_ADDRESS},DNS:localhost")
+        self.admin = self.certify("admin", "/O=system:masters/CN=admin")
+        admin = kubeconfig(f"https://127.0.0.1:{self.port}", self.root / "ca.crt", self.admin)
         (self.root / "admin.kubeconfig").write_text(json.dumps(admin))
         super().__init__(self.root)
-        try:
-            self._start_etcd()
-            self.start()
-        except BaseException:
-            self.close()
-            raise
 
     def _make_key(self, name, subject, *options):
         argv = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"]
@@ -192,39 +210,6 @@ class ControlPlane(Cluster):
 
         return wait_until(check, what, timeout)
 
-    def _start_etcd(self):
-        self.etcd = f"http://127.0.0.1:{free_port()}"
-        flags = [f"--listen-client-urls={self.etcd}", f"--advertise-client-urls={self.etcd}"]
-        flags += ["--listen-peer-urls=http://127.0.0.1:0", "--data-dir=etcd", "--unsafe-no-fsync"]
-        self.spawn("etcd", program("etcd"), *flags)
-
-    def start(self):
-        """Starts the API server, also after stop()."""
-        settings = {
-            "etcd-servers": self.etcd,
-            "bind-address": "127.0.0.1",
-            "secure-port": self.port,
-            "advertise-address": SERVICE_ADDRESS,
-            "endpoint-reconciler-type": "none",
-            "service-cluster-ip-range": f"{SERVICE_ADDRESS}/24",
-            "tls-cert-file": "server.crt",
-            "tls-private-key-file": "server.key",
-            "client-ca-file": "ca.crt",
-            "authorization-mode": "Node,RBAC",
-            "service-account-issuer": "https://kubernetes.default.svc",
-            "service-account-key-file": "server.crt",
-            "service-account-signing-key-file": "server.key",
-            "kubelet-client-certificate": "admin.crt",
-            "kubelet-client-key": "admin.key",
-            "kubelet-preferred-address-types": "Hostname",
-            "kubelet-timeout": "2m",
-            # No controller watches the node, so none would lift the taint that it starts with.
-            "disable-admission-plugins": "TaintNodesByCondition",
-        }
-        flags = [f"--{name}={value}" for name, value in settings.items()]
-        self.spawn("apiserver", program("kube-apiserver"), *flags, *self.flags)
-        self.wait_until(self.is_ready, "the API server to start")
-
     def stop(self, name="apiserver"):
         process = self.processes.pop(name)
         process.kill()
@@ -236,16 +221,31 @@ class ControlPlane(Cluster):
         remove_tree(self.root)
 
 
-class SecondServer(ControlPlane):
-    """Another API server of a running cluster, which a test may stop without disturbing the others."""
+class ControlPlane(NewCluster):
+    """etcd and the API server, with RBAC and Pod Security admission. `flags` are further ones for the API server."""
 
-    def __init__(self, cluster):
-        Cluster.__init__(self, cluster.root)
-        self.port, self.flags, self.processes = free_port(), (), {}
-        self.server = f"https://127.0.0.1:{self.port}"
-        self.etcd = "http://" + re.search(r"client requests on ([\d.:]+)", (self.root / "etcd.log").read_text())[1]
+    def __init__(self, flags=()):
+        etcd, self.etcd, self.flags = program("etcd"), f"http://127.0.0.1:{free_port()}", flags
+        super().__init__()
+        urls = [f"--listen-client-urls={self.etcd}", f"--advertise-client-urls={self.etcd}"]
+        self.spawn("etcd", etcd, *urls, "--listen-peer-urls=http://127.0.0.1:0", "--unsafe-no-fsync")
         self.start()
 
-    def close(self):
-        for name in list(self.processes):
-            self.stop(name)
+    def start(self):
+        """Starts the API server, also after stop()."""
+        places = [f"--etcd-servers={self.etcd}", "--bind-address=127.0.0.1", f"--secure-port={self.port}"]
+        try:
+            self.spawn("apiserver", program("kube-apiserver"), *places, *API_SERVER_FLAGS, *self.flags)
+            self.wait_until(self.is_ready, "the API server to start")
+        except BaseException:
+            self.close()
+            raise
+
+
+class SecondServer(ControlPlane):
+    """Another API server of tests/vm/cluster, which a test may stop without disturbing the others."""
+
+    def __init__(self, cluster):
+        self.etcd, self.flags = (cluster.root / "etcd-address").read_text(), ()
+        NewCluster.__init__(self, cluster.root)
+        self.start()

@@ -1,0 +1,42 @@
+#!/bin/sh
+# The first process of the machine that tests/vm/cluster boots: it starts the control plane and the node.
+set -eu
+[ $$ = 1 ] || { echo "this runs only inside the machine of tests/vm/cluster" >&2; exit 2; }
+export PATH=/usr/sbin:/usr/bin
+# Under emulation, collecting garbage and preempting by signal cost more than the memory that they save.
+export GOGC=400 GODEBUG=asyncpreemptoff=1
+
+busybox mount -t proc proc /proc
+busybox mount -t sysfs sys /sys
+busybox mount -t cgroup2 cgroup /sys/fs/cgroup
+busybox mount -t devtmpfs dev /dev
+busybox mount -t tmpfs run /run
+busybox mount --make-rshared /
+
+busybox hostname localhost
+busybox ip link set lo up
+busybox ip address add 10.96.0.1/24 dev eth0
+busybox ip link set eth0 up
+busybox ip route add default via 10.96.0.2
+# With the API server, this is something for a pod to reach.
+busybox httpd -p 8080 -h /srv
+
+cd /cluster
+./etcd --listen-client-urls=http://10.96.0.1:2379 --advertise-client-urls=http://10.96.0.1:2379 --unsafe-no-fsync \
+	--logger=zap --log-level=error &
+# Each of these two gives up if what it needs is slow to start.
+# shellcheck disable=SC2046 # a list of flags
+until ./kube-apiserver --etcd-servers=http://10.96.0.1:2379 --secure-port=443 $(cat apiserver-flags) \
+	--enable-priority-and-fairness=false --request-timeout=5m --etcd-healthcheck-timeout=1m --etcd-readycheck-timeout=1m; do :; done &
+
+containerd --config containerd.toml --log-level warn &
+until [ -S /run/containerd/containerd.sock ]; do busybox sleep 1; done
+ctr --namespace k8s.io --connect-timeout 5m images import images.tar
+until busybox nc 10.96.0.1 443 </dev/null 2>/dev/null; do busybox sleep 1; done
+
+set -- --kubeconfig=admin.kubeconfig --leader-elect=false --secure-port=0
+until ./kube-controller-manager "$@" --controllers=namespace,serviceaccount,root-ca-cert-publisher,resourcequota,garbagecollector; do :; done &
+./kube-scheduler "$@" &
+./kubelet --config=kubelet.json --kubeconfig=node.kubeconfig &
+# While it waits, the shell also reaps the shims that containerd leaves to it.
+wait $!

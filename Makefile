@@ -247,9 +247,11 @@ interop: all
 # The behavioural tests on the backends that need a peer: make conformance BACKENDS=docker TESTS='-k timeout'
 BACKENDS ?= docker,nsjail,e2b
 BACKEND_TESTS := $(wildcard tests/box*/test_*.py tests/box-exec/backends/test_*.py)
+# BOX_TEST_CLUSTER names one that tests/vm/cluster has started already.
+WITH_CLUSTER = $(if $(findstring kubernetes,$(BACKENDS)),$(if $(BOX_TEST_CLUSTER),,tests/vm/cluster))
 
 conformance: all
-	BOX_BUILD=$(BUILD) BOX_BACKENDS=$(BACKENDS) $(PYTHON) -m pytest -q -n $(TEST_JOBS) \
+	BOX_BUILD=$(BUILD) BOX_BACKENDS=$(BACKENDS) $(WITH_CLUSTER) $(PYTHON) -m pytest -q -n $(TEST_JOBS) \
 		$(BACKEND_TESTS) $(TESTS)
 
 # The limits are tested in every scenario of tests/vm/scenarios, and the isolation, which takes minutes, in these.
@@ -303,8 +305,8 @@ lint-shell:
 FRAMEWORKS_PYTHON = PYTHONPATH=tests/support $(PYTHON) -c 'import peers; print(peers.agent_frameworks())'
 
 lint-python:
-	ruff check --no-cache . tests/vm/run
-	ruff format --no-cache --check . tests/vm/run
+	ruff check --no-cache . tests/vm/run tests/vm/cluster
+	ruff format --no-cache --check . tests/vm/run tests/vm/cluster
 	python=$$($(FRAMEWORKS_PYTHON)) && mypy --cache-dir $(BUILD)/mypy --python-executable "$$python" $(TYPED_PYTHON)
 
 # Which pages are installed here says nothing about ours.

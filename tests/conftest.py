@@ -35,7 +35,14 @@ def backend_of(item):
     return item.callspec.params.get("backend") if hasattr(item, "callspec") else None
 
 
+def is_slow_repeat(item):
+    """A container takes long to start, so a shared test that runs as an ordinary user is not repeated as root."""
+    shared = backend_of(item) in ("docker", "kubernetes") and item.path.name != f"test_{backend_of(item)}.py"
+    return shared and item.callspec.params.get("uid") == "root" and not item.get_closest_marker("users")
+
+
 def pytest_collection_modifyitems(items):
+    items[:] = [item for item in items if not is_slow_repeat(item)]
     if "BOX_BACKENDS" in os.environ:
         own_files = [f"test_{name}.py" for name in harness.BACKENDS]
         items[:] = [item for item in items if backend_of(item) in harness.BACKENDS or item.path.name in own_files]

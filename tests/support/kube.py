@@ -46,6 +46,8 @@ API_SERVER = {
     "kubelet-client-key": "admin.key",
     "kubelet-preferred-address-types": "Hostname",
     "kubelet-timeout": "2m",
+    # This waits in vain for reports of progress, which etcd 3.4.16 cannot be asked for.
+    "feature-gates": "SizeBasedListCostEstimate=false",
     # No controller watches the node, so none would lift the taint that it starts with.
     "disable-admission-plugins": "TaintNodesByCondition",
 }

@@ -28,14 +28,3 @@ def engine():
 @pytest.fixture
 def docker_peer(engine):
     return lambda box: box.env.update(DOCKER_HOST=engine.host)
-
-
-def pytest_collection_modifyitems(items):
-    """A container takes long to start, so a shared test that runs as an ordinary user is not repeated as root."""
-
-    def is_repeat(item):
-        params = item.callspec.params if hasattr(item, "callspec") else {}
-        shared = params.get("backend") == "docker" and item.path.name != "test_docker.py"
-        return shared and params.get("uid") == "root" and not item.get_closest_marker("users")
-
-    items[:] = [item for item in items if not is_repeat(item)]

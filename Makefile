@@ -112,7 +112,7 @@ REMOTE := $(call provider_objects,remote) $(call objects,$(REMOTE_STREAMS))
 $(BIN)/box-exec-e2b: $(call provider_objects,e2b) $(REMOTE) $(COMMON) | $(BIN)
 	$(link) $(call libs,libcurl)
 
-$(BIN)/box-exec-kubernetes: $(call provider_objects,kubernetes) $(REMOTE) $(COMMON) | $(BIN)
+$(BIN)/box-exec-kubernetes: $(call provider_objects,kubernetes kubernetes/api) $(REMOTE) $(COMMON) | $(BIN)
 	$(link) $(call libs,libcurl libarchive) -lwslay
 
 # llhttp is a library from Debian 13 on. Before that, node-llhttp holds its C files. Ubuntu 22.04 has only its

@@ -333,8 +333,12 @@ bool disk_watch_is_frozen(const struct disk_watch *watch)
 
 void disk_watch_describe(const struct disk_watch *watch, json_t *description)
 {
-	json_object_set_new(json_object_get(description, "limits"), "disk",
-			    json_string(watch->init ? "watchdog" : "none"));
+	json_t *limits = json_object_get(description, "limits");
+
+	/* The backend has its own cap, or has said that it cannot hold one. */
+	if (json_object_get(limits, "disk"))
+		return;
+	json_object_set_new(limits, "disk", json_string(watch->init ? "watchdog" : "none"));
 	if (watch->init)
 		return;
 	json_array_append_new(json_object_get(description, "unenforced"), json_string("disk"));

@@ -220,10 +220,8 @@ static bool answer_caught(struct connection *connection, const GError *error)
 	return false;
 }
 
-/* In a thread of its own, because a server may answer before it has read the whole body. */
-static void *upload(void *user)
+static bool upload(struct connection *connection)
 {
-	struct connection *connection = user;
 	struct side *client = &connection->client;
 	struct message *request = &connection->request;
 	g_autoptr(GString) body = g_string_new(NULL);
@@ -238,9 +236,22 @@ static void *upload(void *user)
 		g_string_truncate(body, 0);
 		client->length = 0;
 	} while (sent && progress == NEEDS_MORE && receive(client, in_ms(IDLE_MS)));
-	if (progress != COMPLETE)
-		shutdown(connection->server.fd, SHUT_WR);
 	connection->uploading = false;
+	return progress == COMPLETE;
+}
+
+/*
+ * In a thread of its own, because a server may answer before it has read the whole body. A client that has hung up
+ * looks like one that has only stopped sending, so the server is shown the same, and an answer is still passed on.
+ */
+static void *follow_client(void *user)
+{
+	struct connection *connection = user;
+	struct pollfd ends[] = { { connection->client.fd, POLLRDHUP, 0 }, { connection->server.fd, 0, 0 } };
+
+	if (!connection->uploading || upload(connection))
+		poll(ends, G_N_ELEMENTS(ends), -1);
+	shutdown(connection->server.fd, SHUT_WR);
 	return NULL;
 }
 
@@ -286,8 +297,8 @@ static void serve_request(struct connection *connection)
 	const struct message *request = &connection->request;
 	const struct upstream *upstream = upstream_for(&request->endpoint, false);
 	g_autoptr(GError) error = NULL;
-	bool has_body = !request->ended, is_direct = !upstream;
-	pthread_t uploader;
+	bool is_direct = !upstream;
+	pthread_t follower;
 
 	/* A proxy takes the Host header from the URL, so an address cannot stand there for the name. */
 	if (upstream && route_pins_address(&request->endpoint))
@@ -312,15 +323,14 @@ static void serve_request(struct connection *connection)
 		return;
 	}
 	send_bytes(&connection->server, head, strlen(head));
-	connection->uploading = has_body;
-	if (has_body && pthread_create(&uploader, NULL, upload, connection) != 0)
+	connection->uploading = !request->ended;
+	if (pthread_create(&follower, NULL, follow_client, connection) != 0)
 		return;
 	pass_response(connection);
-	if (has_body) {
-		shutdown(connection->server.fd, SHUT_RDWR);
+	shutdown(connection->server.fd, SHUT_RDWR);
+	if (connection->uploading)
 		shutdown(connection->client.fd, SHUT_RD);
-		pthread_join(uploader, NULL);
-	}
+	pthread_join(follower, NULL);
 }
 
 static void serve_http(struct connection *connection, gint64 deadline)

@@ -380,3 +380,28 @@ def test_a_list_bounds_langbot(box, site, other):
     assert run(server.connect(), "locked", "on")["stdout"] == ""
     server.stop()
     assert len(site.seen) == 1 and not other.seen
+
+
+class Patient(Handler):
+    """Answers only once the client has stopped sending."""
+
+    def do_GET(self):
+        self.connection.settimeout(20)
+        self.server.heard.append(self.rfile.read())
+        self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\nlate")
+
+
+@pytest.mark.parametrize("secret", [False, True])
+def test_the_server_hears_of_a_hang_up_and_a_half_close_is_answered(box, site, secret):
+    site.RequestHandlerClass, site.heard = Patient, []
+    box.env["KEY"] = "k" * 20
+    code = r"""
+for request in get, get[:-2] + b"Content-Length: 4\r\n\r\nbody":
+    link = dial()
+    link.sendall(request)
+    link.shutdown(socket.SHUT_WR)
+    assert link.makefile("rb").read().endswith(b"late")
+dial().sendall(get)
+"""
+    python(box, site, code, "-s", "s", *["--secret", f"KEY@{site.address}"] * secret)
+    wait_until(lambda: site.heard == [b"", b"body", b""])

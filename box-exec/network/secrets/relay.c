@@ -128,13 +128,17 @@ static bool move(struct exchange *exchange, struct peer *client, struct peer *se
 	return moved;
 }
 
-/* Until the last answer is out, or the client has left and all that it sent is passed on. */
+/* Until the last answer is out, or the client has left. Without TLS it may only have stopped sending. */
 static void relay(struct exchange *exchange, struct peer *client, struct peer *server)
 {
-	while (!client->deaf && !(exchange->over && exchange->to_client->len == 0) &&
-	       !(client->ended && exchange->to_server->len == 0)) {
+	while (!client->deaf && !(exchange->over && exchange->to_client->len == 0)) {
 		if (move(exchange, client, server))
 			continue;
+		if (client->ended && exchange->to_server->len == 0) {
+			if (client->tls)
+				break;
+			shutdown(server->fd, SHUT_WR);
+		}
 		struct pollfd fds[] = { peer_want(client, exchange->to_client->len > 0),
 					peer_want(server, exchange->to_server->len > 0) };
 

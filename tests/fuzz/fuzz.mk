@@ -25,6 +25,7 @@ fuzz_checkpoint := box-checkpoint/store/entry.c
 fuzz_challenge := box-image/pull/challenge.c
 fuzz_rpc-lines := common/serving/rpc-lines.c common/base/json-skim.c
 fuzz_rpc-text := box-mcp/rpc/text.c box-mcp/rpc/verbatim.c common/base/json-skim.c
+fuzz_sse := box-mcp/remote/sse.c
 fuzz_import := box-mcp/import/*.c box-mcp/servers/remote.c common/settings/hosts.c \
 	box-mcp/servers/registry.c common/base/json-skim.c common/base/file.c common/settings/setting.c
 

@@ -23,6 +23,11 @@ enum {
 	MOST_LAYERS = 499 /* the kernel's limit, less the mask */
 };
 
+/* These are box's too. Each parent is made a directory, whatever the image has there. */
+static const struct {
+	const char *parent, *name;
+} masked_below[] = { { "home", "box" }, { "var", "tmp" } };
+
 /* The names in / that are box's, so that no symlink of the image's can lead what is put there elsewhere. */
 static GPtrArray *list_masked(const struct box_spec *spec)
 {
@@ -54,11 +59,13 @@ static int open_flat(const struct sandbox *sandbox, const struct identity *ident
 		return -1;
 	for (guint i = 0; i < masked->len; i++)
 		box_remove_tree(flat, masked->pdata[i]);
-	unlinkat(flat, "home", 0); /* unless it is a directory */
-	BOX_AUTO_FD int homes = box_open_directory(flat, "home");
+	for (size_t i = 0; i < G_N_ELEMENTS(masked_below); i++) {
+		unlinkat(flat, masked_below[i].parent, 0); /* unless it is a directory */
+		BOX_AUTO_FD int parent = box_open_directory(flat, masked_below[i].parent);
 
-	if (homes >= 0)
-		box_remove_tree(homes, "box");
+		if (parent >= 0)
+			box_remove_tree(parent, masked_below[i].name);
+	}
 	return g_steal_fd(&tree);
 }
 
@@ -92,8 +99,13 @@ static bool make_mask(const struct box_spec *spec)
 {
 	g_autoptr(GPtrArray) masked = list_masked(spec);
 	BOX_AUTO_FD int mask = mkdir("mask", 0755) == 0 ? box_open_directory(AT_FDCWD, "mask") : -1;
-	bool made = mask >= 0 && mkdirat(mask, "home", 0755) == 0 && mknodat(mask, "home/box", S_IFCHR, 0) == 0;
+	bool made = mask >= 0;
 
+	for (size_t i = 0; made && i < G_N_ELEMENTS(masked_below); i++) {
+		g_autofree char *path = g_build_filename(masked_below[i].parent, masked_below[i].name, NULL);
+
+		made = mkdirat(mask, masked_below[i].parent, 0755) == 0 && mknodat(mask, path, S_IFCHR, 0) == 0;
+	}
 	for (guint i = 0; made && i < masked->len; i++)
 		made = mknodat(mask, masked->pdata[i], S_IFCHR, 0) == 0 || errno == EEXIST;
 	return made;

@@ -61,7 +61,8 @@ bool namespaces_begin(struct sandbox *sandbox, GError **error)
 
 bool namespaces_make_directories(const struct sandbox *sandbox, GError **error)
 {
-	return make_own_directory(sandbox, "tmp", error) && make_own_directory(sandbox, "home", error) &&
+	return make_own_directory(sandbox, "tmp", error) && make_own_directory(sandbox, "var-tmp", error) &&
+	       make_own_directory(sandbox, "home", error) &&
 	       (!sandbox->spec->secrets || make_own_directory(sandbox, BOX_TRUST_DIRECTORY, error)) &&
 	       (sandbox->spec->workspace || make_own_directory(sandbox, "workspace", error));
 }

@@ -150,6 +150,8 @@ static void plan_mounts(struct rootfs *rootfs, const struct sandbox *sandbox)
 	if (spec->network_mode == BOX_NETWORK_ON && g_file_test(VIEW_RESOLVER, G_FILE_TEST_IS_REGULAR))
 		plan_mount(rootfs, VIEW_RESOLVER, VIEW_RESOLVER, false, true);
 	plan_own_directory(rootfs, sandbox, "tmp", "/tmp", true);
+	/* Were it a symlink into /tmp, a mount of the user's at either would cover or break the other. */
+	plan_own_directory(rootfs, sandbox, "var-tmp", "/var/tmp", true);
 	plan_own_directory(rootfs, sandbox, "home", BOX_HOME, true);
 	hide_private_data(rootfs, sandbox);
 	if (spec->secrets)

@@ -131,7 +131,7 @@ static void count_tree(struct box_usage_sum *sum, const char *tree)
 
 char **box_capped_trees(const struct box_spec *spec, const char *scratch)
 {
-	static const char *const own[] = { "tmp", "home", "workspace", BOX_TOOLS_TMP, (BOX_ROOT_CHANGES) };
+	static const char *const own[] = { "tmp", "var-tmp", "home", "workspace", BOX_TOOLS_TMP, (BOX_ROOT_CHANGES) };
 	const struct box_mount *home = box_spec_find_mount(spec, BOX_HOME);
 	GPtrArray *trees = g_ptr_array_new();
 

@@ -65,12 +65,9 @@ class BoxSandboxEnvironment(SandboxEnvironment):
         self._user_names: list[str] = []
         find_box()  # before there is a directory to remove
         self._directory = tempfile.mkdtemp(prefix="box-inspect-")
-        self.workspace, var_tmp = f"{self._directory}/workspace", f"{self._directory}/var-tmp"
+        self.workspace = f"{self._directory}/workspace"
         os.mkdir(self.workspace)
-        os.mkdir(var_tmp)
-        # Inspect installs the programs behind text_editor, bash_session and its services in /var/tmp.
-        options: dict[str, Any] = config.model_dump() | {"mount": [*config.mount, f"{var_tmp}:/var/tmp:rw"]}
-        self.sandbox = AsyncSandbox(workspace=self.workspace, **options)
+        self.sandbox = AsyncSandbox(workspace=self.workspace, **config.model_dump())
         self._live.add(self)
 
     @classmethod

@@ -50,8 +50,8 @@ def test_a_command_is_killed_while_it_runs(box, path):
 
 
 @as_user
-def test_the_three_places_share_one_cap(box):
-    assert_killed(run(box, "for d in . /tmp $HOME; do head -c 900000 /dev/zero >$d/f; done; sleep 20"))
+def test_the_four_places_share_one_cap(box):
+    assert_killed(run(box, "for d in . /tmp /var/tmp $HOME; do head -c 600000 /dev/zero >$d/f; done; sleep 20"))
 
 
 @as_user

@@ -20,9 +20,9 @@ def project(box):
     return box.mkdir(box.root / "src/my project")
 
 
-@pytest.fixture(params=["/tmp", "/var/tmp"])
+@pytest.fixture(params=["/tmp", "/var/tmp", harness.ELSEWHERE])
 def anywhere(request, box):
-    """The sandbox has a /tmp of its own, and nothing at the other place."""
+    """The sandbox has its own of the first two, and nothing at the last."""
     if not Path(request.param).is_dir():
         pytest.skip(f"there is no {request.param}")
     path = Path(tempfile.mkdtemp(prefix="bx", dir=request.param)).resolve()
@@ -62,6 +62,15 @@ def test_a_protection_holds_at_the_host_path(box, anywhere):
 def test_a_skill_is_at_the_host_path(box, anywhere):
     box.write(box.data / "skills/greet/SKILL.md", "---\nname: greet\ndescription: Greets.\n---\nHello.\n")
     assert box.sh(f"tail -n 1 {anywhere}/.skills/greet/SKILL.md", "-w", anywhere, "--skill", "greet") == "Hello.\n"
+
+
+@on_this_machine
+def test_var_tmp_is_the_sessions_own(box):
+    box.sh("echo one >/tmp/a; echo two >/var/tmp/a", "-s", "s")
+    assert box.sh("cat /tmp/a; rm -r /tmp/*; cat /var/tmp/a", "-s", "s") == "one\ntwo\n"
+    assert box.sh("ls -A /var/tmp") == ""
+    mine = box.write(box.home / "mine/a", "mine").parent
+    assert box.sh("ls -A /tmp; cat /var/tmp/a", "--mount", f"{mine}:/var/tmp") == "mine"
 
 
 @on_this_machine

@@ -217,7 +217,7 @@ def test_tmp_and_home_are_private_and_on_disk(box):
 def test_mounts_are_private_nosuid_nodev_and_mostly_read_only(box):
     table = mounts(box, wrapper=after(box, "mount --make-rshared /"))
     writable = {point for point, options in table.items() if "ro" not in options}
-    assert writable == {"/workspace", "/tmp", "/home/box", "/proc", "/dev/shm", "/dev/pts"}
+    assert writable == {"/workspace", "/tmp", "/var/tmp", "/home/box", "/proc", "/dev/shm", "/dev/pts"}
     assert {"/", "/usr", "/proc/sys"} <= table.keys()
     assert {path for path in ("/proc/irq", "/proc/bus", "/proc/sysrq-trigger") if os.path.exists(path)} <= table.keys()
     for point, options in table.items():

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import remove_tree
+from harness import ELSEWHERE, remove_tree
 from images import Image, directory, file, hard_link, layer, opaque, programs, store_of, symlink, whiteout
 from langbot_client import serving
 from registry_standin import StandIn
@@ -119,12 +119,17 @@ def test_a_symlink_cannot_lead_a_late_mount_off_its_place_or_over_another(box, l
 
 @pytest.fixture
 def project(box):
-    """It is outside /tmp, which is never the image's."""
-    path = Path(tempfile.mkdtemp(prefix="bx", dir="/var/tmp")).resolve()
+    path = Path(tempfile.mkdtemp(prefix="bx", dir=ELSEWHERE)).resolve()
     box.own(path)
     box.write(path / "mine", "mine")
     yield path
     remove_tree(path)
+
+
+@pytest.mark.parametrize("theirs", [file("var/tmp/theirs"), symlink("var/tmp", "/tmp"), symlink("var", "/tmp")])
+def test_var_tmp_is_boxs_whatever_the_image_has(box, theirs):
+    add(box, layer(theirs))
+    assert box.sh("echo >/var/tmp/a; ls /var/tmp; ls /tmp", *IN_IMAGE) == "a\n"
 
 
 @pytest.mark.parametrize("kind", ["directory", "file", "symlink"])

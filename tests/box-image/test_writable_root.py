@@ -7,7 +7,7 @@ import tempfile
 
 import pytest
 
-from harness import wait_until
+from harness import ELSEWHERE, wait_until
 from images import Image, directory, file, layer, programs, store_of, symlink
 from langbot_client import serving
 
@@ -149,14 +149,20 @@ def test_a_session_can_be_committed_over_its_own_image_again_and_again(box):
 def test_nothing_of_boxs_own_is_committed(box):
     project, shared = box.mkdir(box.home / "project"), box.write(box.home / "shared", "mine")
     flags = ("-w", project, "--mount", f"{shared}:/var/run/a b/file", "--secret", "KEY@localhost:1")
-    box.sh("echo x >/opt/new; echo x >/tmp/x; echo x >~/x; echo x >x", *SESSION, *ROOT, *flags, env={"KEY": "k" * 20})
+    box.sh(
+        "echo x | tee /opt/new /tmp/x /var/tmp/x ~/x x",
+        *SESSION,
+        *ROOT,
+        *flags,
+        env={"KEY": "k" * 20},
+    )
     box.sh("cat /later/file", *SESSION, "--mount", f"{shared}:/later/file")
     box.json("image", "commit", "work", KEPT, status=0)
     assert newest_layer(box, KEPT) == ["opt", "opt/new"]
 
 
 def test_a_commit_leaves_out_boxs_link_at_the_projects_path(box):
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as project:  # the sandbox's /tmp is never the image's
+    with tempfile.TemporaryDirectory(dir=ELSEWHERE) as project:
         box.own(project)
         box.sh("echo x >/opt/new", "-s", "linked", *ROOT, "-w", project)
         box.json("image", "commit", "linked", KEPT, status=0)

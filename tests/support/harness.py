@@ -62,6 +62,10 @@ def spare_uid():
     return next(uid for uid in range(20000 + os.getpid() % 30000, 60000) if uid not in taken)
 
 
+# A place for a project, at which no sandbox has a directory of its own.
+ELSEWHERE = "/srv" if os.geteuid() == 0 else str(Path.home())
+
+
 def public_directory():
     """A new directory that any user can reach, with a path short enough for sockets."""
     path = Path(tempfile.mkdtemp(prefix="bx", dir="/tmp")).resolve()

@@ -57,6 +57,8 @@ static const char *find_own_directory(const char *host_path)
 {
 	if (box_path_beneath(host_path, "/tmp"))
 		return "/tmp";
+	if (box_path_beneath(host_path, "/var/tmp"))
+		return "/var/tmp";
 	return box_path_beneath(host_path, BOX_HOME) ? BOX_HOME : NULL;
 }
 

@@ -239,8 +239,10 @@ static bool plan_all(struct plan *plan, GError **error)
 		g_ptr_array_add(plan->binds,
 				box_mount_new(spec->workspace, spec->workspace_target, spec->workspace_writable));
 	if (!plan_private(plan, "workspace", spec->workspace_target, spec->workspace_writable, error) ||
-	    !plan_private(plan, "tmp", "/tmp", true, error) || !plan_private(plan, "home", BOX_HOME, true, error) ||
-	    !plan_skill_staging(plan, error) || !plan_artifact_staging(plan, error) || !plan_proxy(plan, error))
+	    !plan_private(plan, "tmp", "/tmp", true, error) ||
+	    !plan_private(plan, "var-tmp", "/var/tmp", true, error) ||
+	    !plan_private(plan, "home", BOX_HOME, true, error) || !plan_skill_staging(plan, error) ||
+	    !plan_artifact_staging(plan, error) || !plan_proxy(plan, error))
 		return false;
 	if (spec->secrets && !plan_private(plan, BOX_TRUST_DIRECTORY, BOX_TRUST_DIRECTORY_INSIDE, false, error))
 		return false;

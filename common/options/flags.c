@@ -163,7 +163,8 @@ char **box_parse_variables(char *const *given, GError **error)
 				 "--env: \"%s\" is not a variable's name", key);
 			return NULL;
 		}
-		const char *value = *equals ? equals + 1 : g_getenv(key);
+		g_autofree char *prefixed = g_strconcat("BOX_ENV_", key, NULL);
+		const char *value = *equals ? equals + 1 : g_getenv(prefixed) ?: g_getenv(key);
 
 		if (value)
 			env = g_environ_setenv(env, key, value, TRUE);

@@ -12,7 +12,19 @@ from typing import TYPE_CHECKING, Any
 
 from ._child import Invocation, Steps, log
 from ._locate import find_box
-from ._options import FOR_CALLS, FOR_EXEC, FOR_READING, FOR_WRITING, GENERAL, Environment, Options, Path, Several, flags
+from ._options import (
+    FOR_CALLS,
+    FOR_EXEC,
+    FOR_READING,
+    FOR_WRITING,
+    GENERAL,
+    Environment,
+    Options,
+    Path,
+    Several,
+    flags,
+    with_values,
+)
 from ._results import BoxError, Json, Logs, Port, Result, record
 
 if TYPE_CHECKING:
@@ -28,9 +40,14 @@ def _encoded(content: str | bytes) -> bytes:
     return content.encode() if isinstance(content, str) else content
 
 
+def _still_there(directory: str) -> str:
+    """A sandbox must be able to end after the directory that it was made in has gone."""
+    return directory if os.path.isdir(directory) else "/"
+
+
 def _stop_abandoned(stop: Invocation, owner: int) -> None:
-    if os.getpid() == owner:  # a forked child has only a copy
-        subprocess.run(stop.argv, env=stop.env, cwd="/", capture_output=True, check=False)
+    if os.getpid() == owner:
+        subprocess.run(stop.argv, env=stop.env, cwd=_still_there(stop.cwd), capture_output=True, check=False)
 
 
 class SandboxOperations:
@@ -39,11 +56,11 @@ class SandboxOperations:
             raise TypeError(f"{type(self).__name__}() got an unexpected keyword argument {min(unknown)!r}")
         named = options.get("session")
         self.session: str = f"python-{os.urandom(8).hex()}" if named is None else named
-        self._owned = named is None
+        self._owner = os.getpid() if named is None else None  # a forked child has only a copy
         self._flags = {key: flags(**{key: value}) for key, value in {**options, "session": self.session}.items()}
-        self._box, self._cwd, self._env = find_box(), os.getcwd(), dict(os.environb)
-        if self._owned:
-            self._env[b"BOX_OWNER_PID"] = b"%d" % os.getpid()
+        self._box, self._cwd, self._env = find_box(), os.getcwd(), with_values(os.environb, options.get("env"))
+        if self._owner:
+            self._env[b"BOX_OWNER_PID"] = b"%d" % self._owner
             self._env[b"BOX__SESSION_TTL_SEC"] = b"%d" % YEAR_SEC
         self._opened = self._closed = False
         self._finalizer: weakref.finalize[Any, Any] | None = None
@@ -58,7 +75,9 @@ class SandboxOperations:
         return (yield self._invocation(verb, keywords, *words, input=input)).success()
 
     def _stopping(self) -> Invocation:
-        return self._invocation("session stop", GENERAL, "--", self.session)
+        invocation = self._invocation("session stop", GENERAL, "--", self.session)
+        invocation.cwd = _still_there(invocation.cwd)
+        return invocation
 
     # The session
 
@@ -66,8 +85,8 @@ class SandboxOperations:
         """Starts the sandbox now, so that a wrong option is reported here. Any other method would start it too."""
         if self._closed:
             raise BoxError("the sandbox has been closed", "session_not_found", "make a new one")
-        if self._owned and not self._finalizer:
-            self._finalizer = weakref.finalize(self, _stop_abandoned, self._stopping(), os.getpid())
+        if self._owner and not self._finalizer:
+            self._finalizer = weakref.finalize(self, _stop_abandoned, self._stopping(), self._owner)
         if not self._opened:
             first = (yield self._invocation("exec", FOR_EXEC, "--no-stdin", "--", "true")).result()
             self._opened = True
@@ -78,7 +97,7 @@ class SandboxOperations:
 
     def _close(self) -> Steps[None]:
         """Ends the sandbox, unless its session was named."""
-        if self._finalizer and self._finalizer.alive:
+        if self._finalizer and self._finalizer.alive and os.getpid() == self._owner:
             yield from self._stop()
         self._closed = True
 
@@ -117,9 +136,11 @@ class SandboxOperations:
 
     # Commands
 
-    def _command(self, command: Command, input: str | bytes | None, **keywords: object) -> Steps[Invocation]:
+    def _command(self, command: Command, input: str | bytes | None, **keywords: Any) -> Steps[Invocation]:
         yield from self._open()
         invocation = self._invocation("exec", FOR_EXEC, *flags(no_stdin=input is None, **keywords))
+        if keywords["env"]:
+            invocation.env = with_values(self._env, keywords["env"])
         invocation.input = None if input is None else _encoded(input)
         if not isinstance(command, str):
             invocation.argv += ["--", *map(os.fsdecode, command)]
@@ -293,9 +314,9 @@ class ProcessOperations:
         names = ("--", self._sandbox.session, self.name)
         return self._sandbox._invocation(f"session {verb}", GENERAL, *words, *names, input=input)
 
-    def _logs(self, offset: int = 0, *, wait: int = 0) -> Steps[Logs]:
-        """The output from `offset` on. If there is none yet, waits up to `wait` seconds for some."""
-        return record(Logs, (yield self._invocation("logs", *flags(offset=offset, wait=wait))).success())
+    def _logs(self, offset: int = 0, *, wait: float = 0) -> Steps[Logs]:
+        """The output from `offset` on. If there is none yet, waits for some, up to `wait` rounded up to seconds."""
+        return record(Logs, (yield self._invocation("logs", *flags(offset=offset, wait=math.ceil(wait)))).success())
 
     def _wait(self, timeout: float | None = None) -> Steps[Logs]:
         """Waits for the end, or for `timeout` rounded up to whole seconds. `running` tells which came first."""

@@ -64,13 +64,25 @@ def flags(**keywords: object) -> list[str]:
     return words
 
 
+def with_values(own: Mapping[bytes, bytes], env: Environment | None) -> dict[bytes, bytes]:
+    """box's environment, with the values of `env`. Any user could read them on a command line.
+
+    The prefix keeps a command's PATH or LD_PRELOAD from acting on box itself.
+    """
+    given = {os.fsencode(f"BOX_ENV_{name}"): value for name, value in (env or {}).items()}
+    kept = {name: value for name, value in own.items() if name not in given}
+    return kept | {name: os.fsencode(str(value)) for name, value in given.items() if value is not None}
+
+
 def _values(keyword: str, value: object) -> list[str]:
     if isinstance(value, Mapping):
         if keyword != "env":
             raise TypeError(f"{keyword} takes text or a list, not a mapping")
         if any("=" in name for name in value):
             raise ValueError("the name of a variable cannot hold '='")
-        return [name if text is None else f"{name}={text}" for name, text in value.items()]
+        return list(value)
+    if keyword == "env":
+        raise TypeError("env takes a mapping")
     items = value if isinstance(value, list | tuple | set | frozenset) else [value]
     texts = [os.fsdecode(item) if isinstance(item, bytes | os.PathLike) else str(item) for item in items]
     return [",".join(texts)] if keyword in ("only", "tools") else texts

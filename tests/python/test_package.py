@@ -12,6 +12,7 @@ from harness import PROJECT, read_until, wait_until
 
 pytestmark = pytest.mark.users("user")
 
+PYTHON = sys.executable  # tests/interop/test_oldest_python.py names another
 PRELUDE = """
 import contextlib, os, time
 from box_sandbox import *
@@ -34,13 +35,13 @@ def arguments(box, program):
 
 def python(box, program, stderr="", **options):
     """Development mode reports on stderr any file or process that is left open."""
-    done = box.run(*arguments(box, program), program=sys.executable, **options)
+    done = box.run(*arguments(box, program), program=PYTHON, **options)
     assert done.returncode == 0 and re.fullmatch(stderr, done.stderr, re.DOTALL), done.stderr
     return done.stdout
 
 
 def start_python(box, program):
-    process = box.spawn(*arguments(box, program), program=sys.executable, stderr=None)
+    process = box.spawn(*arguments(box, program), program=PYTHON, stderr=None)
     read_until(process.stdout, b"ready\n")
     return process
 
@@ -72,6 +73,38 @@ def test_commands(box):
     box.mkdir(box.home / "job")
     python(box, program)
     assert (box.home / "job/sub").is_dir() and all_sessions(box) == []
+
+
+def test_variables_are_on_no_command_line_and_do_not_act_on_box(box):
+    program = """
+        import glob
+        value = os.urandom(8).hex()
+        os.environ["OWN"] = "mine"
+        with Sandbox(env={"A": value, "OWN": "other", "BOX_CONFIG": "/nowhere", "EMPTY": ""}) as box:
+            with box.stream('echo "$A $B $OWN ${EMPTY-unset}"; sleep 99', env={"B": value, "OWN": None}) as run:
+                assert next(iter(run)).text == f"{value} {value} mine \\n"
+                for path in glob.glob("/proc/[0-9]*/cmdline"):
+                    with contextlib.suppress(OSError), open(path, "rb") as file:
+                        assert value.encode() not in file.read()
+            assert box.call("exec", {"command": "echo $A $OWN $B"})["stdout"] == f"{value} other"
+            assert "BOX_ENV_" not in box.exec("env").stdout
+        """
+    python(box, program)
+
+
+def test_a_sandbox_ends_wherever_it_was_made(box):
+    box.write(box.home / "box.yaml", "box: {}\n")
+    program = """
+        import subprocess
+        Sandbox(config="box.yaml").open()
+        os.chdir("gone")
+        with Sandbox():
+            os.chdir("..")
+            os.rmdir("gone")
+        print(subprocess.check_output(["box", "session", "list", "--all"], text=True), end="")
+        """
+    box.mkdir(box.home / "gone")
+    assert python(box, program) == ""
 
 
 def test_errors_keep_the_code_and_the_hint(box):
@@ -156,7 +189,7 @@ def test_background_processes_and_ports(box):
             asker.write("you\\n")
             end = asker.wait()
             assert (end.output, end.running, end.exit_code) == ("hello you\\n", False, 3)
-            assert asker.logs(6).output == "you\\n"
+            assert asker.logs(6, wait=0.5).output == "you\\n"
 
             box.write("page", "served")
             server = box.start("python3 -u -m http.server -b 127.0.0.1 8000", name="web")
@@ -278,6 +311,18 @@ def test_only_a_named_session_outlives_a_killed_python(box):
     process.kill()
     wait_until(lambda: not box.running("sleep 98") and not box.running("sleep 99") and all_sessions(box) == ["kept"])
     assert box.running("sleep 97")
+
+
+def test_a_forked_child_that_leaves_the_block_spares_the_sandbox(box):
+    program = """
+        with Sandbox() as box:
+            box.exec("touch /tmp/kept")
+            if os.fork() == 0:
+                raise SystemExit
+            os.wait()
+            assert box.exec("test -e /tmp/kept").ok
+        """
+    python(box, program)
 
 
 def test_an_unnamed_sandbox_lasts_as_long_as_its_object(box):

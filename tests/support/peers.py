@@ -18,6 +18,7 @@ MCP_1, MCP_2 = "mcp==1.30.0", "mcp==2.4.1"
 UV = "uv==0.13.15"
 NODE = "nodejs==22.22.3"
 OLDEST_NODE = 22
+OLDEST_PYTHON = "python==3.10.22"
 RIPGREP, FD = "ripgrep==15.2.0", "fd-find==10.4.2"
 AGENT_FRAMEWORKS = "inspect-ai==0.3.299", "deepagents==0.7.32", "langchain-tests==1.1.9", "openai-agents==0.30.0"
 

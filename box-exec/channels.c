@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -11,8 +12,11 @@
 #include <unistd.h>
 
 enum {
-	EVENTS_AT_ONCE = 8 /* then commands have their turn */
+	EVENTS_AT_ONCE = 8, /* then commands have their turn */
+	PAIRING_MS = 1000,
 };
+
+#define DIALLED 0x80000000U /* in the numbers that box-init gives out */
 
 struct channel {
 	uint32_t number; /* 0: the place is free */
@@ -26,6 +30,7 @@ struct channel {
 };
 
 void (*channels_send)(enum box_frame_type type, uint32_t channel, const void *payload, size_t length);
+int (*channels_answer)(struct box_place destination);
 
 static struct channel channels[CHANNELS_MOST];
 static size_t count;
@@ -187,19 +192,74 @@ void channels_serve(void)
 	}
 }
 
-void channels_open(int socket, uint16_t port)
+/* Takes over the socket, which may be -1. */
+static bool adopt(uint32_t number, int socket)
+{
+	struct channel *channel = socket >= 0 ? add(number, socket) : NULL;
+
+	if (channel && watch(channel))
+		return true;
+	if (channel)
+		drop(channel);
+	else if (socket >= 0)
+		close(socket);
+	return false;
+}
+
+static uint32_t new_number(uint32_t mark)
 {
 	do
-		last++;
+		last = ((last + 1) & ~DIALLED) | mark;
 	while (last == 0 || find(last));
-	struct channel *channel = add(last, socket);
+	return last;
+}
 
-	if (!channel)
-		close(socket);
-	else if (!watch(channel))
-		drop(channel);
-	else
+void channels_open(int socket, uint16_t port)
+{
+	if (adopt(new_number(0), socket))
 		channels_send(BOX_FRAME_CONNECT, last, &port, sizeof(port));
+}
+
+void channels_dial(int socket, struct box_place destination)
+{
+	if (adopt(new_number(DIALLED), socket))
+		channels_send(BOX_FRAME_DIAL, last, &destination, sizeof(destination));
+}
+
+/* Anybody on this machine may have connected first. */
+static int accept_from(int listener, int client)
+{
+	struct sockaddr_in expected = { 0 }, peer = { 0 };
+
+	getsockname(client, (struct sockaddr *)&expected, &(socklen_t){ sizeof(expected) });
+	errno = ETIMEDOUT;
+	if (poll(&(struct pollfd){ listener, POLLIN, 0 }, 1, PAIRING_MS) <= 0)
+		return -1;
+	int fd =
+		accept4(listener, (struct sockaddr *)&peer, &(socklen_t){ sizeof(peer) }, SOCK_NONBLOCK | SOCK_CLOEXEC);
+
+	if (fd < 0 || (peer.sin_port == expected.sin_port && peer.sin_addr.s_addr == expected.sin_addr.s_addr))
+		return fd;
+	close(fd);
+	errno = ECONNRESET;
+	return -1;
+}
+
+int channels_pair_with(int client)
+{
+	struct sockaddr_in place = { .sin_family = AF_INET, .sin_addr = { htonl(INADDR_LOOPBACK) } };
+	struct sockaddr *address = (struct sockaddr *)&place;
+	int listener = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+	if (listener < 0)
+		return -1;
+	bool called = bind(listener, address, sizeof(place)) == 0 && listen(listener, SOMAXCONN) == 0 &&
+		      getsockname(listener, address, &(socklen_t){ sizeof(place) }) == 0 &&
+		      (connect(client, address, sizeof(place)) == 0 || errno == EINPROGRESS);
+	int fd = called ? accept_from(listener, client) : -1;
+
+	close(listener);
+	return fd;
 }
 
 static bool take_connect(uint32_t number, const char *payload)
@@ -211,6 +271,19 @@ static bool take_connect(uint32_t number, const char *payload)
 		try_next_address(channel);
 	}
 	return channel != NULL;
+}
+
+static bool take_dial(uint32_t number, const char *payload)
+{
+	struct box_place destination;
+
+	memcpy(&destination, payload, sizeof(destination));
+	if (!channels_answer || !(number & DIALLED) || destination.port > UINT16_MAX)
+		return false;
+	/* Both ends may have taken the last place at once. */
+	if (!adopt(number, count < CHANNELS_MOST ? channels_answer(destination) : -1))
+		channels_send(BOX_FRAME_RESET, number, NULL, 0);
+	return true;
 }
 
 static bool take_data(struct channel *channel, const char *bytes, size_t length)
@@ -240,7 +313,7 @@ static bool take_credit(struct channel *channel, const char *payload)
 
 bool channels_is_frame(const struct box_frame *frame)
 {
-	return frame->type >= BOX_FRAME_CONNECT && frame->type <= BOX_FRAME_RESET;
+	return (frame->type >= BOX_FRAME_CONNECT && frame->type <= BOX_FRAME_RESET) || frame->type == BOX_FRAME_DIAL;
 }
 
 bool channels_take_frame(const struct box_frame *frame, const char *payload)
@@ -251,6 +324,8 @@ bool channels_take_frame(const struct box_frame *frame, const char *payload)
 
 	if (frame->type == BOX_FRAME_CONNECT)
 		return !channel && take_connect(frame->channel, payload);
+	if (frame->type == BOX_FRAME_DIAL)
+		return !channel && take_dial(frame->channel, payload);
 	if (!channel)
 		return true; /* it was reset while the frame was on its way */
 	if ((frame->type == BOX_FRAME_DATA && !take_data(channel, payload, frame->length)) ||

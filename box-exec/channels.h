@@ -1,6 +1,7 @@
 /*
- * Connections to a published port, carried as channels of the stream between the keeper and box-init. Both ends run
- * this code, each with its own socket, so no descriptor crosses the sandbox's wall. It uses libc alone.
+ * Connections to a published port, or from a pod to the gateway, carried as channels of the stream between the keeper
+ * and box-init. Both ends run this code, each with its own socket, so no descriptor crosses the sandbox's wall. It
+ * uses libc alone.
  */
 #pragma once
 
@@ -20,6 +21,14 @@ void channels_serve(void);
 
 /* Takes over a connection, and has the other end make one to that port of its own loopback. */
 void channels_open(int socket, uint16_t port);
+
+/* In box-init: takes over a connection, and has the keeper put it through to the gateway. */
+void channels_dial(int socket, struct box_place destination);
+/* In the keeper: gives a connection to the gateway, or -1. While it is NULL, dialling breaks the rules. */
+extern int (*channels_answer)(struct box_place destination);
+
+/* Connects a TCP socket over the loopback, and returns its other end; or -1, with errno set. */
+int channels_pair_with(int client);
 
 bool channels_is_frame(const struct box_frame *frame);
 /* Returns false if the other end has broken the rules. */

@@ -15,6 +15,8 @@ typedef void backend_answer(const GError *error);
 struct backend {
 	const char *name;   /* that of its row in box_backends */
 	const char *helper; /* see provider.h */
+	/* Its sandboxes are on a network, from which box-init keeps commands: see box-exec/init/wall.h. */
+	bool shares_network;
 	/* Starts box-init, with the spec's mounts. On failure, the error's hint is the fix; stop is called even then.
 	 */
 	bool (*start)(struct sandbox *sandbox, GError **error);
@@ -25,7 +27,7 @@ struct backend {
 	bool (*add_mount)(struct sandbox *sandbox, const struct box_mount *mount, GError **error);
 	/*
 	 * Called after start, before any command, if the sandbox has a proxy: makes that one's sockets inside.
-	 * NULL if the backend enforces a list itself, or accepts none.
+	 * NULL if the backend enforces a list itself, accepts none, or has `shares_network`.
 	 */
 	bool (*listen_for_proxy)(struct sandbox *sandbox, struct listeners *listeners, GError **error);
 	/* May be NULL. Adapts a command, or refuses it, just before it starts. */

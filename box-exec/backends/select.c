@@ -37,12 +37,15 @@ bool backend_check_name(const char *name, GError **error)
 
 bool backend_has_proxy(const char *name)
 {
-	return find_backend(box_backend_find(name))->listen_for_proxy;
+	const struct backend *backend = find_backend(box_backend_find(name));
+
+	return backend->listen_for_proxy || backend->shares_network;
 }
 
 /* No command has run yet, so box-init can still be trusted to finish a frame. */
-static bool await_ready(int stream, GError **error)
+bool sandbox_await_ready(const struct sandbox *sandbox, GError **error)
 {
+	int stream = sandbox->stream;
 	struct pollfd readable = { stream, POLLIN, 0 };
 	struct box_frame frame;
 
@@ -128,7 +131,7 @@ static bool try_backend(struct sandbox *sandbox, const struct box_abilities *bac
 {
 	if (!check_network(sandbox->spec, backend, error))
 		return false;
-	if (sandbox->spec->secrets && !find_backend(backend)->listen_for_proxy)
+	if (sandbox->spec->secrets && !backend_has_proxy(backend->name))
 		return box_fail(error, BOX_BACKEND_UNAVAILABLE, "use another backend",
 				"the %s backend has no gateway, so it cannot keep a secret (--secret, box.secrets)",
 				backend->name);
@@ -137,7 +140,7 @@ static bool try_backend(struct sandbox *sandbox, const struct box_abilities *bac
 				"the %s backend cannot make a command root inside only (--writable-root)",
 				backend->name);
 	sandbox->abilities = backend;
-	if (!start_backend(sandbox, find_backend(backend), error) || !await_ready(sandbox->stream, error)) {
+	if (!start_backend(sandbox, find_backend(backend), error) || !sandbox_await_ready(sandbox, error)) {
 		sandbox_stop(sandbox);
 		return false;
 	}

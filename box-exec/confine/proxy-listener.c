@@ -59,7 +59,7 @@ static int compare_places(const void *one, const void *other)
 	       g_str_has_prefix(*(char *const *)one, ANY_ADDRESS);
 }
 
-static char **choose_places(const struct box_spec *spec)
+char **listeners_choose_places(const struct box_spec *spec)
 {
 	GPtrArray *places = g_ptr_array_new();
 	g_auto(GStrv) rules = box_spec_hosts(spec);
@@ -98,7 +98,7 @@ static bool open_in_child(const struct namespaces *namespaces, char **places, st
 
 bool listeners_from_namespace(struct sandbox *sandbox, struct listeners *listeners, GError **error)
 {
-	g_auto(GStrv) places = choose_places(sandbox->spec);
+	g_auto(GStrv) places = listeners_choose_places(sandbox->spec);
 	struct listeners *shared =
 		mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	bool opened = (shared != MAP_FAILED && open_in_child(sandbox->state, places, shared)) ||
@@ -129,7 +129,7 @@ static bool receive_from(int meeting, struct listeners *listeners)
 bool listeners_from_init(struct sandbox *sandbox, bool (*launch)(struct sandbox *, char **arguments, GError **),
 			 struct listeners *listeners, GError **error)
 {
-	g_auto(GStrv) places = choose_places(sandbox->spec);
+	g_auto(GStrv) places = listeners_choose_places(sandbox->spec);
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
 	BOX_AUTO_FD int meeting = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
 

@@ -4,6 +4,9 @@
 #include "box-exec/network/listeners.h"
 #include "box-exec/sandbox.h"
 
+/* The places of listeners_open. */
+char **listeners_choose_places(const struct box_spec *spec);
+
 /* For a namespace sandbox: a child of the keeper makes them. */
 bool listeners_from_namespace(struct sandbox *sandbox, struct listeners *listeners, GError **error);
 

@@ -7,7 +7,6 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -70,12 +69,8 @@ static void create_without_set_id(const struct caller *caller)
 	struct place place;
 	const __u64 *rest = find_place(caller, caller->call.data.args, caller->call.data.nr == SYS_openat, &place);
 	int fd = create(caller, &place, (int)rest[0], (mode_t)rest[1]);
-	struct seccomp_notif_addfd gift = {
-		.id = caller->call.id, .flags = SECCOMP_ADDFD_FLAG_SEND, .srcfd = fd, .newfd_flags = rest[0] & O_CLOEXEC
-	};
 
-	if (fd < 0 || ioctl(caller->listener, SECCOMP_IOCTL_NOTIF_ADDFD, &gift) < 0)
-		caller_answer(caller, fd < 0 ? fd : -errno);
+	caller_give(caller, fd, rest[0] & O_CLOEXEC);
 	if (fd >= 0)
 		close(fd);
 	leave_place(&place);

@@ -18,16 +18,25 @@ int caller_open_own(const struct caller *caller, const char *name, int flags)
 	return fd < 0 ? -errno : fd;
 }
 
-int caller_read_path(const struct caller *caller, __u64 address, char *path)
+ssize_t caller_read(const struct caller *caller, __u64 address, void *bytes, size_t length)
 {
 	int memory = caller_open_own(caller, "mem", O_RDONLY);
 
 	if (memory < 0)
 		return -EPERM;
-	ssize_t length = pread(memory, path, PATH_MAX, (off_t)address);
+	ssize_t got = pread(memory, bytes, length, (off_t)address);
 
 	close(memory);
-	if (length > 0 && memchr(path, '\0', length))
+	return got < 0 ? -EFAULT : got;
+}
+
+int caller_read_path(const struct caller *caller, __u64 address, char *path)
+{
+	ssize_t length = caller_read(caller, address, path, PATH_MAX);
+
+	if (length < 0)
+		return (int)length;
+	if (memchr(path, '\0', length))
 		return 0;
 	return length == PATH_MAX ? -ENAMETOOLONG : -EFAULT;
 }
@@ -87,6 +96,19 @@ void caller_answer(const struct caller *caller, int result)
 	struct seccomp_notif_resp response = { .id = caller->call.id, .error = result };
 
 	ioctl(caller->listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
+}
+
+bool caller_give(const struct caller *caller, int fd, bool close_on_exec)
+{
+	struct seccomp_notif_addfd gift = { .id = caller->call.id,
+					    .flags = SECCOMP_ADDFD_FLAG_SEND,
+					    .srcfd = fd,
+					    .newfd_flags = close_on_exec ? O_CLOEXEC : 0 };
+
+	if (fd >= 0 && ioctl(caller->listener, SECCOMP_IOCTL_NOTIF_ADDFD, &gift) >= 0)
+		return true;
+	caller_answer(caller, fd < 0 ? fd : -errno);
+	return false;
 }
 
 void caller_continue(const struct caller *caller)

@@ -3,6 +3,7 @@
 
 #include <linux/seccomp.h>
 #include <stdbool.h>
+#include <sys/types.h>
 
 struct caller {
 	int listener;
@@ -11,6 +12,9 @@ struct caller {
 
 /* Opens one of its files in /proc. */
 int caller_open_own(const struct caller *caller, const char *name, int flags);
+
+/* Returns how much of its memory there was to read. */
+ssize_t caller_read(const struct caller *caller, __u64 address, void *bytes, size_t length);
 
 /* `path` has room for PATH_MAX bytes. */
 int caller_read_path(const struct caller *caller, __u64 address, char *path);
@@ -25,6 +29,9 @@ int caller_open_parent(const struct caller *caller, int directory, char *path, c
 bool caller_waits(const struct caller *caller);
 
 void caller_answer(const struct caller *caller, int result);
+
+/* Answers with a copy of `fd`, or with the failure that it is. Returns whether the caller has got the copy. */
+bool caller_give(const struct caller *caller, int fd, bool close_on_exec);
 
 /* Leaves the call to the kernel. The arguments may have changed by then, so it must be one that is always allowed. */
 void caller_continue(const struct caller *caller);

@@ -9,6 +9,7 @@
 #include "box-exec/init/remote/station.h"
 #include "box-exec/init/set-id.h"
 #include "box-exec/init/stream.h"
+#include "box-exec/init/wall.h"
 #include "box-exec/tag.h"
 
 #include <errno.h>
@@ -25,7 +26,7 @@
 
 enum {
 	QUIET_MS = 1000,
-	OWN_FDS = 4, /* in the poll set, before those of the commands */
+	OWN_FDS = 5, /* in the poll set, before those of the commands */
 };
 
 /* An ignored signal stays ignored across exec. box-init blocks them all instead, and its children unblock them. */
@@ -66,7 +67,9 @@ static void release_memory(void)
 
 static void take_frame(const struct box_frame *frame, const char *payload)
 {
-	if (!channels_is_frame(frame))
+	if (frame->type == BOX_FRAME_WALL)
+		wall_raise(frame, payload);
+	else if (!channels_is_frame(frame))
 		commands_handle(frame, payload);
 	else if (!channels_take_frame(frame, payload))
 		stream_send(BOX_FRAME_RESET, frame->channel, NULL, 0);
@@ -82,6 +85,7 @@ static bool serve(int children, struct pollfd *fds)
 	fds[1] = (struct pollfd){ children, POLLIN, 0 };
 	fds[2] = (struct pollfd){ set_id_fd(), POLLIN, 0 };
 	fds[3] = (struct pollfd){ channels_fd(), POLLIN, 0 };
+	fds[4] = (struct pollfd){ wall_fd(), POLLIN, 0 };
 	for (const struct command *command = commands; command; command = command->next, next += 3)
 		relay_want(command, next);
 	int ready = poll(fds, next - fds, memory_is_held ? QUIET_MS : -1);
@@ -95,6 +99,8 @@ static bool serve(int children, struct pollfd *fds)
 		relay_serve(command, next);
 	if (fds[3].revents)
 		channels_serve();
+	if (fds[4].revents)
+		wall_serve();
 	if (fds[1].revents && read(children, &child, sizeof(child)) > 0)
 		commands_reap();
 	if (fds[2].revents)

@@ -1,13 +1,12 @@
 #include "box-exec/init/set-id.h"
 
 #include "box-exec/init/as-root.h"
+#include "box-exec/init/bpf.h"
+#include "box-exec/init/sockets.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
-#include <stddef.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -15,6 +14,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 /* arm64 has no chmod. */
@@ -24,10 +24,8 @@
 
 /* Later than the headers that box must build with. It has this number on every architecture. */
 #define CALL_FCHMODAT2 452
-
-#define LOAD(field) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field))
-#define IF(test, value, skip_if_so, skip_if_not) BPF_JUMP(BPF_JMP | (test) | BPF_K, value, skip_if_so, skip_if_not)
-#define RETURN(action) BPF_STMT(BPF_RET | BPF_K, action)
+/* From Linux 5.19: once box-init has taken a call, a signal no longer makes the command repeat it. */
+#define WAIT_KILLABLE_RECV (1U << 5)
 
 static bool is_root;
 static int events = -1;
@@ -99,9 +97,30 @@ static int install_filter(unsigned action, unsigned flags)
 		RETURN(SECCOMP_RET_ALLOW),
 	};
 	size_t skipped = is_root ? 0 : ONLY_FOR_ROOT;
-	struct sock_fprog filter = { sizeof(instructions) / sizeof(*instructions) - skipped, instructions + skipped };
+	size_t count = sizeof(instructions) / sizeof(*instructions) - skipped;
+	struct sock_filter all[SOCKETS_LONGEST_FILTER + sizeof(instructions) / sizeof(*instructions)];
+	unsigned first = sockets_write_filter(all, action);
+	struct sock_fprog filter = { first + count, all };
 
+	memcpy(all + first, instructions + skipped, count * sizeof(*all));
 	return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &filter);
+}
+
+static int install_listener(void)
+{
+	int listener = install_filter(SECCOMP_RET_USER_NOTIF, SECCOMP_FILTER_FLAG_NEW_LISTENER | WAIT_KILLABLE_RECV);
+
+	return listener >= 0 ? listener : install_filter(SECCOMP_RET_USER_NOTIF, SECCOMP_FILTER_FLAG_NEW_LISTENER);
+}
+
+bool set_id_can_listen(void)
+{
+	pid_t child = fork();
+	int status;
+
+	if (child == 0)
+		_exit(install_listener() < 0);
+	return child > 0 && waitpid(child, &status, 0) == child && status == 0;
 }
 
 bool set_id_confine(void)
@@ -110,7 +129,7 @@ bool set_id_confine(void)
 
 	if (events < 0)
 		return true;
-	int listener = install_filter(SECCOMP_RET_USER_NOTIF, SECCOMP_FILTER_FLAG_NEW_LISTENER);
+	int listener = install_listener();
 
 	/* A process can have one listener, and a container's engine may have taken that. */
 	if (listener < 0)
@@ -185,7 +204,8 @@ static void answer(int listener)
 {
 	struct caller caller = { .listener = listener };
 
-	if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &caller.call) == 0 && !as_root_serve(&caller))
+	if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &caller.call) == 0 && !sockets_serve(&caller) &&
+	    !as_root_serve(&caller))
 		caller_answer(&caller, carry_out(&caller));
 }
 

@@ -1,9 +1,11 @@
 #include "box-exec/keeper/network.h"
 
+#include "box-exec/backends/select.h"
 #include "box-exec/keeper/offline.h"
 #include "box-exec/keeper/secrets.h"
 #include "box-exec/keeper/state.h"
 #include "box-exec/keeper/trust.h"
+#include "box-exec/keeper/wall.h"
 #include "box-exec/network/contract.h"
 #include "common/audit/audit.h"
 #include "common/base/child.h"
@@ -159,11 +161,15 @@ static bool spawn_proxy(GError **error)
 bool network_start(GError **error)
 {
 	struct sandbox *sandbox = &keeper.sandbox;
+	const struct backend *backend = sandbox->backend;
 
-	if (!box_spec_has_gateway(sandbox->spec) || !sandbox->backend->listen_for_proxy)
+	if (backend->shares_network && !box_spec_has_gateway(sandbox->spec))
+		return sandbox->spec->network_mode == BOX_NETWORK_ON || wall_start(sandbox, NULL, error);
+	if (!box_spec_has_gateway(sandbox->spec) || !backend_has_proxy(backend->name))
 		return true;
 	/* The proxy starts while its listeners are made. */
-	if (!spawn_proxy(error) || !sandbox->backend->listen_for_proxy(sandbox, &proxy.listeners, error))
+	if (!spawn_proxy(error) ||
+	    !(backend->shares_network ? wall_start : backend->listen_for_proxy)(sandbox, &proxy.listeners, error))
 		return false;
 	TEMP_FAILURE_RETRY(poll(&(struct pollfd){ proxy.reports, POLLIN, 0 }, 1, START_PATIENCE_MS));
 	json_auto_t *greeting = receive_report();
@@ -190,6 +196,7 @@ void network_stop(void)
 	}
 	g_clear_handle_id(&proxy.watch, g_source_remove);
 	box_close_fd(&proxy.reports);
+	wall_stop();
 	listeners_close(&proxy.listeners);
 }
 

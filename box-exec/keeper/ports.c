@@ -67,7 +67,7 @@ static void take_client(int client, void *published)
 
 bool ports_take_frame(const struct box_frame *frame, const char *payload)
 {
-	bool sound = count > 0 && channels_take_frame(frame, payload);
+	bool sound = (count > 0 || channels_answer) && channels_take_frame(frame, payload);
 
 	ports_resume();
 	return sound;

@@ -3,6 +3,7 @@
 #include "box-exec/network/connection.h"
 #include "box-exec/network/contract.h"
 #include "box-exec/network/dns.h"
+#include "box-exec/network/listeners.h"
 #include "box-exec/network/names.h"
 #include "box-exec/network/policy.h"
 #include "box-exec/network/tunnel.h"
@@ -30,7 +31,8 @@ struct client {
 	GList link;
 	GQueue *queue;
 	int fd;
-	pthread_t thread; /* 0 until one has taken it */
+	struct sockaddr_in6 destination; /* the port is at the same place for IPv4 */
+	pthread_t thread;                /* 0 until one has taken it */
 };
 
 static GMutex lock;
@@ -60,16 +62,13 @@ void clients_begin(void)
 	most = MIN(most, (MAX(files.rlim_max, 2UL * FDS_SPARED) - FDS_SPARED) / FDS_OF_CLIENT);
 }
 
-/* A diverted connection keeps the address that the program asked for. */
-static bool find_destination(int fd, struct box_endpoint *destination)
+static bool read_destination(const struct sockaddr_in6 *address, struct box_endpoint *destination)
 {
-	struct sockaddr_in6 address = { 0 }; /* the port is at the same place for IPv4 */
-	socklen_t size = sizeof(address);
 	char host[INET6_ADDRSTRLEN];
 
-	return getsockname(fd, &address, &size) == 0 &&
-	       getnameinfo((struct sockaddr *)&address, size, host, sizeof(host), NULL, 0, NI_NUMERICHOST) == 0 &&
-	       box_endpoint_set(destination, host, strlen(host), ntohs(address.sin6_port));
+	return getnameinfo((const struct sockaddr *)address, sizeof(*address), host, sizeof(host), NULL, 0,
+			   NI_NUMERICHOST) == 0 &&
+	       box_endpoint_set(destination, host, strlen(host), ntohs(address->sin6_port));
 }
 
 static void serve_loopback(int fd, const struct box_endpoint *destination)
@@ -88,11 +87,11 @@ static void serve_loopback(int fd, const struct box_endpoint *destination)
 		tunnel_reset(fd);
 }
 
-static void serve(int fd)
+static void serve(int fd, const struct sockaddr_in6 *address)
 {
 	struct box_endpoint destination;
 
-	if (!find_destination(fd, &destination))
+	if (!read_destination(address, &destination))
 		return;
 	if (box_endpoint_is_loopback(&destination)) {
 		serve_loopback(fd, &destination);
@@ -118,7 +117,7 @@ static bool see_through(struct client *client)
 	g_mutex_lock(&lock);
 	client->thread = pthread_self();
 	g_mutex_unlock(&lock);
-	serve(client->fd);
+	serve(client->fd, &client->destination);
 	g_mutex_lock(&lock);
 	enqueue(client, NULL);
 	bool is_spare = spare_threads < MOST_SPARE_THREADS;
@@ -175,12 +174,12 @@ static void interrupt_leaving(void)
 	}
 }
 
-static bool start(int fd)
+static bool start(int fd, const struct sockaddr_in6 *destination)
 {
 	struct client *client = g_new(struct client, 1);
 	pthread_t thread;
 
-	*client = (struct client){ .link.data = client, .fd = fd };
+	*client = (struct client){ .link.data = client, .fd = fd, .destination = *destination };
 	enqueue(client, &staying);
 	if (spare_threads > 0) {
 		spare_threads--;
@@ -194,15 +193,12 @@ static bool start(int fd)
 	return false;
 }
 
-void clients_accept(int listener)
+/* `fd` is -1 if there was no room for it. */
+static void admit(int fd, const struct sockaddr_in6 *destination)
 {
-	int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-
-	if (fd < 0 && (errno == EAGAIN || errno == ECONNABORTED))
-		return;
 	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
 	g_mutex_lock(&lock);
-	bool has_room = leaving.length < MOST_LEAVING, started = fd >= 0 && has_room && start(fd);
+	bool has_room = leaving.length < MOST_LEAVING, started = fd >= 0 && has_room && start(fd, destination);
 
 	if (has_room && (!started || staying.length > most))
 		end_most_idle();
@@ -214,4 +210,27 @@ void clients_accept(int listener)
 		tunnel_reset(fd);
 		close(fd);
 	}
+}
+
+void clients_accept(int listener)
+{
+	struct sockaddr_in6 destination = { 0 };
+	int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+
+	if (fd < 0 && (errno == EAGAIN || errno == ECONNABORTED))
+		return;
+	/* A diverted connection keeps the address that the program asked for. */
+	getsockname(fd, &destination, &(socklen_t){ sizeof(destination) });
+	admit(fd, &destination);
+}
+
+void clients_receive(int keeper)
+{
+	struct listeners parcel = { 0 };
+	struct sockaddr_in6 destination = { 0 };
+	int fd = listeners_receive(keeper, &parcel) ? parcel.fds[0] : -1;
+	struct sockaddr_in named = { AF_INET, htons(parcel.destination.port), { parcel.destination.address }, { 0 } };
+
+	memcpy(&destination, &named, sizeof(named));
+	admit(fd, &destination);
 }

@@ -6,3 +6,6 @@ void clients_begin(void);
 
 /* Takes one connection, if one is waiting. */
 void clients_accept(int listener);
+
+/* The same, from the keeper: see box-exec/network/listeners.h. */
+void clients_receive(int keeper);

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include <stdbool.h>
+#include "common/spec/frame.h"
 
 enum {
 	MOST_LISTENERS = 250 /* what one message can carry */
@@ -17,9 +17,14 @@ enum caught {
 	CAUGHT_ALL,
 };
 
+/*
+ * In a pod the one listener is a packet socket. Each message on it has this form too, with a connection in place of
+ * the listeners.
+ */
 struct listeners {
 	enum caught caught;
-	int cause; /* the errno that kept it from being all */
+	int cause;                    /* the errno that kept it from being all */
+	struct box_place destination; /* of that connection */
 	unsigned count;
 	int fds[MOST_LISTENERS];
 };

@@ -16,19 +16,23 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-static bool takes_datagrams(int listener)
+typedef void taker(int listener);
+
+static taker *choose_taker(int listener)
 {
 	int type = 0;
 
 	getsockopt(listener, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){ sizeof(type) });
-	return type == SOCK_DGRAM;
+	if (type == SOCK_DGRAM)
+		return dns_serve_datagram;
+	return type == SOCK_SEQPACKET ? clients_receive : clients_accept;
 }
 
 /* Until the keeper goes. Each listener has a turn in each round, so a flood of one holds up no other. */
 static void serve(void)
 {
 	struct pollfd fds[1 + MOST_LISTENERS] = { { PROXY_REPORTS, POLLIN, 0 } };
-	void (*take[MOST_LISTENERS])(int listener);
+	taker *take[MOST_LISTENERS];
 	struct listeners listeners;
 
 	if (!listeners_receive(PROXY_REPORTS, &listeners))
@@ -36,7 +40,7 @@ static void serve(void)
 	names_begin(policy_rules());
 	for (unsigned i = 0; i < listeners.count; i++) {
 		fds[1 + i] = (struct pollfd){ listeners.fds[i], POLLIN, 0 };
-		take[i] = takes_datagrams(listeners.fds[i]) ? dns_serve_datagram : clients_accept;
+		take[i] = choose_taker(listeners.fds[i]);
 	}
 	while (TEMP_FAILURE_RETRY(poll(fds, 1 + listeners.count, -1)) > 0 && !fds[0].revents)
 		for (unsigned i = 0; i < listeners.count; i++)

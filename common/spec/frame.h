@@ -55,6 +55,10 @@ enum box_frame_type {
 	BOX_FRAME_PROMPT,     /* the answer, unless the command has exited: one byte, which is 0 for no */
 
 	BOX_FRAME_ASIDE, /* JSON: a hosted MCP server's question during a call, or the answer to one */
+
+	/* See box-exec/init/wall.h. */
+	BOX_FRAME_WALL, /* a struct box_place for each of the gateway's listeners; READY or FAILED answers it */
+	BOX_FRAME_DIAL, /* struct box_place: like CONNECT, but from a command to the gateway */
 };
 
 enum box_sender {
@@ -73,6 +77,11 @@ struct box_spawn {
 	uint32_t variables, arguments;
 	uint16_t tty, bash;
 	struct box_window window;
+};
+
+struct box_place {
+	uint32_t address; /* IPv4, in the network's byte order */
+	uint32_t port;
 };
 
 struct box_ack {

@@ -14,7 +14,7 @@ enum {
 
 bool import_refuse(struct import *import, const char *what, const char *kind)
 {
-	return box_fail(import->error, BOX_BAD_CONFIG, "nothing was imported", "\"%s\" must be %s", what, kind);
+	return box_fail(import->error, BOX_BAD_CONFIG, "nothing was changed", "\"%s\" must be %s", what, kind);
 }
 
 static const char *variable(const struct import *import, const char *name)

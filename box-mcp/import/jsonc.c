@@ -81,7 +81,7 @@ static json_t *parse(GString *text, const char *path, GError **error)
 	if (quotation)
 		*quotation = '\0';
 	box_fail(error, BOX_INVALID_JSON,
-		 json_error_code(&cause) == json_error_invalid_utf8 ? "save it as UTF-8" : "nothing was imported",
+		 json_error_code(&cause) == json_error_invalid_utf8 ? "save it as UTF-8" : "nothing was changed",
 		 "%s, line %d, column %d: %s", path, cause.line, cause.column, cause.text);
 	return NULL;
 }

@@ -52,7 +52,7 @@ static const struct key *find_key(const char *written)
 
 static bool refuse(GError **error, const char *written, const char *complaint)
 {
-	return box_fail(error, BOX_BAD_CONFIG, "nothing was imported", "\"%s\" %s", written, complaint);
+	return box_fail(error, BOX_BAD_CONFIG, "nothing was changed", "\"%s\" %s", written, complaint);
 }
 
 static bool set_once(json_t *object, const char *name, const char *written, json_t *value, GError **error)

@@ -58,8 +58,8 @@ char *mask_secrets(const json_t *server, const char *line)
 /* Servers are often given a token as an argument, or a password in a URL. */
 char *mask_argument(const json_t *server, const char *before, const char *word)
 {
-	g_autoptr(GRegex) within = g_regex_new("://\\K[^/\\s]+(?=@)|(?<![\\w-])" SECRET_NAME "\"?(?:=|: |\":)\\K.+",
-					       G_REGEX_CASELESS, 0, NULL);
+	g_autoptr(GRegex) within = g_regex_new(
+		"://\\K[^/\\s]+(?=@)|(?<![\\w-])" SECRET_NAME "\"?(?:=|:(?!//) ?|\":)\\K.+", G_REGEX_CASELESS, 0, NULL);
 	g_autofree char *masked = mask_secrets(server, word);
 
 	if (*word != '-' && g_regex_match_simple("^-" SECRET_NAME "$", before, G_REGEX_CASELESS, 0))

@@ -38,10 +38,15 @@ size_t words_after_run(const json_t *words)
 
 size_t words_separator(const json_t *words)
 {
-	size_t index = 0;
+	size_t index = words_after_run(words);
 
-	while (index < json_array_size(words) && !g_str_equal(words_at(words, index), "--"))
-		index++;
+	for (bool may_be_value = false; index < json_array_size(words); index++) {
+		const char *word = words_at(words, index);
+
+		if (g_str_equal(word, "--") || (*word != '-' && !may_be_value))
+			break;
+		may_be_value = *word == '-' && !strchr(word, '=');
+	}
 	return index;
 }
 

@@ -15,7 +15,7 @@ bool words_start_with(const json_t *words, const char *program);
 /* The index of the word after `box mcp run`, or 0 if they do not start with that. */
 size_t words_after_run(const json_t *words);
 
-/* The index of the "--" that ends box's flags, or the number of words. */
+/* The index of the "--" or the program that ends box's flags, or the number of words. */
 size_t words_separator(const json_t *words);
 
 /* Whether those flags pass the variable on, as it is or as a secret. */

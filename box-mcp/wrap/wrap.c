@@ -74,6 +74,7 @@ static bool unwrap(struct work *work, const struct entry *entry)
 			return skip(work, entry, "its program is an image's, and would not run without box");
 	for (size_t i = 0; i <= count; i++)
 		if (!json_is_string(json_array_get(entry->words, i)) ||
+		    !g_str_equal(words_at(entry->words, count - 1), "--") ||
 		    (json_is_array(command) && i >= json_array_size(command)))
 			return skip(work, entry, "no \"--\" stands before its command");
 	edits_unwrap(&work->edits, entry->form, count);
@@ -189,7 +190,7 @@ static bool take_entry(struct import *import, const char *name, json_t *written)
 		return false;
 	if (!json_object_get(form, "command"))
 		return skip(work, &entry, "it starts no program here");
-	if (!json_is_string(json_array_get(words, 0)))
+	if (!*words_at(words, 0))
 		return import_refuse(import, "command", "the name of a program");
 	if (args ? !json_is_array(args) : json_object_get(written, "args") != NULL)
 		return import_refuse(import, "args", "a list");

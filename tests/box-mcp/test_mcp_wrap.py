@@ -171,3 +171,17 @@ def test_a_new_cache_prunes_the_unused_and_those_of_servers_that_are_gone(box):
     fill_cache(box, "mark-used")
     fill_cache(box, "mark-new")
     assert (kept(box, "run-cache"), kept(box, "cache")) == (["mark-new", "mark-used"], ["mark-here"])
+
+
+def test_a_commands_own_words_are_not_taken_for_boxs(box):
+    args = ["mcp", "run", "--cpus", "1", "sh", "-e", "KEY", "--", "x"]
+    path = entry_file(box, box.root / "c.json", command="box", args=args, env={"KEY": "value"})
+    assert box.json("mcp", "wrap", path, "--undo")["changes"] == []
+    assert box.json("mcp", "wrap", path)["changes"][0]["after"][1:] == [*args[:2], "-e", "KEY", *args[2:]]
+
+
+def test_a_header_without_a_space_is_masked_and_an_empty_command_refused(box):
+    path = entry_file(box, box.root / "c.json", command="sh", args=["--header", "X-Api-Key:hunter2"])
+    assert box.out("mcp", "wrap", path, "--dry-run").count("X-Api-Key:***") == 2
+    entry_file(box, path, command="")
+    assert "the name of a program" in box.json("mcp", "wrap", path, status=1)["error"]

@@ -32,6 +32,8 @@ struct hosted_call {
 	char *name, *socket_name;
 	json_t *request;
 	struct box_job *job;
+	json_t *entry; /* the server's, as the job's supervisor has it */
+	bool unheard;  /* a later request on the job, until it is accepted */
 
 	json_t *items; /* of the pages so far; NULL unless it asks for a list */
 	size_t pages, bytes;
@@ -80,10 +82,19 @@ static int connect_or_start(void *user, GError **error)
 	return box_connect_or_spawn(call->socket_name, argv, error);
 }
 
+static char *request_text(const struct hosted_call *call)
+{
+	json_auto_t *request = json_copy(call->request);
+
+	if (call->job)
+		json_object_del(request, "server");
+	return rpc_dump(request);
+}
+
 static bool send_request(struct hosted_call *call, GError **error)
 {
 	json_object_set_new(call->request, "log", json_boolean(box_config_bool("log.enabled")));
-	g_autofree char *text = rpc_dump(call->request);
+	g_autofree char *text = request_text(call);
 	struct box_request request = {
 		.socket_name = call->socket_name,
 		.text = text,
@@ -95,6 +106,7 @@ static bool send_request(struct hosted_call *call, GError **error)
 				"the request for the MCP server \"%s\" is over the limit of %d MiB", call->name,
 				RPC_MAX_MESSAGE >> 20);
 	call->bytes += call->items ? 0 : strlen(text);
+	call->unheard = call->job != NULL;
 	if (call->job)
 		box_job_ask_again(call->job, text);
 	else
@@ -108,13 +120,16 @@ static void clear_request(struct hosted_call *call)
 	json_decref(call->items);
 	json_decref(call->failed_params);
 	json_decref(call->failure);
-	*call = (struct hosted_call){ .name = call->name, .socket_name = call->socket_name, .job = call->job };
+	*call = (struct hosted_call){
+		.name = call->name, .socket_name = call->socket_name, .job = call->job, .entry = call->entry
+	};
 }
 
 void hosted_cancel(struct hosted_call *call)
 {
 	g_clear_pointer(&call->job, box_job_free);
 	clear_request(call);
+	json_decref(call->entry);
 	g_free(call->socket_name);
 	g_free(call->name);
 	g_free(call);
@@ -301,6 +316,11 @@ void hosted_answer(struct hosted_call *call, json_t *response)
 	box_job_send_aside(call->job, text);
 }
 
+static void on_accepted(void *call)
+{
+	((struct hosted_call *)call)->unheard = false;
+}
+
 static void on_notice(void *user G_GNUC_UNUSED, const char *text)
 {
 	box_warn("%s", text);
@@ -315,13 +335,20 @@ static void on_no_reply(void *user, json_t *reply G_GNUC_UNUSED, const GError *e
 		hosted_cancel(call);
 		return;
 	}
-	if (box_error_is(error, BOX_SESSION_LOST))
+	/* The supervisor was on its way out. */
+	if (call->unheard) {
+		g_clear_pointer(&call->job, box_job_free);
+		if (send_request(call, &gone))
+			return;
+	} else if (box_error_is(error, BOX_SESSION_LOST)) {
 		box_fail(&gone, BOX_SERVER_FAILED, "the next call starts it again",
 			 "the MCP server \"%s\" is gone: its supervisor was killed", call->name);
+	}
 	finish(call, NULL, gone ? gone : error);
 }
 
 static const struct box_job_handlers job_handlers = {
+	.accepted = on_accepted,
 	.output = on_output,
 	.notice = on_notice,
 	.aside = on_question,
@@ -341,6 +368,10 @@ static struct hosted_call *open_call(const struct box_flags *flags, const char *
 		call->name = g_strdup(name);
 		call->socket_name = socket_name ? g_strdup(socket_name) : socket_name_of(name, flags->tenant, error);
 	}
+	if (!json_equal(call->entry, json_object_get(request, "server")))
+		g_clear_pointer(&call->job, box_job_free);
+	json_decref(call->entry);
+	call->entry = json_incref(json_object_get(request, "server"));
 	call->flags = flags;
 	call->handlers = handlers;
 	call->user = user;

@@ -8,6 +8,7 @@
  *
  * The supervisor sends ACCEPTED, a STDOUT frame for each progress notification, and a REPLY. Hanging up cancels the
  * call. A connection that is closed before ACCEPTED met a supervisor on its way out, and is to be made again.
+ * A later call on a connection leaves out the entry, which is the supervisor's for life.
  * A caller that "stays" connected has its reply before the call is logged, so a NOTICE may follow the REPLY.
  *
  * A watcher sends {"op": "watch", "uris": {URI: true}, "level"}, and again whenever that changes. It starts nothing,

@@ -102,7 +102,9 @@ static bool on_frame(void *user, const struct box_frame *frame, const char *payl
 		questions_take_answer(client->id, payload, frame->length);
 		return true;
 	}
-	if (client->stage == ANSWERED)
+	bool again = client->stage == ANSWERED;
+
+	if (again)
 		client_reset(client);
 	if (frame->type != BOX_FRAME_REQUEST || client->request || client->stage != UNHEARD)
 		return false;
@@ -111,6 +113,8 @@ static bool on_frame(void *user, const struct box_frame *frame, const char *payl
 
 	if (!op)
 		return false;
+	if (again)
+		json_object_set(client->request, "server", supervisor.server);
 	if (g_str_equal(op, "show")) {
 		client_reply(client, json_pack("{sb ss}", "ok", true, "state",
 					       supervisor.server ? states[supervisor.state] : "starting"));

@@ -218,10 +218,6 @@ struct box_job *box_job_start(const struct box_request *request, const struct bo
 
 void box_job_ask_again(struct box_job *job, const char *text)
 {
-	g_free(job->request);
-	job->request = g_strdup(text);
-	job->accepted = false;
-	job->attempts = 0;
 	send_frame(job, BOX_FRAME_REQUEST, text, strlen(text));
 }
 

@@ -49,7 +49,7 @@ bool box_job_write(struct box_job *job, const char *bytes, size_t length);
 void box_job_end_input(struct box_job *job);
 
 void box_job_send_aside(struct box_job *job, const char *text);
-/* After `replied`: another request on the same connection, or on a new one if the peer closes that unheard. */
+/* After `replied`: another request on the same connection. It is not sent again if the peer has gone. */
 void box_job_ask_again(struct box_job *job, const char *text);
 void box_job_pause_output(struct box_job *job, bool paused);
 void box_job_resize(struct box_job *job, guint16 rows, guint16 columns);

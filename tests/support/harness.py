@@ -126,6 +126,7 @@ class Box:
         self.is_root = self.uid == 0
         self.backend = backend
         self.spawned = []
+        self.distant_processes = dict  # gives those of a sandbox on another machine
         self.wrapper = ()  # for all that it starts
         self.root = public_directory()
         self.own(self.root)
@@ -244,6 +245,9 @@ class Box:
 
     def processes(self):
         """{pid: command line} of all that this box has running: clients, keepers and whatever is in its sandboxes."""
+        return self._local_processes() | self.distant_processes()
+
+    def _local_processes(self):
         pids = (int(name) for name in os.listdir("/proc") if name.isdigit())
         return {pid: command_line(pid) for pid in pids if belongs_to(pid, self.root) and is_alive(pid)}
 
@@ -264,9 +268,9 @@ class Box:
                     self.run("mcp", "stop", "--all")
                 self.run("session", "stop", "--all")
             with contextlib.suppress(AssertionError):
-                wait_until(lambda: not self.processes(), timeout=10)
+                wait_until(lambda: not self._local_processes(), timeout=10)
         finally:
-            leftovers = self.processes()
+            leftovers = self._local_processes()
             for pid in leftovers:
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(pid, signal.SIGKILL)

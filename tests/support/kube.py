@@ -12,6 +12,7 @@ import shutil
 import socket
 import ssl
 import subprocess
+import time
 from pathlib import Path
 
 import peers
@@ -20,6 +21,7 @@ from harness import public_directory, remove_tree, wait_until
 VERSION = "1.34.3"
 ETCD = "etcd==3.4.16"
 SERVICE_ADDRESS = "10.96.0.1"  # where a pod finds the API server
+OBSERVER = "/api/v1/namespaces/default/pods/observer/proxy"  # tests/vm/observer.py
 START_SECONDS = 180
 
 # What the user of a namespace may do there, unless a test says otherwise.
@@ -156,6 +158,11 @@ class Namespace:
 
     def pods(self):
         return self.cluster.request("GET", f"{self.path}/pods")["items"]
+
+    def processes(self):
+        """Those in its pods, like Box.processes(). Their ids are text, which no signal can be sent to."""
+        time.sleep(0.2)  # tests poll this, and would starve the emulated node
+        return {f"node:{pid}": line for pid, line in self.cluster.request("GET", f"{OBSERVER}/{self.name}").items()}
 
     def close(self):
         self.cluster.request("DELETE", f"{self.path}/pods", {"gracePeriodSeconds": 0})

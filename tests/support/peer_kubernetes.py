@@ -33,4 +33,9 @@ def cluster():
 @pytest.fixture
 def kubernetes_peer(cluster):
     with contextlib.closing(kube.Namespace(cluster)) as namespace:
-        yield namespace.point
+
+        def point_at_peer(box):
+            namespace.point(box)
+            box.distant_processes = namespace.processes
+
+        yield point_at_peer

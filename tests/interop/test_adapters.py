@@ -43,21 +43,20 @@ def public():
     remove_tree(root)
 
 
-def python_for(box, public):
-    """Another user cannot reach the cache, and gets a copy, with the bytecode that root's run has left there."""
-    if box.uid == os.getuid():
-        return PYTHON
-    venv = PYTHON.parents[1]
-    links = ["--link"] if venv.stat().st_dev == public.stat().st_dev else []
-    subprocess.run(["cp", "--archive", "--update", *links, venv, public], check=True)
-    return public / venv.name / "bin/python"
+@pytest.fixture(scope="module")
+def shared_python():
+    """It has the bytecode that root's run has left in the cache."""
+    with peers.for_any_user(PYTHON) as python:
+        yield python
 
 
 @pytest.mark.parametrize("framework", ["deepagents", "inspect_ai", "openai_agents"])
-def test_the_frameworks_suite_passes(box, public, framework):
+def test_the_frameworks_suite_passes(box, public, shared_python, framework):
+    """A framework's own cases look only inside the sandbox, which is the same for root, so they run once."""
+    python, cases = (PYTHON, "not standard") if box.is_root else (shared_python, "")
     env = NO_TELEMETRY | {"PYTHONPATH": public / "site", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-    pytest_flags = ["-q", f"--basetemp={box.root}/tmp", public / f"suites/suite_{framework}.py"]
-    done = box.run("-m", "pytest", *pytest_flags, program=python_for(box, public), env=env, timeout=20 * PATIENCE)
+    pytest_flags = ["-q", "-m", cases, f"--basetemp={box.root}/tmp", public / f"suites/suite_{framework}.py"]
+    done = box.run("-m", "pytest", *pytest_flags, program=python, env=env, timeout=20 * PATIENCE)
     print(done.stdout, done.stderr)
     assert done.returncode == 0
     assert "skipped" not in done.stdout.splitlines()[-1]

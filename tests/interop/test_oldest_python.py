@@ -1,12 +1,9 @@
 """The tests of box_sandbox again, with the oldest Python that the package claims."""
 
-import subprocess
-
 import pytest
 from python import test_package
 
 import peers
-from harness import public_directory, remove_tree
 
 pytestmark = pytest.mark.users("user")
 
@@ -16,11 +13,8 @@ PYTHON = peers.conda_program("python", peers.OLDEST_PYTHON)
 
 @pytest.fixture(scope="module")
 def oldest():
-    """A copy, since another user cannot reach the cache."""
-    root = public_directory()
-    subprocess.run(["cp", "--archive", PYTHON.parents[1], root / "prefix"], check=True)
-    yield root / "prefix/bin/python"
-    remove_tree(root)
+    with peers.for_any_user(PYTHON) as python:
+        yield python
 
 
 @pytest.mark.parametrize("name", [name for name in vars(test_package) if name.startswith("test_")])

@@ -7,6 +7,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "box-test"
@@ -53,6 +54,21 @@ def uv_tool(requirement, *companions):
 def agent_frameworks():
     """The path of a Python that has what box_sandbox's adapters import, for their tests and for mypy."""
     return uv_tool(*AGENT_FRAMEWORKS) / "inspect-ai/bin/python"
+
+
+@contextlib.contextmanager
+def for_any_user(python):
+    """The path of this Python where root's tests can run it as another user. A copy would take far longer."""
+    if os.geteuid() != 0:
+        yield python
+        return
+    place = tempfile.mkdtemp(prefix="bx", dir="/tmp")
+    subprocess.run(["mount", "--bind", "--read-only", python.parents[1], place], check=True)
+    try:
+        yield Path(place, "bin", python.name)
+    finally:
+        subprocess.run(["umount", "--lazy", place], check=True)
+        os.rmdir(place)
 
 
 def node():

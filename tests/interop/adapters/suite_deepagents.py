@@ -24,6 +24,7 @@ CANNOT_APPLY = {
 }
 
 
+@pytest.mark.standard
 class TestStandard(SandboxIntegrationTests):
     @pytest.fixture(autouse=True)
     def exempt(self, request):

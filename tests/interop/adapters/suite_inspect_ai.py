@@ -121,4 +121,4 @@ async def test_the_one_user_can_be_named_and_its_shell_entered(sandbox_env):
     assert subprocess.check_output(command, shell=True, input=b"cat ./-") == b"dash"
 
 
-globals().update({name: getattr(self_check, name) for name in self_check.__all__})
+globals().update({name: pytest.mark.standard(getattr(self_check, name)) for name in self_check.__all__})

@@ -99,7 +99,7 @@ def make_initramfs(kernel: Path, scratch: Path, init: str, modules: list[str]) -
 def make_root(tree: Path, root: Path) -> None:
     """Copies an unpacked tree, and adds what any guest needs."""
     shutil.copytree(tree, root, symlinks=True)
-    for directory in ("dev", "proc", "sys", "run", "tmp", "root", "home", "var/tmp", "etc/ssl"):
+    for directory in ("dev", "proc", "sys", "run", "tmp", "root", "home", "srv", "var/tmp", "etc/ssl"):
         (root / directory).mkdir(parents=True, exist_ok=True)
     for directory in ("tmp", "var/tmp"):
         (root / directory).chmod(0o1777)

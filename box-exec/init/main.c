@@ -123,7 +123,7 @@ static const char *prepare(bool confined, bool root, int *children)
 	return confined ? confine(root) : NULL;
 }
 
-static int run(int argc, char **argv)
+static int run(int argc, char **argv, bool is_remote)
 {
 	bool confined = argc < 2 || strcmp(argv[1], "--unconfined") != 0;
 	bool root = argc >= 2 && strcmp(argv[1], "--root") == 0;
@@ -136,7 +136,7 @@ static int run(int argc, char **argv)
 		fputs("box-init is the first process of a sandbox, and only box starts it; see box-init(8)\n", stderr);
 		return 2;
 	}
-	if (hits_wanted && !mount_report_write(argv + 2))
+	if (hits_wanted && !is_remote && !mount_report_write(argv + 2))
 		return 1;
 	const char *failed_step = prepare(confined, root, &children);
 
@@ -174,7 +174,7 @@ static int run_remotely(int argc, char **argv)
 		perror("box-init: cannot listen for box");
 		return 1;
 	}
-	int status = run(argc - taken, argv + taken);
+	int status = run(argc - taken, argv + taken, true);
 
 	/* Why it has failed is yet to reach box. */
 	while (status != 0 && read(STDIN_FILENO, &(char){ 0 }, 1) > 0)
@@ -190,5 +190,5 @@ int main(int argc, char **argv)
 		return !station_attach((int)strtol(argv[2], NULL, 10));
 	if (argc == 2 && has_argument(argv, 1, "--files"))
 		return !station_serve_files();
-	return run(argc, argv);
+	return run(argc, argv, false);
 }

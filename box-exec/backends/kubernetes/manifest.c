@@ -27,10 +27,10 @@ static const char *setting(const char *key)
 /* clang-format off */
 static json_t *essential_container(void)
 {
-	return json_pack("{ss ss s[s s o] s{sb sb sb sb s{s[s]}}}",
+	return json_pack("{ss ss s[s s o s] s{sb sb sb sb s{s[s]}}}",
 		"name", POD_CONTAINER,
 		"image", provider.spec->image ?: BOX_DEFAULT_IMAGE,
-		"command", POD_INIT, "--remote", json_sprintf("%d", POD_LEASE_SEC),
+		"command", POD_INIT, "--remote", json_sprintf("%d", POD_LEASE_SEC), "--container",
 		"securityContext",
 			"runAsNonRoot", true,
 			"privileged", false,
@@ -153,6 +153,7 @@ static bool add_volumes(json_t *pod, GError **error)
 	const struct box_spec *spec = provider.spec;
 
 	add_volume(pod, "/tmp");
+	add_volume(pod, "/var/tmp");
 	add_volume(pod, BOX_HOME);
 	add_volume(pod, spec->workspace_target);
 	/* LangBot mounts these into sessions that already run. */

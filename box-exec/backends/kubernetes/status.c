@@ -111,6 +111,9 @@ static bool check_node(const json_t *events, GError **error)
 	json_array_foreach (events, i, event) {
 		const char *reason = field_text(event, "reason");
 
+		/* A busy kubelet is slow to fetch the ConfigMap, and gets there in the end. */
+		if (strstr(field_text(event, "message"), "failed to sync"))
+			continue;
 		if ((g_str_equal(reason, "FailedCreatePodSandBox") || g_str_equal(reason, "FailedMount")) &&
 		    box_json_int(event, "count") >= TRIES_OF_THE_KUBELET)
 			return box_fail(error, BOX_BACKEND_UNAVAILABLE,

@@ -59,6 +59,12 @@ def test_a_session_is_one_confined_pod_that_ends_with_it(box):
     assert not box.namespace.pods()
 
 
+def test_box_needs_no_program_of_the_images(box):
+    """This image is a single file."""
+    box.write("sent", (box.bin / "box").read_bytes(), 0o755)
+    assert box.out("exec", "--image", "pause:test", "--", "./sent", "--version") == box.out("--version")
+
+
 def test_a_template_that_loosens_the_sandbox_is_reported(box):
     box.namespace.cluster.request("POST", f"{box.namespace.path}/secrets", {"metadata": {"name": "keys"}})
     container = {"resources": {"limits": {"memory": "1Gi"}}, "volumeMounts": [{"name": "keys", "mountPath": "/keys"}]}

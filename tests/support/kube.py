@@ -165,8 +165,8 @@ class Namespace:
         return {f"node:{pid}": line for pid, line in self.cluster.request("GET", f"{OBSERVER}/{self.name}").items()}
 
     def close(self):
+        """The namespace stays: removing one takes a controller a hundred requests."""
         self.cluster.request("DELETE", f"{self.path}/pods", {"gracePeriodSeconds": 0})
-        self.cluster.request("DELETE", self.path)
 
 
 class NewCluster(Cluster):

@@ -35,7 +35,7 @@ ctr --namespace k8s.io --connect-timeout 5m images import images.tar
 until busybox nc 10.96.0.1 443 </dev/null 2>/dev/null; do busybox sleep 1; done
 
 set -- --kubeconfig=admin.kubeconfig --leader-elect=false --secure-port=0
-until ./kube-controller-manager "$@" --controllers=namespace,serviceaccount,root-ca-cert-publisher,resourcequota,garbagecollector; do :; done &
+until ./kube-controller-manager "$@" --controllers=serviceaccount,root-ca-cert-publisher,resourcequota,garbagecollector; do :; done &
 ./kube-scheduler "$@" &
 ./kubelet --config=kubelet.json --kubeconfig=node.kubeconfig &
 # While it waits, the shell also reaps the shims that containerd leaves to it.

@@ -25,6 +25,7 @@ enum file_kind {
 	FILE_ENTRY,
 	FILE_DIGEST, /* `number` is that of the listing */
 	FILE_MOVED,  /* by FILE_PUT or FILE_REMOVE, to its name with CONFLICT_SUFFIX and `number` */
+	FILE_NEWS,   /* unasked, between batches, and once for each listing: it is out of date */
 };
 
 enum {

@@ -1,5 +1,6 @@
 #include "box-exec/backends/remote/batch.h"
 
+#include <glib-unix.h>
 #include <sys/socket.h>
 
 bool batch_finish(struct mirror *mirror, batch_taker *take, void *user, GError **error)
@@ -20,12 +21,25 @@ bool batch_finish(struct mirror *mirror, batch_taker *take, void *user, GError *
 
 			return !*text || box_fail(error, BOX_FAILED, NULL, "%.400s", text);
 		}
-		if (!take)
+		if (record.kind == FILE_NEWS)
+			mirror->is_watched = false;
+		else if (take)
+			take(mirror, &record, path, user, failure ? NULL : &failure);
+		else
 			break;
-		take(mirror, &record, path, user, failure ? NULL : &failure);
 	}
 	shutdown(fileno(mirror->in), SHUT_RDWR);
 	return box_fail(error, BOX_SESSION_LOST, NULL, "the connection has ended");
+}
+
+bool batch_has_news(const struct mirror *mirror)
+{
+	g_unix_set_fd_nonblocking(fileno(mirror->in), TRUE, NULL);
+	bool has_news = ungetc(getc(mirror->in), mirror->in) != EOF;
+
+	g_unix_set_fd_nonblocking(fileno(mirror->in), FALSE, NULL);
+	clearerr(mirror->in);
+	return has_news;
 }
 
 struct stamp stamp_of_record(const struct file_record *record)

@@ -13,4 +13,7 @@ typedef bool batch_taker(struct mirror *mirror, const struct file_record *record
  */
 bool batch_finish(struct mirror *mirror, batch_taker *take, void *user, GError **error);
 
+/* Between batches: whether box-init has sent something unasked. It does not block. */
+bool batch_has_news(const struct mirror *mirror);
+
 struct stamp stamp_of_record(const struct file_record *record);

@@ -11,6 +11,7 @@ enum {
 	/* While commands run, rounds come this often, and take at most a twentieth of the time. */
 	SHORTEST_REST_MS = 2000,
 	REST_PER_WORK = 20,
+	LONGEST_LINE = 32 << 10, /* a longer piece of input is part of a file */
 };
 
 enum stage {
@@ -22,10 +23,17 @@ enum stage {
 	FETCHED,
 };
 
+/* Frames that wait for a round. The one under way began after the first `covered` bytes of them had come. */
+struct held {
+	GByteArray *frames;
+	guint covered;
+};
+
 struct command {
 	guint32 channel;
 	enum stage stage;
-	GByteArray *held; /* the keeper's frames, until it runs */
+	struct held input, output;
+	bool in_dialogue; /* it has been given a line, and may be given more */
 	bool hurried;     /* the keeper is ending it, and must hear of its exit at once */
 	bool exit_sent, done;
 	struct box_exit exit;
@@ -55,13 +63,14 @@ static struct {
 	bool stopping;
 } bridge;
 
-static void start_round(bool fetch);
+static void start_round(bool is_due);
 
 static void free_command(void *user)
 {
 	struct command *command = user;
 
-	g_byte_array_unref(command->held);
+	g_byte_array_unref(command->input.frames);
+	g_byte_array_unref(command->output.frames);
 	g_string_free(command->notes, TRUE);
 	g_free(command);
 }
@@ -96,17 +105,26 @@ static void abandon(struct command *command, guint64 code)
 	report(command);
 }
 
-static void release(struct command *command)
+static void hold(struct held *held, const struct box_frame *frame, const char *payload)
 {
+	g_byte_array_append(held->frames, (const guint8 *)frame, sizeof(*frame));
+	g_byte_array_append(held->frames, (const guint8 *)payload, frame->length);
+}
+
+static void release(struct held *held, bool all, struct box_link *to)
+{
+	guint length = all ? held->frames->len : held->covered;
 	struct box_frame frame;
 
-	for (size_t at = 0; at < command->held->len; at += sizeof(frame) + frame.length) {
-		memcpy(&frame, command->held->data + at, sizeof(frame));
-		box_link_send(bridge.init, frame.type, frame.channel, command->held->data + at + sizeof(frame),
-			      frame.length);
+	for (size_t at = 0; at < length; at += sizeof(frame) + frame.length) {
+		memcpy(&frame, held->frames->data + at, sizeof(frame));
+		box_link_send(to, frame.type, frame.channel, held->frames->data + at + sizeof(frame), frame.length);
 	}
-	g_free(g_byte_array_steal(command->held, NULL));
-	command->stage = RUNNING;
+	if (length < held->frames->len)
+		g_byte_array_remove_range(held->frames, 0, length);
+	else
+		g_free(g_byte_array_steal(held->frames, NULL));
+	held->covered = 0;
 }
 
 static void note_failure(struct command *command, const GError *error)
@@ -121,12 +139,15 @@ static void note_failure(struct command *command, const GError *error)
 
 static void conclude(struct command *command, const GError *error)
 {
+	if (command->stage == SENDING && !error) {
+		release(&command->input, true, bridge.init);
+		command->stage = RUNNING;
+	} else if (command->stage >= RUNNING) {
+		release(&command->input, false, bridge.init);
+		release(&command->output, command->stage == FETCHING, bridge.keeper);
+	}
 	if (command->stage != SENDING && command->stage != FETCHING)
 		return;
-	if (command->stage == SENDING && !error) {
-		release(command);
-		return;
-	}
 	g_string_assign(command->notes, bridge.notes->str);
 	g_string_truncate(bridge.notes, 0);
 	if (error)
@@ -174,10 +195,10 @@ static void work(void *task, void *user G_GNUC_UNUSED)
 	g_idle_add_full(G_PRIORITY_DEFAULT, on_round_over, NULL, NULL);
 }
 
-/* One round serves all the commands that wait. With none, and unless `fetch` insists, it only sets the timer. */
-static void start_round(bool fetch)
+/* One round serves all the commands that wait. With none, and unless one is due anyway, it only sets the timer. */
+static void start_round(bool is_due)
 {
-	bool needed = fetch;
+	bool needed = is_due, fetch = false;
 	GHashTableIter commands;
 	void *value;
 
@@ -187,7 +208,10 @@ static void start_round(bool fetch)
 	while (g_hash_table_iter_next(&commands, NULL, &value)) {
 		struct command *command = value;
 
-		fetch |= command->stage == AWAITS_FETCHING;
+		command->input.covered = command->input.frames->len;
+		command->output.covered = command->output.frames->len;
+		needed |= command->input.covered || command->output.covered;
+		fetch |= command->stage == AWAITS_FETCHING || command->output.covered;
 		if (command->stage == AWAITS_SENDING || command->stage == AWAITS_FETCHING) {
 			command->stage++;
 			needed = true;
@@ -210,22 +234,30 @@ static struct command *add_command(guint32 channel)
 {
 	struct command *command = g_new(struct command, 1);
 
-	*command = (struct command){ .channel = channel, .held = g_byte_array_new(), .notes = g_string_new(NULL) };
+	*command = (struct command){ .channel = channel,
+				     .input.frames = g_byte_array_new(),
+				     .output.frames = g_byte_array_new(),
+				     .notes = g_string_new(NULL) };
 	g_hash_table_insert(bridge.commands, GUINT_TO_POINTER(channel), command);
 	start_round(false);
 	return command;
 }
 
-static void hold(struct command *command, const struct box_frame *frame, const char *payload)
+static void hold_until_start(struct command *command, const struct box_frame *frame, const char *payload)
 {
 	struct box_signal end = { 0 };
 
 	if (frame->type == BOX_FRAME_END)
 		memcpy(&end, payload, sizeof(end));
-	g_byte_array_append(command->held, (const guint8 *)frame, sizeof(*frame));
-	g_byte_array_append(command->held, (const guint8 *)payload, frame->length);
+	hold(&command->input, frame, payload);
 	if (end.number)
 		abandon(command, 128 + (end.number & 127));
+}
+
+static bool is_line(const struct box_frame *frame, const char *payload)
+{
+	return frame->type == BOX_FRAME_STDIN && frame->length <= LONGEST_LINE &&
+	       (payload[frame->length - 1] == '\n' || payload[frame->length - 1] == '\r');
 }
 
 static bool on_keeper_frame(void *user G_GNUC_UNUSED, const struct box_frame *frame, const char *payload)
@@ -234,11 +266,19 @@ static bool on_keeper_frame(void *user G_GNUC_UNUSED, const struct box_frame *fr
 					  ? add_command(frame->channel)
 					  : g_hash_table_lookup(bridge.commands, GUINT_TO_POINTER(frame->channel));
 	struct box_ack ack = { 0 };
+	bool is_input = frame->type == BOX_FRAME_STDIN || frame->type == BOX_FRAME_STDIN_END;
 
 	if (command)
 		command->hurried |= frame->type == BOX_FRAME_END;
+	if (command && is_input)
+		command->in_dialogue = is_line(frame, payload);
 	if (command && command->stage < RUNNING) {
-		hold(command, frame, payload);
+		hold_until_start(command, frame, payload);
+		return true;
+	}
+	if (command && is_input && (command->in_dialogue || command->input.frames->len > 0)) {
+		hold(&command->input, frame, payload);
+		start_round(false);
 		return true;
 	}
 	box_link_send(bridge.init, frame->type, frame->channel, payload, frame->length);
@@ -250,6 +290,13 @@ static bool on_keeper_frame(void *user G_GNUC_UNUSED, const struct box_frame *fr
 		command->unacknowledged_stderr -= MIN(ack.bytes, command->unacknowledged_stderr);
 	report(command);
 	return true;
+}
+
+static bool is_answer(const struct command *command, const struct box_frame *frame, const char *payload)
+{
+	return frame->type == BOX_FRAME_STDOUT &&
+	       (command->output.frames->len > 0 ||
+		(command->in_dialogue && command->stage == RUNNING && memchr(payload, '\n', frame->length)));
 }
 
 /* The keeper checks the rest. */
@@ -267,6 +314,10 @@ static bool on_init_frame(void *user G_GNUC_UNUSED, const struct box_frame *fram
 		if (!command || command->stage <= RUNNING)
 			return false;
 		command->done = true;
+	} else if (command && is_answer(command, frame, payload)) {
+		hold(&command->output, frame, payload);
+		start_round(false);
+		return command->output.frames->len <= BOX_WINDOW * (1 + sizeof(*frame));
 	} else {
 		box_link_send(bridge.keeper, frame->type, frame->channel, payload, frame->length);
 		box_link_pause(bridge.init, box_link_backlog(bridge.keeper) > BOX_WINDOW);

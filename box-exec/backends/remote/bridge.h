@@ -1,4 +1,7 @@
-/* Passes frames between the keeper and box-init, holding back each command's start and end until files are in step. */
+/*
+ * Passes frames between the keeper and box-init, holding back each command's start and end until files are in step.
+ * A line that is typed, or a call to a server, is like a command: it and its answer are held back too.
+ */
 #pragma once
 
 #include "box-exec/backends/remote/mirror.h"

@@ -149,6 +149,7 @@ static bool arrange_mounts(struct mirror *mirror, const GPtrArray *mounts, GErro
 			file_record_write(mirror->out, make, mount->target);
 	}
 	mirror->listing_digest = 0;
+	mirror->is_watched = false;
 	if (!batch_finish(mirror, NULL, NULL, error))
 		return false;
 	g_ptr_array_set_size(mirror->mounts, 0);
@@ -158,11 +159,11 @@ static bool arrange_mounts(struct mirror *mirror, const GPtrArray *mounts, GErro
 
 static bool exchange(struct mirror *mirror, bool fetch, GError **error)
 {
-	g_autoptr(GHashTable) host = fetch ? NULL : scan_host(mirror, error);
+	bool touched = fetch || !mirror->is_watched || batch_has_news(mirror);
+	g_autoptr(GHashTable) host = touched ? NULL : scan_host(mirror, error);
 	g_autoptr(GError) unstored = NULL;
-	bool touched = fetch;
 
-	if (!fetch && (!host || !push_is_needed(mirror, host)))
+	if (!touched && (!host || !push_is_needed(mirror, host)))
 		return host != NULL;
 	if (!scan_remote(mirror, error))
 		return false;

@@ -16,9 +16,9 @@ bool mirror_check_mount(const struct box_mount *mount, GError **error);
 GPtrArray *mirror_list_mounts(const struct box_spec *spec);
 
 /*
- * Sends the host's changes. The sandbox's are fetched first if there is anything to send, or if `fetch` insists; only
- * then is it an error that some of them could not be stored. Lines for the user are added to `notes`. Changes to what
- * `guards` (common/spec/protect.h) keep read-only are not fetched.
+ * Sends the host's changes. The sandbox's are fetched first if there is anything to send, if box-init has reported any,
+ * or if `fetch` insists; only in the last case is it an error that some of them could not be stored. Lines for the user
+ * are added to `notes`. Changes to what `guards` (common/spec/protect.h) keep read-only are not fetched.
  */
 bool mirror_sync(struct mirror *mirror, const GPtrArray *mounts, const GPtrArray *guards, bool fetch, GString *notes,
 		 GError **error);

@@ -147,6 +147,7 @@ bool scan_remote(struct mirror *mirror, GError **error)
 	}
 	bool listed = !asked || batch_finish(mirror, take_entry, &listing, error);
 
+	mirror->is_watched = listed;
 	if (listed && listing.stamps) {
 		g_hash_table_unref(mirror->remote);
 		mirror->remote = g_steal_pointer(&listing.stamps);

@@ -41,6 +41,7 @@ struct mirror {
 	GHashTable *agreed; /* path to struct baseline */
 	GHashTable *remote; /* path to struct stamp, as last listed, in roots that go both ways */
 	guint64 listing_digest;
+	bool is_watched; /* box-init will say when that listing is out of date */
 
 	/* For one round. */
 	GHashTable *roots; /* target to struct sync_root */

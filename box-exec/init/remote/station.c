@@ -111,7 +111,7 @@ static void *carry_lanes(void *unused)
 
 static void *serve_files(void *unused)
 {
-	files_serve(station.files);
+	files_serve(station.files, true);
 	return unused;
 }
 
@@ -150,7 +150,7 @@ bool station_serve_files(void)
 
 	if (peer < 0 || close(listener) < 0)
 		return false;
-	files_serve(peer);
+	files_serve(peer, false);
 	return true;
 }
 

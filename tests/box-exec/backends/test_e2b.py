@@ -6,6 +6,7 @@ import random
 import signal
 import socket
 import stat
+import time
 
 import pytest
 
@@ -213,6 +214,14 @@ def test_a_warm_command_opens_no_stream(box):
     box.sh("cp in out", *S)
     assert (box.workspace / "out").read_text() == "text"
     assert {request.path for request in box.e2b.requests if request.to_envd} == {"/process.Process/SendInput"}
+
+
+def test_a_waiting_command_s_sandbox_is_not_polled(box):
+    process = box.start("echo ready; cat", *S)
+    traffic(box)
+    time.sleep(2.5)  # longer than the rest between two rounds
+    assert traffic(box) == 0
+    assert process.communicate(timeout=PATIENCE) == (b"", b"")
 
 
 def test_a_transfer_outlasts_broken_connections(box):

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from harness import BACKENDS, PATIENCE, read_until, send
+from harness import BACKENDS, PATIENCE, read_until, send, wait_until
 
 remote = pytest.mark.backends("e2b", *{"kubernetes"} & set(BACKENDS))
 pytestmark = pytest.mark.users("user")
@@ -19,9 +19,35 @@ S = ("-s", "s")
 def test_a_checkpoint_holds_the_last_command_s_work_and_a_restore_arrives(box):
     box.sh("mkdir d; echo one >d/kept; echo one >changed", *S, "--checkpoint")
     box.sh("rm -r d; echo two >changed; touch added", *S, "--checkpoint")
-    box.out("checkpoint", "restore", *S)
+    box.out("checkpoint", "restore")
     result = box.run("exec", *S, "-c", "cat d/kept changed; ls", check=True)
     assert (result.stdout, result.stderr) == ("one\none\nchanged\nd\n", "")
+
+
+@remote
+def test_a_command_that_times_out_leaves_its_files(box):
+    box.sh("true", *S)
+    assert box.run("exec", *S, "--timeout", "2", "-c", "echo text >file; sleep 99").returncode == 124
+    assert (box.workspace / "file").read_text() == "text\n"
+
+
+@remote
+def test_a_line_and_its_answer_are_in_step_with_the_files(box):
+    process = box.start("echo ready; while read name; do cp in $name; echo copied; done", *S)
+    for name in "abc":
+        box.write("in", name)
+        send(process, name.encode() + b"\n")
+        read_until(process.stdout, b"copied\n")
+        assert (box.workspace / name).read_text() == name
+    assert process.communicate(timeout=PATIENCE) == (b"", b"")
+
+
+@remote
+def test_files_go_both_ways_while_a_command_runs(box):
+    process = box.start("echo ready; until [ -e in ]; do sleep 0.1; done; sleep 0.2; cp in out; exec cat", *S)
+    box.write("in", "text")
+    wait_until((box.workspace / "out").exists, "the copy")
+    assert process.communicate(timeout=PATIENCE) == (b"", b"")
 
 
 @remote

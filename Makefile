@@ -229,6 +229,7 @@ $(BUILD)/unit/test-framing: $(OBJ)/box-langbot/rpc/framing.o
 $(BUILD)/unit/test-lifetime: $(OBJ)/box-exec/backends/e2b/lifetime.o
 $(BUILD)/unit/test-mirror: $(OBJ)/box-exec/backends/docker/copy.o
 $(BUILD)/unit/test-proxy-message: $(OBJ)/box-exec/network/message.o $(PARSER_OBJECTS)
+$(BUILD)/unit/test-remote: $(REMOTE)
 $(BUILD)/unit/test-secrets: $(PARSER_OBJECTS) $(call objects,$(addprefix box-exec/network/,message.c \
 	secrets/exchange.c secrets/frames.c secrets/swap.c))
 

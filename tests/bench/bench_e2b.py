@@ -10,22 +10,21 @@ FILES = 10000
 
 
 def traffic(box, standin):
-    """The bytes of file transfers, and of all bodies, that one command takes."""
+    """The bytes of all bodies that one command takes."""
     standin.requests.clear()
     standin.bytes_from_envd = 0
     box.sh("true", "-s", "bench", timeout=300)
-    files = sum(len(request.body) for request in standin.requests if request.path.startswith("/files"))
-    return files, standin.bytes_from_envd + sum(len(request.body) for request in standin.requests)
+    return standin.bytes_from_envd + sum(len(request.body) for request in standin.requests)
 
 
 def unchanged(box, standin, report):
     content = random.Random(1)
     for number in range(FILES):
         box.write(f"{number // 100}/{number}", content.randbytes(1000))
-    first = traffic(box, standin)[1]
-    files, total = traffic(box, standin)
-    detail = f"{total} bytes in {len(standin.requests)} requests; the first command, {first}"
-    report.at_most(f"file transfers, {FILES} unchanged files", files, 0, "B", detail)
+    first = traffic(box, standin)
+    total = traffic(box, standin)
+    detail = f"{len(standin.requests)} requests; the first command, {first}"
+    report.at_most(f"a command's traffic, {FILES} unchanged files", total, 4000, "B", detail)
 
 
 def main():

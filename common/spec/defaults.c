@@ -3,6 +3,7 @@
 
 #include "common/base/json.h"
 #include "common/base/program.h"
+#include "common/base/spawn.h"
 #include "common/settings/config.h"
 #include "common/settings/layout.h"
 #include "common/settings/profile.h"
@@ -22,11 +23,47 @@ static void protect_config(struct box_spec *spec)
 		box_protect(spec, template, BOX_PROTECT_FILE, "box's pod template");
 }
 
+/* CI jobs often put a kubeconfig itself where its path belongs, plain or in base64. That must reach no message. */
+static bool names_files(const char *list, char *const *names)
+{
+	for (; *names; names++)
+		if (strlen(*names) > NAME_MAX && !g_file_test(*names, G_FILE_TEST_EXISTS))
+			return false;
+	return !strpbrk(list, "\n\"");
+}
+
+/*
+ * On every backend, since one holds the keys to a cluster, and names programs that box runs outside any sandbox.
+ * The paths are made absolute here, because a keeper leaves the working directory.
+ */
+static void protect_kubeconfigs(struct box_spec *spec)
+{
+	const char *list = box_getenv("KUBECONFIG") ?: "";
+	g_autofree char *usual = g_build_filename(g_get_home_dir(), ".kube", "config", NULL);
+	g_auto(GStrv) names = g_strsplit(list, ":", -1);
+
+	box_protect(spec, usual, BOX_PROTECT_SECRET, "a kubeconfig");
+	if (!names_files(list, names))
+		return;
+	json_t *paths = *list ? json_array() : json_pack("[o]", box_json_text(usual));
+
+	for (char **name = names; *name; name++) {
+		g_autofree char *path = **name ? g_canonicalize_filename(*name, NULL) : NULL;
+
+		if (!path)
+			continue;
+		box_protect(spec, path, BOX_PROTECT_SECRET, "a kubeconfig");
+		json_array_append_new(paths, box_json_text(path));
+	}
+	json_object_set_new(spec->settings, BOX_KUBECONFIGS, paths);
+}
+
 static void protect_own(struct box_spec *spec)
 {
 	g_autofree char *runtime = box_runtime_path();
 
 	protect_config(spec);
+	protect_kubeconfigs(spec);
 	box_protect(spec, box_config_string("local.skills_root"), BOX_PROTECT_STORE, "box's skill store");
 	box_protect(spec, box_config_string("local.default_workspace"), BOX_PROTECT_ROUTE, "box's default workspace");
 	/* A hosted server has its home there. */

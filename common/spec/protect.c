@@ -4,8 +4,10 @@
 #include "common/base/path-route.h"
 #include "common/settings/history.h"
 #include "common/settings/layout.h"
+#include "common/spec/abilities.h"
 #include "common/spec/autorun.h"
 #include "common/spec/mount.h"
+#include "common/spec/system-paths.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -224,6 +226,59 @@ static int compare_deepest_first(const void *a, const void *b)
 	return strcmp((*(struct box_mount *const *)b)->target, (*(struct box_mount *const *)a)->target);
 }
 
+/* All of this machine that a sandbox shows; nothing, for one that makes no claim to hide the rest. */
+static GPtrArray *list_shown(const struct box_spec *spec)
+{
+	const struct box_abilities *backend = box_backend_candidate(spec->backend, false, 0);
+	GPtrArray *roots = new_mounts();
+
+	if (!backend || !backend->isolates)
+		return roots;
+	bool shows_system = !box_backend_runs_image(spec->backend, spec->image);
+
+	if (spec->workspace)
+		g_ptr_array_add(roots,
+				box_mount_new(spec->workspace, spec->workspace_target, spec->workspace_writable));
+	for (guint i = 0; i < spec->mounts->len; i++) {
+		const struct box_mount *mount = spec->mounts->pdata[i];
+
+		g_ptr_array_add(roots, box_mount_new(mount->source, mount->target, mount->writable));
+	}
+	for (const char *const *path = box_system_paths; shows_system && *path; path++)
+		g_ptr_array_add(roots, box_mount_new(*path, *path, false));
+	return roots;
+}
+
+static bool reaches(const struct box_mount *root, const struct box_route *route)
+{
+	for (guint i = 0; root->writable && i < route->links->len; i++)
+		if (box_path_beneath(route->links->pdata[i], root->source))
+			return true;
+	return box_path_beneath(route->resolved, root->source) && (root->writable || route->failure != ENOENT);
+}
+
+static bool check_secret(const struct box_spec *spec, const struct entry *entry, GError **error)
+{
+	g_auto(Plan) shown = { spec, false, list_shown(spec), NULL };
+
+	if (is_surely_apart(&shown, entry->path))
+		return true;
+	g_auto(BoxRoute) route = box_route_trace(entry->path);
+
+	for (guint i = 0; i < shown.roots->len; i++) {
+		const struct box_mount *root = shown.roots->pdata[i];
+
+		if (reaches(root, &route))
+			return box_fail(
+				error, BOX_BAD_MOUNT,
+				"keep it elsewhere; to give commands a cluster, share a kubeconfig that is neither "
+				"in box's KUBECONFIG nor ~/.kube/config",
+				"cannot share %s: a command could reach %s, %s", root->source, entry->what,
+				entry->path);
+	}
+	return true;
+}
+
 static bool plan_own(struct plan *plan, GError **error)
 {
 	const struct box_spec *spec = plan->spec;
@@ -235,7 +290,10 @@ static bool plan_own(struct plan *plan, GError **error)
 		struct entry entry = { path, json_string_value(json_array_get(value, 1)),
 				       (enum box_protection)json_integer_value(json_array_get(value, 0)) };
 
-		if (path && path[0] == '/' && entry.what && !plan_entry(plan, &entry, error))
+		if (!path || path[0] != '/' || !entry.what)
+			continue;
+		if (entry.how == BOX_PROTECT_SECRET ? !check_secret(spec, &entry, error)
+						    : plan->roots->len && !plan_entry(plan, &entry, error))
 			return false;
 	}
 	for (guint i = 0; i < spec->mounts->len; i++) {
@@ -281,7 +339,7 @@ static GPtrArray *make_plan(const struct box_spec *spec, unsigned int parts, boo
 	g_auto(Plan) plan = { spec, make, list_writable(spec), new_mounts() };
 
 	if (plan.roots->len == 0)
-		parts = 0;
+		parts &= BOX_GUARDS_OWN; /* for the secrets, which a read-only mount would show too */
 	if (((parts & BOX_GUARDS_OWN) && !plan_own(&plan, error)) ||
 	    ((parts & BOX_GUARDS_ASKED) && !plan_asked(&plan, error)))
 		return NULL;

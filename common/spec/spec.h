@@ -78,11 +78,15 @@ bool box_check_session_name(const char *name, GError **error);
 void box_spec_free(struct box_spec *spec);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(BoxSpec, box_spec_free)
 
+/* In `settings`: the absolute paths at which kubectl would look for a kubeconfig; absent if $KUBECONFIG is no paths. */
+#define BOX_KUBECONFIGS "kubernetes.files"
+
 enum box_protection {
 	BOX_PROTECT_FILE,      /* read-only; if it is missing where a command could make it, that is an error */
 	BOX_PROTECT_DIRECTORY, /* read-only; if it is missing there, it is made */
 	BOX_PROTECT_ROUTE,     /* a directory that stays where it is, and whose contents may change */
 	BOX_PROTECT_STORE,     /* as a directory, but a part of it may be mounted writable by name */
+	BOX_PROTECT_SECRET,    /* a file that no mount may show; nor may a command be able to make it */
 };
 
 /* Protects (common/spec/protect.h) an absolute path, whose symlinks are not resolved. `what` is for messages. */

@@ -1,5 +1,6 @@
 #include "box-exec/backends/kubernetes/api/exchange.h"
 #include "box-exec/backends/kubernetes/api/kubeconfig.h"
+#include "box-exec/backends/provider/serve.h"
 #include "common/base/json.h"
 
 #include <poll.h>
@@ -28,7 +29,7 @@ static struct {
 bool kube_open(const char *context, const char *namespace, int cancel, GError **error)
 {
 	cluster.cancel = cancel;
-	cluster.config = kubeconfig_load(context && *context ? context : NULL, error);
+	cluster.config = kubeconfig_load(provider.spec, context && *context ? context : NULL, error);
 	if (!cluster.config)
 		return false;
 	cluster.namespace =

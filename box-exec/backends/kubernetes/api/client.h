@@ -9,6 +9,7 @@
 /*
  * Finds the cluster as kubectl does, without a request. `context` and `namespace` override the kubeconfig's, unless
  * they are NULL or empty. Fails with BOX_BACKEND_UNAVAILABLE if there is none, or with BOX_BAD_CONFIG.
+ * The files that the kubeconfig names become protected in provider.spec, which is to be checked before any request.
  * Requests, watches and streams end while `cancel` is readable; it may be -1.
  */
 bool kube_open(const char *context, const char *namespace, int cancel, GError **error);

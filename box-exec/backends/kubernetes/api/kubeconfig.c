@@ -174,9 +174,8 @@ static json_t *default_namespace(void)
 	return box_json_text(box_getenv("POD_NAMESPACE") ?: own ?: "default");
 }
 
-static bool merge_file(json_t *merged, const char *name, GError **error)
+static bool merge_file(json_t *merged, const char *path, GError **error)
 {
-	g_autofree char *path = g_canonicalize_filename(name, NULL);
 	g_autoptr(GString) text = box_read_at(AT_FDCWD, path, BOX_YAML_MAX_BYTES);
 
 	if (text)
@@ -185,22 +184,51 @@ static bool merge_file(json_t *merged, const char *name, GError **error)
 	       box_fail(error, BOX_BAD_CONFIG, NULL, "cannot read the kubeconfig %s: %s", path, g_strerror(errno));
 }
 
-json_t *kubeconfig_load(const char *context, GError **error)
+/* Those of every context, since the next session may be given another. */
+static void protect_named_files(const json_t *merged, struct box_spec *spec)
 {
-	g_autofree char *usual = g_build_filename(g_get_home_dir(), ".kube", "config", NULL);
-	const char *list = box_getenv("KUBECONFIG") ?: usual;
+	const char *name, *path;
+	json_t *entry;
+
+	json_object_foreach (json_object_get(merged, "user"), name, entry) {
+		if ((path = kubeconfig_text(entry, "tokenFile")))
+			box_protect(spec, path, BOX_PROTECT_SECRET, "a cluster's token");
+		if ((path = kubeconfig_text(entry, "client-key")))
+			box_protect(spec, path, BOX_PROTECT_SECRET, "a cluster's key");
+	}
+}
+
+/* Changes in a pod come back to this machine, where box runs the plugin and trusts the authority. */
+static void protect_trusted_files(const json_t *chosen, struct box_spec *spec)
+{
+	const json_t *plugin = json_object_get(json_object_get(chosen, "user"), "exec");
+	const char *authority = kubeconfig_text(json_object_get(chosen, "cluster"), "certificate-authority");
+	g_autofree char *program = g_find_program_in_path(box_json_string(plugin, "command") ?: "");
+	g_auto(GStrv) arguments = box_json_to_strv(json_object_get(plugin, "args"));
+
+	if (authority)
+		box_protect(spec, authority, BOX_PROTECT_FILE, "the cluster's authority");
+	if (program)
+		box_protect(spec, program, BOX_PROTECT_FILE, "the kubeconfig's plugin");
+	for (char **word = arguments; *word; word++)
+		if (g_file_test(*word, G_FILE_TEST_IS_REGULAR))
+			box_protect(spec, *word, BOX_PROTECT_SECRET, "a file of the kubeconfig's plugin");
+}
+
+json_t *kubeconfig_load(struct box_spec *spec, const char *context, GError **error)
+{
+	const json_t *paths = json_object_get(spec->settings, BOX_KUBECONFIGS);
+	g_autofree char *list = box_json_join(paths, ":");
 	json_auto_t *merged = json_object();
 	json_t *chosen = NULL;
 
-	if (strchr(list, '\n')) {
+	if (!paths) {
 		box_fail(error, BOX_BAD_CONFIG, "save it as a file, and give that file's path",
-			 "KUBECONFIG holds a kubeconfig's text");
+			 "KUBECONFIG seems to hold a kubeconfig itself");
 		return NULL;
 	}
-	g_auto(GStrv) names = g_strsplit(list, ":", -1);
-
-	for (char **name = names; *name; name++)
-		if (**name && !merge_file(merged, *name, error))
+	for (size_t i = 0; i < json_array_size(paths); i++)
+		if (!merge_file(merged, json_string_value(json_array_get(paths, i)), error))
 			return NULL;
 	if (!context && !kubeconfig_text(merged, "current-context") && is_in_pod())
 		chosen = describe_own_cluster();
@@ -209,8 +237,10 @@ json_t *kubeconfig_load(const char *context, GError **error)
 	else
 		box_fail(error, BOX_BACKEND_UNAVAILABLE,
 			 "set KUBECONFIG, or run box in a pod that has a service account",
-			 "no cluster is known: there is no kubeconfig at %.200s", list);
+			 "no cluster is known: there is no kubeconfig at %s", list);
 	if (chosen && !json_object_get(chosen, "namespace"))
 		json_object_set_new(chosen, "namespace", default_namespace());
+	protect_named_files(merged, spec);
+	protect_trusted_files(chosen, spec);
 	return chosen;
 }

@@ -1,7 +1,7 @@
 /* Finding the cluster as kubectl does: in the files of KUBECONFIG or ~/.kube/config, or else around this pod. */
 #pragma once
 
-#include "common/base/error.h"
+#include "common/spec/spec.h"
 
 /*
  * Adds a file to `merged`, which starts as an empty object. What an earlier file has set stays. `path` is absolute,
@@ -12,8 +12,8 @@ bool kubeconfig_merge(json_t *merged, const char *path, const char *bytes, size_
 /* {"cluster": {...}, "user": {...}, "namespace": ...}, with a kubeconfig's own fields. `context` may be NULL. */
 json_t *kubeconfig_choose(const json_t *merged, const char *context, GError **error);
 
-/* Both, for this process's environment. The result always has a namespace. */
-json_t *kubeconfig_load(const char *context, GError **error);
+/* Both, for a spec's files. The result always has a namespace. The files that they name become protected. */
+json_t *kubeconfig_load(struct box_spec *spec, const char *context, GError **error);
 
 /* A string that is not empty, or NULL: kubectl takes an empty field for a missing one. */
 const char *kubeconfig_text(const json_t *object, const char *key);

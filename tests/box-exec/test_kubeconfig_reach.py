@@ -13,11 +13,10 @@ def refusal(box, *args, **options):
 
 
 @pytest.mark.every_backend
+@pytest.mark.not_on("host", reason="it hides nothing")
 def test_a_workspace_that_holds_the_kubeconfig_is_refused(box):
     path = box.write(box.workspace / "deploy/kubeconfig", SECRET)
     env = {"KUBECONFIG": f"{box.env.get('KUBECONFIG', '')}:{path}"}
-    if box.backend == "host":
-        pytest.skip("the host backend hides nothing")
     assert f"could reach a kubeconfig, {path}" in refusal(box, "exec", "cat", "deploy/kubeconfig", env=env)
     assert "could reach a kubeconfig" in refusal(box, "fs", "read", "deploy/kubeconfig", env=env)
     assert box.out("exec", "cat", "deploy/kubeconfig") == SECRET

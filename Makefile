@@ -226,6 +226,8 @@ $(BUILD)/unit/test-checkpoint: $(call objects,box-checkpoint/store/entry.c box-c
 $(BUILD)/unit/test-connect: $(OBJ)/box-exec/backends/e2b/connect.o
 $(BUILD)/unit/test-demux: $(OBJ)/box-exec/backends/docker/demux.o
 $(BUILD)/unit/test-framing: $(OBJ)/box-langbot/rpc/framing.o
+$(BUILD)/unit/test-kubernetes: $(call objects,$(addprefix box-exec/backends/kubernetes/api/,channels.c kubeconfig.c plugin.c))
+$(BUILD)/unit/test-kubernetes: HTTP_LIBS += $(call libs,libcurl)
 $(BUILD)/unit/test-lifetime: $(OBJ)/box-exec/backends/e2b/lifetime.o
 $(BUILD)/unit/test-mirror: $(OBJ)/box-exec/backends/docker/copy.o
 $(BUILD)/unit/test-proxy-message: $(OBJ)/box-exec/network/message.o $(PARSER_OBJECTS)

@@ -250,12 +250,20 @@ interop: all
 # The behavioural tests on the backends that need a peer: make conformance BACKENDS=docker TESTS='-k timeout'
 BACKENDS ?= docker,nsjail,e2b
 BACKEND_TESTS := $(wildcard tests/box*/test_*.py tests/box-exec/backends/test_*.py)
-# BOX_TEST_CLUSTER names one that tests/vm/cluster has started already.
+# The emulated cluster bears one test at a time. BOX_TEST_CLUSTER names one that is running already.
 WITH_CLUSTER = $(if $(findstring kubernetes,$(BACKENDS)),$(if $(BOX_TEST_CLUSTER),,tests/vm/cluster))
 
 conformance: all
-	BOX_BUILD=$(BUILD) BOX_BACKENDS=$(BACKENDS) $(WITH_CLUSTER) $(PYTHON) -m pytest -q -n $(TEST_JOBS) \
-		$(BACKEND_TESTS) $(TESTS)
+	BOX_BUILD=$(BUILD) BOX_BACKENDS=$(BACKENDS) $(WITH_CLUSTER) $(PYTHON) -m pytest -q \
+		-n $(if $(findstring kubernetes,$(BACKENDS)),1,$(TEST_JOBS)) $(BACKEND_TESTS) $(TESTS)
+
+# CI's part: all that needs no node, and then a pod's confinement and network on the cluster.
+KUBERNETES_TESTS = $(addprefix tests/box-exec/backends/test_,$(addsuffix .py,$(1)))
+
+test-kubernetes-short: all
+	BOX_BUILD=$(BUILD) $(PYTHON) -m pytest -q -n 2 $(call KUBERNETES_TESTS,kubernetes_api pod_manifest wall)
+	BOX_BUILD=$(BUILD) tests/vm/cluster $(PYTHON) -m pytest -q -k 'one_confined_pod or not_the_clusters_network' \
+		$(wildcard $(call KUBERNETES_TESTS,kubernetes kubernetes_network))
 
 # The limits are tested in every scenario of tests/vm/scenarios, and the isolation, which takes minutes, in these.
 VM_ISOLATION ?= root delegated login undelegated
@@ -325,5 +333,5 @@ include packaging/rules.mk
 clean:
 	rm -rf $(BUILD)
 
-.PHONY: all unit-tests test interop conformance test-vm test-vm-podman test-vm-podman-short soak demo bench lint $(LINTERS) $(TIDY) clean
+.PHONY: all unit-tests test interop conformance test-kubernetes-short test-vm test-vm-podman test-vm-podman-short soak demo bench lint $(LINTERS) $(TIDY) clean
 .DELETE_ON_ERROR:

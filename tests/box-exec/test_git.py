@@ -19,7 +19,7 @@ def among(*names):
 pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
 guarded = among("native", "nsjail", "docker")
 with_git = among("native", "nsjail")  # an image need not have git
-isolated = among("native", "nsjail", "docker", "e2b")
+isolated = among("native", "nsjail", "docker", "e2b", "kubernetes")
 as_user = pytest.mark.users("user")
 
 # It stands for any program that the owner's git would run.

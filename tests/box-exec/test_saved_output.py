@@ -25,7 +25,8 @@ def test_cut_output_can_be_read_until_the_session_ends(box):
     [hit] = call(box, "grep", "-s", "s", pattern="^2500$", path=path)["matches"]
     assert (hit["file"], hit["line"]) == (path, 2500)
     seen = call(box, "exec", "-s", "s", command=f"tail -n 1 {path} && rm {path}")
-    assert (seen["stdout"] == "oops") is ("only the file tools" not in result["hint"]) is (box.backend != "e2b")
+    is_local = box.backend not in ("e2b", "kubernetes")
+    assert (seen["stdout"] == "oops") is ("only the file tools" not in result["hint"]) is is_local
     path = call(box, "exec", "-s", "s", command="seq 5000")["output_path"]
     assert saved_files(box) and not any(entry.is_file() for entry in box.workspace.rglob("*"))
     box.out("session", "stop", "s")

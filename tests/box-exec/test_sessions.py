@@ -432,6 +432,7 @@ def test_a_killed_session_frees_its_place_and_its_name(box):
 
 
 @pytest.mark.users("user")  # it waits out a grace period
+@pytest.mark.not_on("kubernetes", reason="the test cannot signal a process of the node's")
 def test_a_timeout_holds_when_box_init_is_stuck(box):
     client = box.spawn("exec", "-s", "work", "--timeout", 2, "sleep", 99)
     wait_until(lambda: box.running("sleep 99"), "the command to start")

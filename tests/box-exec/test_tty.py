@@ -78,6 +78,7 @@ def test_the_size_follows_the_window(terminal, flags):
     terminal.expect("50 132")
 
 
+@pytest.mark.not_on("kubernetes", reason="the test cannot read the state of a process of the node's")
 def test_the_shell_has_job_control(box, terminal):
     def state():
         with open(f"/proc/{pid}/stat") as file:

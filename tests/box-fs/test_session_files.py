@@ -62,7 +62,7 @@ def test_links_and_special_files_in_tmp(box):
     assert call(box, "register_skill", path=f"{tmp}/s")["code"] == "outside_workspace"
 
 
-@pytest.mark.not_on("host", "e2b", reason="a mount is not at its target on this machine")
+@pytest.mark.not_on("host", "e2b", "kubernetes", reason="a mount is not at its target on this machine")
 def test_mounts_in_tmp_and_as_home(box):
     data = box.write(box.root / "shared/a", "mounted").parent
     flags = ("--mount", f"{data}:/tmp/data", "--mount", f"{data}:/home/box")

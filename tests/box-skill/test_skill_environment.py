@@ -151,7 +151,7 @@ except ImportError:
 
 @as_user
 @pytest.mark.every_backend
-@pytest.mark.not_on("host", "e2b", reason="it has no shared environments")
+@pytest.mark.not_on("host", "e2b", "kubernetes", reason="it has no shared environments")
 def test_a_skill_s_own_wheels_are_set_up_without_a_network(box, index, tmp_path):
     wheel = "tiny-1-py3-none-any.whl"
     put_skill(box, {"requirements.txt": f"./{wheel}\n", wheel: (tmp_path / "tiny" / wheel).read_bytes()})

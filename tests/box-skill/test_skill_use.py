@@ -260,8 +260,8 @@ def test_a_python_environment_is_built_once_and_again_on_change(box):
     require_wheel(box, skill, 1)
     code = "import sys, tiny; print(tiny.VERSION, sys.stdin.read())"
     command = ("exec", "--skill", "greet", "--", "python3", "-c", code)
-    # Two sandboxes on e2b have copies of the workspace, and so share no lock.
-    racers = [box.spawn(*command) for _ in range(1 if box.backend == "e2b" else 2)]
+    # Two remote sandboxes have copies of the workspace, and so share no lock.
+    racers = [box.spawn(*command) for _ in range(1 if box.backend in ("e2b", "kubernetes") else 2)]
     assert [racer.communicate(b"in", 120) for racer in racers] == [(b"1 in\n", b"")] * len(racers)
     witness = box.write(".skill-envs/greet/venv/witness", "")
     activate(box, "greet")

@@ -6,6 +6,7 @@ A test that takes `box` runs twice, as root and as an ordinary user. Marks chang
     @pytest.mark.backends("host")    once on each backend named, through $BOX__BACKEND
     @pytest.mark.every_backend       once on each of harness.BACKENDS
     @pytest.mark.not_on("e2b", reason="...")    but not on those named, which cannot do this
+    @pytest.mark.quotas              once on each of harness.VOLUMES, which then holds all of the box's files
 
 $BOX_BACKENDS names other backends, and then only the tests that run on one of them are kept. A backend that needs a
 peer has tests/support/peer_NAME.py, with a fixture NAME_peer: a function that points a harness.Box at that peer.
@@ -58,6 +59,9 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("uid", mark("users").args if mark("users") else ["root", "user"], indirect=True)
     if "backend" in metafunc.fixturenames and (mark("backends") or mark("every_backend")):
         metafunc.parametrize("backend", mark("backends").args if mark("backends") else harness.BACKENDS)
+    if mark("quotas"):
+        none = pytest.param(None, marks=pytest.mark.skip(reason="needs project quotas: tests/vm/run -s quota"))
+        metafunc.parametrize("volume", [pytest.param(path, id=path.name) for path in harness.VOLUMES] or [none])
 
 
 @pytest.fixture(scope="session")
@@ -86,9 +90,14 @@ def backend():
 
 
 @pytest.fixture
-def box(request, programs, uid, backend):
+def volume():
+    return "/tmp"
+
+
+@pytest.fixture
+def box(request, programs, uid, backend, volume):
     point_at_peer = request.getfixturevalue(f"{backend}_peer") if f"peer_{backend}" in pytest_plugins else None
-    instance = harness.Box(programs, uid, backend)
+    instance = harness.Box(programs, uid, backend, volume)
     if point_at_peer:
         point_at_peer(instance)
     yield instance

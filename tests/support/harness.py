@@ -22,6 +22,9 @@ BACKENDS = os.environ.get("BOX_BACKENDS", "native,host").split(",")
 # Those of them that make a sandbox of the host's own programs, with one view of the files and one kind of limits.
 ENCLOSURES = [name for name in BACKENDS if name in ("native", "nsjail")] or ["native"]
 
+# Where file systems with project quotas are mounted.
+VOLUMES = [Path(path) for path in os.environ.get("BOX_TEST_VOLUMES", "").split(":") if path]
+
 # How long to wait for something that should happen at once. Only a failing test waits this long.
 PATIENCE = int(os.environ.get("BOX_TEST_PATIENCE", "30"))
 
@@ -66,9 +69,9 @@ def spare_uid():
 ELSEWHERE = "/srv" if os.geteuid() == 0 else str(Path.home())
 
 
-def public_directory():
+def public_directory(parent="/tmp"):
     """A new directory that any user can reach, with a path short enough for sockets."""
-    path = Path(tempfile.mkdtemp(prefix="bx", dir="/tmp")).resolve()
+    path = Path(tempfile.mkdtemp(prefix="bx", dir=parent)).resolve()
     path.chmod(0o755)
     return path
 
@@ -119,7 +122,7 @@ class Box:
     Arguments may be paths or numbers. `env` adds to self.env, and None there removes a variable.
     """
 
-    def __init__(self, programs, uid=None, backend=None):
+    def __init__(self, programs, uid=None, backend=None, volume="/tmp"):
         self.bin = programs
         self.uid = os.getuid() if uid is None else uid
         self.gid = os.getgid() if self.uid == os.getuid() else self.uid
@@ -128,7 +131,7 @@ class Box:
         self.spawned = []
         self.distant_processes = dict  # gives those of a sandbox on another machine
         self.wrapper = ()  # for all that it starts
-        self.root = public_directory()
+        self.root = public_directory(volume)
         self.own(self.root)
         self.home = self.mkdir(self.root / "home")
         self.data = self.mkdir(self.root / "data/box")

@@ -11,6 +11,7 @@ enum {
 	FIRST_PAUSE_MS = 100,
 	LONGEST_PAUSE_MS = 5000,
 	FIRST_CONNECTIONS = 4, /* that may end without a word */
+	BRIEF_FAILURES = 3,    /* the most that connections count for which work, but not for long */
 	STEADY_MS = 1000,      /* a connection that lasted this long is replaced at once */
 };
 
@@ -19,7 +20,7 @@ struct tunnel {
 	struct lanes lanes;
 	guint64 key;
 	int cancel;
-	int failures; /* in a row */
+	guint failures; /* in a row */
 	bool has_worked;
 	GThread *thread;
 	GError *failure;
@@ -48,7 +49,8 @@ static bool carry(struct tunnel *tunnel)
 	}
 	tunnel->has_worked |= lanes->answered;
 	if (lanes->answered)
-		tunnel->failures = lanes->heard_ms - lanes->connected_ms >= STEADY_MS ? 0 : 1;
+		tunnel->failures =
+			lanes->heard_ms - lanes->connected_ms >= STEADY_MS ? 0 : MIN(tunnel->failures, BRIEF_FAILURES);
 	return true;
 }
 

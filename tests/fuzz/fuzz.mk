@@ -14,6 +14,7 @@ fuzz_ignore := box-fs/search/ignore-rules.c box-fs/search/tracked.c common/spec/
 fuzz_grep := $(addprefix box-fs/search/,matcher.c literals.c repeats.c scan.c engine-*.c)
 fuzz_docker := box-exec/backends/docker/demux.c
 fuzz_e2b := box-exec/backends/e2b/connect.c
+fuzz_lanes := box-exec/lanes.c
 fuzz_kubernetes := $(addprefix box-exec/backends/kubernetes/api/,channels.c kubeconfig.c plugin.c) common/base/yaml.c \
 	common/base/fetch.c
 fuzz_proxy := box-exec/network/message.c common/settings/hosts.c

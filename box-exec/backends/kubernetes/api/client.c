@@ -1,3 +1,5 @@
+#include "box-exec/backends/kubernetes/api/client.h"
+
 #include "box-exec/backends/kubernetes/api/exchange.h"
 #include "box-exec/backends/kubernetes/api/kubeconfig.h"
 #include "box-exec/backends/provider/serve.h"

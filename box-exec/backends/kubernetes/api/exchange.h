@@ -1,7 +1,6 @@
 /* client.c's requests in full, for the rest of this folder. */
 #pragma once
 
-#include "box-exec/backends/kubernetes/api/client.h"
 #include "box-exec/backends/kubernetes/api/endpoint.h"
 
 enum {

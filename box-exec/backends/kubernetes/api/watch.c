@@ -1,5 +1,6 @@
 #include "box-exec/backends/kubernetes/api/watch.h"
 
+#include "box-exec/backends/kubernetes/api/client.h"
 #include "box-exec/backends/kubernetes/api/exchange.h"
 #include "common/base/json.h"
 

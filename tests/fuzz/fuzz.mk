@@ -44,6 +44,8 @@ endef
 
 $(foreach name,$(FUZZ),$(eval $(call fuzz_rules,$(name))))
 
+$(BUILD)/fuzz-kubernetes: PARSER_LIBS += $(call libs,libcurl)
+
 fuzz-runs: $(addprefix run-fuzz-,$(FUZZ))
 
 fuzz:

@@ -122,7 +122,7 @@ bool pod_await_running(GError **error)
 {
 	g_autoptr(GTimer) timer = g_timer_new();
 
-	for (int looks = 1;;) {
+	for (int looks = 1, notices = 0;;) {
 		json_auto_t *state = await_change(error);
 		double seconds = g_timer_elapsed(timer, NULL);
 
@@ -137,8 +137,10 @@ bool pod_await_running(GError **error)
 		if (seconds > START_SEC || provider_is_abandoned())
 			return box_fail(error, BOX_BACKEND_UNAVAILABLE, "see `kubectl get events`",
 					"after %.0f s the pod is still %s", seconds, progress);
-		if (seconds > NOTICE_SEC)
+		if (seconds > (notices + 1) * NOTICE_SEC) {
 			provider_notice("%s", progress);
+			notices++;
+		}
 	}
 }
 

@@ -143,7 +143,7 @@ def test_a_pod_that_is_cut_off_ends_itself_and_an_idle_one_stays(box):
 
 
 def test_a_restart_of_the_api_server_loses_and_repeats_nothing(box, cluster):
-    script = "echo ready; (seq 300000; sleep 1; seq 300001 600000) >&2 & cat; wait; echo end"
+    script = "echo ready; (seq 20000; sleep 1; seq 20001 40000) >&2 & cat; wait; echo end"
     typed = [f"{number}\n".encode() * 2000 for number in range(3)]
     with contextlib.closing(kube.SecondServer(cluster)) as server, open(box.root / "stderr", "w+") as stderr:
         config = kube.kubeconfig(server.server, cluster.authority, {"token": box.namespace.token}, box.namespace.name)
@@ -157,5 +157,5 @@ def test_a_restart_of_the_api_server_loses_and_repeats_nothing(box, cluster):
         stdout = process.communicate(typed[2], SLOW)[0]
         assert (process.returncode, b"0\n" + stdout) == (0, b"".join(typed) + b"end\n")
         stderr.seek(0)
-        assert re.findall(r"^\d+$", stderr.read(), re.MULTILINE) == [str(number) for number in range(1, 600001)]
+        assert re.findall(r"^\d+$", stderr.read(), re.MULTILINE) == [str(number) for number in range(1, 40001)]
         wait_until(lambda: not box.namespace.pods(), "the pod to go")

@@ -9,6 +9,7 @@ import signal
 import pytest
 
 import kube
+import mcp_server
 from harness import read_until, send, wait_until
 
 pytestmark = [pytest.mark.backends("kubernetes"), pytest.mark.users("user")]
@@ -57,6 +58,30 @@ def test_a_session_is_one_confined_pod_that_ends_with_it(box):
     assert only_pod(box)["metadata"]["name"] == name
     box.out("session", "stop", "s")
     assert not box.namespace.pods()
+
+
+def test_the_other_programs_work_in_a_pod(box):
+    """The shared suite has each of these at length, but starts a pod for each."""
+    session = ["-s", "s"]
+    box.write("server.py", mcp_server.SOURCE)
+    assert box.sh("test -t 0 && wc -l", "--tty", "--checkpoint", *session, stdin="a\nb\n").endswith("2\r\n")
+    box.out("fs", "write", *session, "kept", stdin="precious")
+    removal = box.json("exec", *session, "-c", "mv kept ~/note", status=0)
+    assert not (box.workspace / "kept").exists()
+    assert "precious" in box.out("fs", "read", *session, "~/note")
+    box.out("checkpoint", "restore", removal["checkpoint"])
+    assert box.sh("cat kept", *session) == "precious"
+
+    box.write(box.data / "skills/greet/SKILL.md", "---\nname: greet\ndescription: Greets.\n---\nRun it.\n")
+    script = box.write(box.data / "skills/greet/run.sh", "#!/bin/sh\necho hello\n", 0o755)
+    box.out("skill", "activate", "greet", *session)
+    result = box.json("exec", *session, "-c", ".skills/greet/run.sh; echo : >>.skills/greet/run.sh")
+    assert (result["stdout"], "read_only" in result["unenforced"]) == ("hello\n", True)
+    assert script.read_text().endswith("hello\n")
+
+    box.out("mcp", "add", "srv", *session, "--", "python3", "-S", "/workspace/server.py")
+    assert box.out("mcp", "call", "srv", "read", '{"path": "/home/box/note"}') == "precious\n"
+    only_pod(box)
 
 
 def test_box_needs_no_program_of_the_images(box):

@@ -10,6 +10,7 @@
 #include "box-exec/backends/kubernetes/vetting.h"
 #include "box-exec/backends/remote/remote.h"
 #include "common/base/json.h"
+#include "common/spec/secrets.h"
 
 #include <curl/curl.h>
 #include <sys/stat.h>
@@ -109,23 +110,33 @@ static void describe_mount(bool writable)
 		provider_unenforced("read_only");
 }
 
+/* The keeper fills the directory after the start, and it is copied before the first command like any other. */
+static bool add_trust(GError **error)
+{
+	g_autofree char *source = g_build_filename(provider.scratch_path, BOX_TRUST_DIRECTORY, NULL);
+
+	if (!provider.spec->secrets)
+		return true;
+	box_spec_set_mount(provider.spec, &(struct box_mount){ source, BOX_TRUST_DIRECTORY_INSIDE, false });
+	return mkdir(source, 0755) == 0 || box_fail_errno(error, "cannot make %s", source);
+}
+
 static bool start(GError **error)
 {
 	if (!open_cluster(error) || !remote_check(error) || !create_pod(error))
 		return false;
 	leftovers_remove(admitted);
 	vetting_describe(admitted);
-	if (provider.spec->network_mode != BOX_NETWORK_ON)
-		provider_unenforced("network");
 	describe_mount(provider.spec->workspace_writable);
 	for (guint i = 0; i < provider.spec->mounts->len; i++)
 		describe_mount(((const struct box_mount *)provider.spec->mounts->pdata[i])->writable);
-	return pod_await_running(error) && remote_start(&(struct remote_sandbox){ .name = "the pod",
-										  .lease_sec = POD_LEASE_SEC,
-										  .uid = id_of("runAsUser"),
-										  .gid = id_of("runAsGroup"),
-										  .connect = connect_to_init },
-							error);
+	return add_trust(error) && pod_await_running(error) &&
+	       remote_start(&(struct remote_sandbox){ .name = "the pod",
+						      .lease_sec = POD_LEASE_SEC,
+						      .uid = id_of("runAsUser"),
+						      .gid = id_of("runAsGroup"),
+						      .connect = connect_to_init },
+			    error);
 }
 
 static bool add_mount(const struct box_mount *mount, GError **error)

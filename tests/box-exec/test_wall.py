@@ -11,7 +11,9 @@ import pytest
 
 from world import MACHINE_LAN, PRIVATE, PRIVATE6
 
-READY, FAILED, SPAWN, STDIN, STDOUT, STDERR, DONE, DATA, WALL, DIAL = 4, 5, 6, 7, 8, 9, 16, 21, 28, 29
+pytestmark = pytest.mark.users("user")  # as in a pod
+
+READY, FAILED, SPAWN, STDOUT, STDERR, DONE, DATA, WALL, DIAL = 4, 5, 6, 8, 9, 16, 21, 28, 29
 GATEWAY = ("127.0.0.1", 3128)
 PRELUDE = """
 import errno, sys
@@ -139,6 +141,7 @@ def test_no_name_is_asked_for(init, world):
     assert init.run(script) == ["unknown"] and not world.queries
 
 
+@pytest.mark.users("root", "user")
 def test_a_socket_stays_tied(init):
     init.raise_wall()
     script = f"""

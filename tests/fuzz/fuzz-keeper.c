@@ -109,6 +109,18 @@ static int add_connection(void)
 	return ends[1];
 }
 
+/* The gateway hangs up at once, or has no room. */
+static int answer(struct box_place destination)
+{
+	int ends[2];
+
+	if (destination.port == 0)
+		return -1;
+	g_assert_no_errno(socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
+	close(ends[1]);
+	return ends[0];
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static const struct backend backend;
@@ -128,6 +140,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	}
 	int connection = add_connection();
 
+	channels_answer = size % 2 ? answer : NULL;
 	g_assert_cmpint(write(init, data, size), ==, size);
 	shutdown(init, SHUT_WR);
 	while (!keeper.end)
@@ -136,7 +149,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		g_assert_true(clients[i].replied != g_hash_table_contains(keeper.commands, GUINT_TO_POINTER(i + 1)));
 		g_assert_true(clients[i].replied || clients[i].command->unacknowledged[STDIN_FILENO] <= STDIN_SENT);
 	}
-	g_assert_cmpuint(channels_count(), <=, 1);
+	g_assert_cmpuint(channels_count(), <=, channels_answer ? CHANNELS_MOST : 1);
 	channels_close_all();
 	close(connection);
 	g_hash_table_unref(keeper.commands);

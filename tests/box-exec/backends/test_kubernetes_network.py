@@ -58,14 +58,24 @@ def world_with_the_cluster(box, world):
 
 def test_the_first_command_has_its_loopback_and_not_the_clusters_network(box):
     script = f"""if True:
-        import errno, socket
+        import errno, select, socket
+        # This connects without connect(2), so the node's kernel alone must hold it.
+        unseen = socket.socket(type=socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
+        try:
+            unseen.sendto(b"", socket.MSG_FASTOPEN, {NODE})
+        except BlockingIOError:
+            print("open" if select.select([], [unseen], [], 3)[1] else "held")
+        try:
+            print(socket.socket(type=socket.SOCK_DGRAM).sendto(b"x", {NODE}))
+        except BrokenPipeError:
+            print("mute")
         server = socket.create_server(("", 8000))
         for place in {NODE}, ("localhost", 8000), (socket.gethostname(), 8000):
             print(errno.errorcode.get(socket.socket().connect_ex(place), "open"))
     """
-    for network, expected in ("on", "open"), ("off", "ENETUNREACH"):
+    for network, expected in ("on", "open 1 open"), ("off", "held mute ENETUNREACH"):
         result = box.json("exec", "--network", network, "--", "python3", "-ISc", script, status=0, timeout=SLOW)
-        assert result["stdout"].split() == [expected, "open", "open"] and "network" not in result["unenforced"]
+        assert result["stdout"].split() == [*expected.split(), "open", "open"] and "network" not in result["unenforced"]
 
 
 def test_a_list_and_a_secret_are_held_by_the_gateway(box, world, api):

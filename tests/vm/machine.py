@@ -11,9 +11,17 @@ from collections.abc import Sequence
 from pathlib import Path
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "box-test"
-TOOLS = {"qemu-system-x86_64": "qemu-system-x86", "busybox": "busybox-static", "mke2fs": "e2fsprogs", "apt-get": "apt"}
+TOOLS = {
+    "qemu-system-x86_64": "qemu-system-x86",
+    "busybox": "busybox-static",
+    "mke2fs": "e2fsprogs",
+    "mkfs.xfs": "xfsprogs",
+    "apt-get": "apt",
+}
 MODULES = ["virtio_pci", "virtio_blk", "9pnet_virtio", "9p", "crc32c_generic", "ext4", "overlay"]
 FROM_HOST_ETC = ["alternatives", "ld.so.cache", "os-release", "ssl/certs"]
+# To read any other clock is a system call to an emulated device.
+CLOCK = "clocksource=tsc tsc=reliable"
 
 FIRST_PROCESS = """#!/busybox sh
 set -e
@@ -108,6 +116,10 @@ def make_root(tree: Path, root: Path) -> None:
             output("cp", "-RP", Path("/etc", name), root / "etc" / name)
 
 
+def share(tag: str, directory: Path) -> list[str]:
+    return ["-virtfs", f"local,path={directory},mount_tag={tag},security_model=none,readonly=on,multidevs=remap"]
+
+
 def command(root: Path, init: str, *, parameters: str = "", modules: Sequence[str] = (), size: str = "4G") -> list[str]:
     """QEMU's command, less processors, memory and network, with the console on stdio. Its files go beside `root`."""
     kernel, disk = kernel_tree(), root.with_name("disk")
@@ -116,7 +128,7 @@ def command(root: Path, init: str, *, parameters: str = "", modules: Sequence[st
     return [
         *("qemu-system-x86_64", "-accel", "tcg", "-nodefaults", "-display", "none", "-serial", "stdio", "-no-reboot"),
         *("-kernel", str(next(kernel.glob("boot/vmlinuz-*"))), "-initrd", str(initramfs)),
-        *("-append", f"console=ttyS0 quiet loglevel=1 panic=-1 mitigations=off {parameters}"),
+        *("-append", f"console=ttyS0 quiet loglevel=1 panic=-1 mitigations=off {CLOCK} {parameters}"),
         *("-drive", f"file={disk},format=raw,if=virtio,cache=unsafe"),
-        *("-virtfs", "local,path=/usr,mount_tag=usr,security_model=none,readonly=on,multidevs=remap"),
+        *share("usr", Path("/usr")),
     ]

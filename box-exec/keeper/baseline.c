@@ -5,6 +5,7 @@
 #include "common/spec/autorun.h"
 #include "common/spec/git-files.h"
 #include "common/spec/protect.h"
+#include "common/workspace/project.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -146,6 +147,10 @@ static void undo(const struct pass *pass, const char *path, struct replacement w
 
 	if (change_time(path) > pass->baseline->until || !box_protect_is_exposed(spec, path))
 		return;
+	/* A command must not be able to keep its work in place by filling its quota. */
+	g_autofree char *parent = g_path_get_dirname(path);
+	g_autoptr(BoxProject) room = box_project_make_room(spec->private_path, parent);
+
 	if (!move_aside(path, suffix, with))
 		outcome = g_strdup_printf("check it before you run git: box could not undo its change (%s)",
 					  g_strerror(errno));

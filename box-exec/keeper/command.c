@@ -121,6 +121,8 @@ struct command *command_start(struct box_launch *launch, double timeout_sec, GEr
 	undo_begin();
 	command->channel = last_channel;
 	command->hits_before = command_count_hits();
+	if (keeper.quota)
+		command->quota_before = disk_quota_mark(keeper.quota);
 	command->started = g_get_monotonic_time();
 	command->awaited_walk = keeper.disk ? disk_watch_before_command(keeper.disk) : 0;
 	command->held = command->awaited_walk ? g_byte_array_new() : NULL;

@@ -52,7 +52,11 @@ static const char *find_limit_hit(const struct command *command)
 
 	if (hits.memory > command->hits_before.memory || command->reported_hits.memory)
 		return "memory";
-	return hits.pids > command->hits_before.pids || command->reported_hits.pids ? "pids" : NULL;
+	if (hits.pids > command->hits_before.pids || command->reported_hits.pids)
+		return "pids";
+	return keeper.quota && disk_quota_was_hit(keeper.quota, &command->quota_before, command->exit.code != 0)
+		       ? "disk"
+		       : NULL;
 }
 
 /* A command that could not write, and failed, most likely failed for that reason. */

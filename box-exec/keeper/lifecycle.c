@@ -8,6 +8,7 @@
 #include "box-exec/keeper/listener.h"
 #include "box-exec/keeper/network.h"
 #include "box-exec/keeper/ports.h"
+#include "box-exec/keeper/quota.h"
 #include "box-exec/keeper/scratch.h"
 #include "box-exec/keeper/secrets.h"
 #include "box-exec/keeper/session.h"
@@ -20,10 +21,12 @@
 #include "common/client/keeper.h"
 #include "common/client/session-record.h"
 #include "common/spec/secrets.h"
+#include "common/workspace/project.h"
 
 #include <poll.h>
 #include <signal.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 enum {
 	LONGEST_NOTICE = 1024
@@ -63,6 +66,8 @@ bool lifecycle_start(const json_t *spec, GError **error)
 
 	sandbox->spec = box_spec_from_json(spec);
 	undo_after_killed(false);
+	if (sandbox->spec->workspace && geteuid() == 0)
+		box_project_sweep_at(sandbox->spec->private_path, sandbox->spec->workspace);
 	if (!git_add_mounts(sandbox->spec, error))
 		return false;
 	if (listener_watch())
@@ -76,7 +81,8 @@ bool lifecycle_start(const json_t *spec, GError **error)
 	    fchmodat(BOX_KEEPER_RUNTIME_DIRECTORY, listener_name(), BOX_SOCKET_GIVES_WAY | S_IRWXU, 0) < 0)
 		return box_fail_errno(error, "cannot mark the session's socket");
 	keeper.tag = tag_for_session(g_ascii_strtoull(sandbox->id, NULL, 16));
-	if (sandbox->spec->disk_mb)
+	quota_start();
+	if (sandbox->spec->disk_mb && !(keeper.quota && disk_quota_is_whole(keeper.quota)))
 		keeper.disk = disk_watch_new(sandbox, &disk_handlers);
 	keeper.reserve = disk_reserve_new(sandbox, disk_on_stopped);
 	keeper.created_at = g_get_real_time();
@@ -127,4 +133,5 @@ void lifecycle_stop(void)
 		scratch_empty(&keeper.sandbox);
 	else
 		lifecycle_tidy();
+	quota_stop();
 }

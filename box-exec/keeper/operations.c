@@ -21,6 +21,8 @@ static json_t *describe_session(void)
 	json_object_set_new(session, "ports", ports_describe());
 	if (keeper.disk)
 		json_object_set_new(session, "disk_usage", disk_watch_usage(keeper.disk));
+	else if (keeper.quota)
+		json_object_set_new(session, "disk_usage", disk_quota_usage(keeper.quota));
 	json_object_update_new(session,
 			       json_pack("{ss si si ss ss si so}", "sandbox_id", keeper.sandbox.id, "keeper_pid",
 					 getpid(), "init_pid", keeper.sandbox.pid, "created_at", created_at,

@@ -46,6 +46,8 @@ void session_describe_enforcement(void)
 		json_array_append_new(json_object_get(description, "unenforced"), json_string("image"));
 	if (sandbox->spec->protect && *sandbox->spec->protect && !sandbox->abilities->isolates)
 		json_array_append_new(json_object_get(description, "unenforced"), json_string("protect"));
+	if (keeper.quota)
+		disk_quota_describe(keeper.quota, description);
 	if (keeper.disk)
 		disk_watch_describe(keeper.disk, description);
 	network_describe(description);

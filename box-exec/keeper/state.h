@@ -2,6 +2,7 @@
 #pragma once
 
 #include "box-exec/backends/backend.h"
+#include "box-exec/limits/disk/quota.h"
 #include "box-exec/limits/disk/reserve.h"
 #include "box-exec/limits/disk/watch.h"
 #include "common/client/link.h"
@@ -40,6 +41,7 @@ struct command {
 	int last_signal; /* of those that end it */
 	bool ending, timed_out, overlapped;
 	struct limit_hits hits_before;
+	struct disk_quota_mark quota_before;
 	struct box_hits reported_hits;
 	const char *limit_hit;
 	char *disk_notice;    /* whom the disk's reserve has stopped, and why; may be NULL */
@@ -58,7 +60,8 @@ struct keeper {
 	struct sandbox sandbox;
 	struct box_link *init;        /* NULL until the sandbox has started */
 	json_t *enforcement;          /* from the backend's describe */
-	struct disk_watch *disk;      /* NULL without a cap */
+	struct disk_quota *quota;     /* may be NULL */
+	struct disk_watch *disk;      /* NULL without a cap, or if the quota holds all of it */
 	struct disk_reserve *reserve; /* may be NULL */
 	char *disk_notice;            /* about a background job, for the next result; may be NULL */
 	guint64 tag;

@@ -6,6 +6,7 @@
 #include "box-exec/keeper/undo.h"
 #include "common/client/keeper.h"
 #include "common/client/session-record.h"
+#include "common/workspace/project.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -35,6 +36,7 @@ static bool sweep(bool with_records)
 	if (count.leftovers > 0) {
 		box_keeper_remove_dead_sockets();
 		undo_after_killed(true);
+		box_projects_sweep(keeper.sandbox.spec->private_path);
 	}
 	if (with_records)
 		box_records_prune(keeper.sandbox.spec);

@@ -222,20 +222,21 @@ void box_project_unmark_tree(int tree, guint32 id)
 		box_project_mark(tree, 0);
 }
 
-bool box_statvfs_uncapped(const char *directory, struct statvfs *fs)
+bool box_statfs_uncapped(const char *directory, struct statfs *fs)
 {
 	BOX_AUTO_FD int fd = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	struct box_project_state state;
 	struct stat st, above;
 
 	if (fd < 0)
-		return statvfs(directory, fs) == 0;
+		return statfs(directory, fs) == 0;
 	/* An operator's own project is the disk, as far as box is concerned. */
 	while (box_project_id_of(fd) >= FIRST_ID) {
 		BOX_AUTO_FD int below = g_steal_fd(&fd);
 
 		fd = box_openat2(below, "..", O_RDONLY | O_DIRECTORY, 0, RESOLVE_NO_XDEV);
 		if (fstat(below, &st) < 0 || fstat(fd, &above) < 0 || box_same_file(&st, &above))
-			return false;
+			return box_project_state_at(directory, &state) && !state.max_bytes && fstatfs(below, fs) == 0;
 	}
-	return fstatvfs(fd, fs) == 0;
+	return fstatfs(fd, fs) == 0;
 }

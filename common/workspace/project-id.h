@@ -3,7 +3,7 @@
 
 #include "common/base/error.h"
 
-#include <sys/statvfs.h>
+#include <sys/statfs.h>
 
 struct box_project_state {
 	guint32 id;
@@ -38,6 +38,6 @@ bool box_project_mark_tree(int tree, guint32 id, box_project_filter *may_take, c
 /* Takes a tree's files out of this project, and its top last. */
 void box_project_unmark_tree(int tree, guint32 id);
 
-/* In a capped directory, statvfs tells of the cap. This tells of the file system, unless all that is mounted is capped.
+/* In a capped directory, statfs tells of the cap. This tells of the file system, unless all that is mounted is capped.
  */
-bool box_statvfs_uncapped(const char *directory, struct statvfs *fs);
+bool box_statfs_uncapped(const char *directory, struct statfs *fs);

@@ -13,10 +13,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/capability.h>
 #include <sys/file.h>
-#include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #define CAPS_SPAN ((gint64)1 << 40)
@@ -26,8 +23,8 @@
 enum {
 	VERSION = 1,
 	LONGEST_RECORD = 1 << 16,
-	PROBE_BYTES = 256 << 10,
-	PROBE_ENTRIES = 4,
+	ROOM_BYTES = 1 << 20,
+	ROOM_ENTRIES = 8,
 };
 
 struct box_project {
@@ -109,6 +106,13 @@ static gint64 tightest_cap(int record, gint64 base)
 	}
 }
 
+bool box_project_is_own(const char *private_path, guint32 id)
+{
+	g_autofree char *path = record_path(private_path, id);
+
+	return access(path, F_OK) == 0;
+}
+
 static bool is_own_and_idle(guint32 id, const void *private_path)
 {
 	BOX_AUTO_FD int record = open_record(private_path, id, 0);
@@ -134,7 +138,7 @@ static bool lock_record(const struct box_project *project, int flags)
 	       st.st_nlink > 0;
 }
 
-static bool keeps_marks(const struct box_project *project)
+bool box_project_is_in_data(const struct box_project *project)
 {
 	g_autofree char *parent = g_path_get_dirname(project->private_path), *root = realpath(parent, NULL);
 	g_autofree char *path = box_path_of(project->tree);
@@ -142,8 +146,8 @@ static bool keeps_marks(const struct box_project *project)
 	return root && path && box_path_beneath(path, root);
 }
 
-/* With the record locked, by one who is no holder. If `at_top` is false, `tree` is only on the same file system. */
-static void settle(const struct box_project *project, bool at_top)
+/* With the record locked, by one who is no holder. `tree` may be any directory on the file system. */
+static void settle(const struct box_project *project)
 {
 	g_autofree char *path = record_path(project->private_path, project->id);
 	struct box_project_state state;
@@ -152,7 +156,10 @@ static void settle(const struct box_project *project, bool at_top)
 	    ((state.max_bytes || state.max_entries) && !set_limits(project)) ||
 	    tightest_cap(project->record, MIB_LOCKS))
 		return;
-	if (at_top && box_project_id_of(project->tree) == project->id && !keeps_marks(project))
+	json_auto_t *record = read_record(project);
+
+	if (is_top(project, record) && box_project_id_of(project->tree) == project->id &&
+	    !box_project_is_in_data(project))
 		box_project_unmark_tree(project->tree, project->id);
 	if (box_project_get_state(project->tree, project->id, &state) && state.entries == 0)
 		unlink(path);
@@ -225,7 +232,7 @@ void box_project_release(struct box_project *project)
 {
 	/* Closing would not do, since a forked child may have the descriptor too. */
 	if (lock_record(project, 0) && fcntl(project->record, F_OFD_SETLK, &(struct flock){ .l_type = F_UNLCK }) == 0)
-		settle(project, true);
+		settle(project);
 	flock(project->record, LOCK_UN);
 	close_project(project);
 	g_free(project);
@@ -244,13 +251,33 @@ bool box_project_add(const struct box_project *project, const char *tree, GError
 	return box_project_mark_tree(fd, project->id, is_own_and_idle, project->private_path, error);
 }
 
-bool box_project_refresh(const struct box_project *project, struct box_project_state *state)
+void box_project_refresh(const struct box_project *project)
 {
-	bool done = lock_record(project, 0) && set_limits(project) &&
-		    box_project_get_state(project->tree, project->id, state);
-
+	if (lock_record(project, 0))
+		set_limits(project);
 	flock(project->record, LOCK_UN);
-	return done;
+}
+
+bool box_project_state(const struct box_project *project, struct box_project_state *state)
+{
+	return box_project_get_state(project->tree, project->id, state);
+}
+
+struct box_project *box_project_make_room(const char *private_path, const char *directory)
+{
+	g_auto(BoxOpenProject) project = { g_intern_string(private_path), .record = -1, .tree = open_tree(directory) };
+	struct box_project_state state;
+
+	project.id = box_project_id_of(project.tree);
+	project.record = open_record(private_path, project.id, 0);
+	if (!lock_record(&project, 0) || !box_project_state(&project, &state) || !state.max_bytes ||
+	    !box_project_set_limits(project.tree, project.id, state.max_bytes + ROOM_BYTES,
+				    state.max_entries + ROOM_ENTRIES))
+		return NULL;
+	struct box_project *raised = g_memdup2(&project, sizeof(project));
+
+	project.record = project.tree = -1;
+	return raised;
 }
 
 /* A tree that has been moved or removed still has limits to lift, on the file system where it was. */
@@ -282,7 +309,7 @@ static void sweep(struct box_project *project, int lock_flags)
 	if (record && project->tree < 0)
 		project->tree = open_nearest(record);
 	if (record && is_on_its_volume(project, record))
-		settle(project, is_top(project, record));
+		settle(project);
 }
 
 void box_projects_sweep(const char *private_path)
@@ -304,64 +331,4 @@ void box_project_sweep_at(const char *private_path, const char *directory)
 	project.id = box_project_id_of(project.tree);
 	if (project.id)
 		sweep(&project, 0);
-}
-
-static bool is_refusal(bool failed)
-{
-	return failed && (errno == EDQUOT || errno == ENOSPC);
-}
-
-/* In a child, which gives up root's exemption. */
-static bool cap_refuses(int directory)
-{
-	struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3, 0 };
-	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
-	g_autofree char *zeros = g_malloc0(PROBE_BYTES);
-	BOX_AUTO_FD int file = openat(directory, "file", O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-	char name[] = "0";
-
-	if (file < 0 || syscall(SYS_capset, &header, none) < 0)
-		return false;
-	while (name[0] < '0' + PROBE_ENTRIES && mknodat(directory, name, S_IFREG | 0600, 0) == 0)
-		name[0]++;
-	return is_refusal(name[0] > '0' && name[0] < '0' + PROBE_ENTRIES) &&
-	       box_write_all(file, zeros, PROBE_BYTES / 4) && is_refusal(!box_write_all(file, zeros, PROBE_BYTES));
-}
-
-static bool try_cap(int directory)
-{
-	guint32 id = box_project_unused_id(directory);
-	int status = -1;
-
-	if (!id || !box_project_mark(directory, id) ||
-	    !box_project_set_limits(directory, id, PROBE_BYTES, PROBE_ENTRIES))
-		return false;
-	pid_t child = fork();
-
-	if (child == 0)
-		_exit(!cap_refuses(directory));
-	if (child > 0)
-		TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
-	return box_project_set_limits(directory, id, 0, 0) && status == 0;
-}
-
-bool box_project_probe(const char *private_path, const char *directory, GError **error)
-{
-	g_autofree char *path = g_build_filename(directory, ".box-probe-XXXXXX", NULL);
-
-	if (!box_project_supported(directory, error))
-		return false;
-	if (!g_mkdtemp(path))
-		return box_fail_errno(error, "cannot make a directory in %s", directory);
-	BOX_AUTO_FD int fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-	guint32 inherited = box_project_id_of(fd);
-	BOX_AUTO_FD int record = open_record(private_path, inherited, 0);
-	bool is_foreign = inherited && record < 0, holds = !is_foreign && try_cap(fd);
-
-	box_remove_tree(AT_FDCWD, path);
-	if (is_foreign)
-		return box_fail(error, BOX_BUSY, "use a directory that is in no other project",
-				"%s is already in the project %u", directory, inherited);
-	return holds || box_fail(error, BOX_FAILED, "check that the volume has room, and is mounted with prjquota",
-				 "a trial quota in %s did not hold", directory);
 }

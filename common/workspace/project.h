@@ -26,8 +26,18 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(BoxProject, box_project_release)
 /* Puts a directory that will be removed under the same cap. It must be on the same file system. */
 bool box_project_add(const struct box_project *project, const char *tree, GError **error);
 
-/* Sets the limits again, since a holder may have been killed, and reads them and the usage. */
-bool box_project_refresh(const struct box_project *project, struct box_project_state *state);
+/* Sets the limits again, since a tighter holder may have been killed. */
+void box_project_refresh(const struct box_project *project);
+bool box_project_state(const struct box_project *project, struct box_project_state *state);
+
+/* Whether box has chosen this id. */
+bool box_project_is_own(const char *private_path, guint32 id);
+
+/* Whether the tree is in box.local.host_root. */
+bool box_project_is_in_data(const struct box_project *project);
+
+/* Raises a directory's cap a little, until the result is released. NULL if box has not capped it. */
+struct box_project *box_project_make_room(const char *private_path, const char *directory);
 
 /* Releases what killed holders have left: everywhere, or for the project that one directory is in. */
 void box_projects_sweep(const char *private_path);

@@ -56,6 +56,8 @@ void process_take_output(struct process *process, int stream, const char *bytes,
 bool process_take_prompt(struct process *process, bool is_password) { abort(); }
 void process_finish(struct process *process) { abort(); }
 struct limit_hits limits_count_hits(struct limits *limits) { abort(); }
+struct disk_quota_mark disk_quota_mark(struct disk_quota *quota) { abort(); }
+bool disk_quota_was_hit(struct disk_quota *quota, const struct disk_quota_mark *before, bool failed) { abort(); }
 guint64 disk_watch_before_command(struct disk_watch *watch) { abort(); }
 guint64 disk_watch_after_command(struct disk_watch *watch, guint64 tag) { abort(); }
 // clang-format on

@@ -10,6 +10,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/filter.h>
+#include <linux/fs.h>
 #include <linux/netlink.h>
 #include <linux/seccomp.h>
 #include <sched.h>
@@ -118,9 +119,12 @@ static void refuse_odd_sockets(int call)
 
 static void decide_by_arguments(void)
 {
-	/* Typing into a terminal. */
+	/*
+	 * Typing into a terminal, and taking a file out of its quota's project, which the kernel allows where there is
+	 * no user namespace. Programs are used to file systems that have no attributes.
+	 */
 	DECIDE(number("ioctl"), LOAD_ARGUMENT(1), IF_EQUAL(TIOCSTI, 1, 0), IF_EQUAL(TIOCLINUX, 0, 1), REFUSE(EPERM),
-	       ALLOW);
+	       IF_EQUAL(FS_IOC_FSSETXATTR, 1, 0), IF_EQUAL(FS_IOC_SETFLAGS, 0, 1), REFUSE(EOPNOTSUPP), ALLOW);
 
 	/* nosuid holds only inside: on the host, such a file would run as its owner. mkdir drops these bits itself. */
 	refuse_set_id_on_creation(number("openat"), 2);

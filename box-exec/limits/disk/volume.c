@@ -1,5 +1,7 @@
 #include "box-exec/limits/disk/volume.h"
 
+#include "common/workspace/project-id.h"
+
 #include <linux/magic.h>
 #include <sys/vfs.h>
 
@@ -90,7 +92,7 @@ static bool update(struct resource *resource, gint64 free, gint64 reserve, gint6
 static bool read_file_system(const struct volume *volume, struct statfs *fs)
 {
 	for (char *const *tree = trees_of(volume); *tree; tree++)
-		if (statfs(*tree, fs) == 0)
+		if (box_statfs_uncapped(*tree, fs))
 			return true;
 	return false;
 }

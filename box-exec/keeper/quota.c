@@ -1,0 +1,64 @@
+/*
+ * Entering or leaving a project changes a file's ctime, by which the check for a killed keeper tells a command's work
+ * from the owner's. So that check always comes first.
+ */
+#include "box-exec/keeper/quota.h"
+
+#include "box-exec/keeper/state.h"
+#include "box-exec/keeper/undo.h"
+#include "common/base/file.h"
+#include "common/workspace/project.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+	INIT_PATIENCE_MS = 10000
+};
+
+static pid_t heir;
+
+/* The kernel would keep a killed keeper's cap on the user's files for ever, so a process waits to lift it. */
+static void start_heir(void)
+{
+	BOX_AUTO_FD int self = (int)syscall(SYS_pidfd_open, getpid(), 0);
+	BOX_AUTO_FD int init = (int)syscall(SYS_pidfd_open, keeper.sandbox.init, 0);
+
+	if (self < 0 || (heir = fork()) != 0)
+		return;
+	setsid();
+	dup2(self, STDIN_FILENO);
+	dup2(init < 0 ? STDIN_FILENO : init, STDOUT_FILENO);
+	dup2(open("/dev/null", O_WRONLY), STDERR_FILENO);
+	syscall(SYS_close_range, STDERR_FILENO + 1, ~0U, 0);
+	TEMP_FAILURE_RETRY(poll(&(struct pollfd){ STDIN_FILENO, POLLIN, 0 }, 1, -1));
+	TEMP_FAILURE_RETRY(poll(&(struct pollfd){ STDOUT_FILENO, POLLIN, 0 }, 1, INIT_PATIENCE_MS));
+	undo_after_killed(true);
+	box_projects_sweep(keeper.sandbox.spec->private_path);
+	_exit(0);
+}
+
+void quota_start(void)
+{
+	if (!keeper.sandbox.spec->disk_mb || geteuid() != 0)
+		return;
+	undo_after_killed(true);
+	keeper.quota = disk_quota_new(&keeper.sandbox);
+	if (keeper.quota && disk_quota_caps_users_files(keeper.quota))
+		start_heir();
+}
+
+void quota_stop(void)
+{
+	if (!keeper.quota)
+		return;
+	undo_after_killed(true);
+	g_clear_pointer(&keeper.quota, disk_quota_free);
+	if (heir > 0 && kill(heir, SIGKILL) == 0)
+		TEMP_FAILURE_RETRY(waitpid(heir, NULL, 0));
+	box_projects_sweep(keeper.sandbox.spec->private_path);
+}

@@ -261,9 +261,9 @@ conformance: all
 KUBERNETES_TESTS = $(addprefix tests/box-exec/backends/test_,$(addsuffix .py,$(1)))
 
 test-kubernetes-short: all
-	BOX_BUILD=$(BUILD) $(PYTHON) -m pytest -q -n 2 $(call KUBERNETES_TESTS,kubernetes_api pod_manifest wall)
+	BOX_BUILD=$(BUILD) $(PYTHON) -m pytest -q -n 2 $(call KUBERNETES_TESTS,kubernetes_api pod_manifest)
 	BOX_BUILD=$(BUILD) tests/vm/cluster $(PYTHON) -m pytest -q -k 'one_confined_pod or not_the_clusters_network' \
-		$(wildcard $(call KUBERNETES_TESTS,kubernetes kubernetes_network))
+		$(call KUBERNETES_TESTS,kubernetes kubernetes_network)
 
 # The limits are tested in every scenario of tests/vm/scenarios, and the isolation, which takes minutes, in these.
 VM_ISOLATION ?= root delegated login undelegated

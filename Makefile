@@ -268,9 +268,15 @@ test-kubernetes-short: all
 # The limits are tested in every scenario of tests/vm/scenarios, and the isolation, which takes minutes, in these.
 VM_ISOLATION ?= root delegated login undelegated
 
-test-vm: all
+test-vm: test-vm-limits test-vm-quota
+
+test-vm-limits: all
 	BOX_BUILD=$(BUILD) tests/vm/run
 	BOX_BUILD=$(BUILD) tests/vm/run $(addprefix -s ,$(VM_ISOLATION)) tests/box-exec/test_isolation.py
+
+# The tests that need project quotas. Only their files are named, since collecting is slow under emulation.
+test-vm-quota: all
+	BOX_BUILD=$(BUILD) tests/vm/run -s quota -- $$(grep -rl --include='test_*.py' 'mark\.quotas' tests | sort) $(TESTS)
 
 # The docker backend's tests on Podman, with cgroup v2 and swap.
 test-vm-podman: all
@@ -333,5 +339,5 @@ include packaging/rules.mk
 clean:
 	rm -rf $(BUILD)
 
-.PHONY: all unit-tests test interop conformance test-kubernetes-short test-vm test-vm-podman test-vm-podman-short soak demo bench lint $(LINTERS) $(TIDY) clean
+.PHONY: all unit-tests test interop conformance test-kubernetes-short test-vm test-vm-limits test-vm-quota test-vm-podman test-vm-podman-short soak demo bench lint $(LINTERS) $(TIDY) clean
 .DELETE_ON_ERROR:

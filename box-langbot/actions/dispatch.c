@@ -1,5 +1,6 @@
 #include "box-langbot/actions/dispatch.h"
 
+#include "box-langbot/actions/grant-actions.h"
 #include "box-langbot/actions/process-actions.h"
 #include "box-langbot/actions/runtime.h"
 #include "box-langbot/actions/session-actions.h"
@@ -8,6 +9,7 @@
 #include "box-langbot/rpc/call.h"
 #include "box-langbot/rpc/framing.h"
 #include "box-langbot/sessions/session.h"
+#include "box-langbot/sessions/settings.h"
 #include "common/base/json.h"
 
 enum {
@@ -20,13 +22,6 @@ enum {
 static bool is_of_connection(const struct call *call, const void *connection)
 {
 	return call->connection == connection;
-}
-
-static bool is_superseded_by(const struct call *call, const void *what)
-{
-	const struct call *newer = what;
-
-	return g_strcmp0(call->tenant, newer->tenant) == 0 && call->generation < newer->generation;
 }
 
 static bool is_named_by(const struct call *call, const void *what)
@@ -66,8 +61,8 @@ static const struct action *find_in(const struct action *table, const char *name
 
 static const struct action *find_action(const char *name)
 {
-	const struct action *tables[] = { control_actions, session_actions, process_actions, runtime_actions,
-					  skill_actions };
+	const struct action *tables[] = { control_actions, session_actions, process_actions,
+					  runtime_actions, skill_actions,   grant_actions };
 	const struct action *action = NULL;
 
 	for (size_t i = 0; i < G_N_ELEMENTS(tables) && !action; i++)
@@ -94,15 +89,12 @@ static bool enter_tenant(struct call *call, const json_t *context, GError **erro
 	if (!call->tenant || call->generation < 1)
 		return box_fail(error, BOX_PERMISSION_DENIED, NULL,
 				"a context needs a workspace_uuid, and a placement_generation of at least 1");
-	json_int_t before = fence_generation(call->tenant);
+	const char *name = call->action->name;
 
-	if (!fence_observe(call->tenant, call->generation, error))
-		return false;
-	if (before && call->generation > before) {
-		calls_cancel(is_superseded_by, call);
-		sessions_retire(call->tenant, call->generation);
-	}
-	return true;
+	/* These are then held to their grant's generation, so one without a grant ends nothing. */
+	if (settings_admission_is_on() && (find_in(session_actions, name) || find_in(process_actions, name)))
+		return true;
+	return sessions_fence(call->tenant, call->generation, error);
 }
 
 static bool admit(struct call *call, const json_t *context, GError **error)

@@ -4,6 +4,7 @@
 #include "box-langbot/actions/keeper-request.h"
 #include "box-langbot/rpc/fields.h"
 #include "box-langbot/sessions/process.h"
+#include "box-langbot/sessions/settings.h"
 #include "box-langbot/sessions/wait-queue.h"
 
 enum {
@@ -79,6 +80,10 @@ static void answer_started(struct call *call)
 
 static void serve_start(struct call *call)
 {
+	if (settings_admission_is_on()) {
+		call_fail_as(call, "BoxAdmissionError", "in admission mode no grant allows a managed process");
+		return;
+	}
 	struct session *session = session_require(call, serve_start);
 	g_auto(BoxLaunch) launch = { 0 };
 	g_autoptr(GError) error = NULL;

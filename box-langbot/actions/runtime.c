@@ -1,8 +1,11 @@
 #include "box-langbot/actions/runtime.h"
 
 #include "box-langbot/actions/storage.h"
+#include "box-langbot/sessions/admission.h"
+#include "box-langbot/sessions/grants.h"
 #include "box-langbot/sessions/probe.h"
 #include "box-langbot/sessions/process.h"
+#include "box-langbot/sessions/readiness.h"
 #include "box-langbot/sessions/settings.h"
 #include "common/base/file.h"
 #include "common/base/json.h"
@@ -34,10 +37,15 @@ static bool take_spawners_config(GError **error)
 	return settings_apply(block, true, error);
 }
 
-static void refresh_unless_refusing(void)
+/* In admission mode, a session that was started under other settings would keep to those. */
+static void follow_settings(void)
 {
-	if (!settings_admission_refusal())
+	if (!settings_admission_is_on()) {
+		readiness_stop();
 		probe_refresh();
+	} else if (readiness_follow_settings()) {
+		sessions_stop_all();
+	}
 }
 
 bool runtime_start(GError **error)
@@ -45,7 +53,7 @@ bool runtime_start(GError **error)
 	settings_start();
 	if (!take_spawners_config(error) || !box_keeper_own_sessions(error))
 		return false;
-	refresh_unless_refusing();
+	follow_settings();
 	return true;
 }
 
@@ -62,6 +70,8 @@ void runtime_stop(void)
 
 	storage_stop();
 	probe_stop();
+	grants_stop();
+	readiness_stop();
 	timer = g_timeout_add_seconds(STOP_PATIENCE_SEC, on_out_of_patience, &timer);
 	for (sessions_stop_all(); sessions_all() && timer; sessions_stop_all())
 		g_main_context_iteration(NULL, TRUE);
@@ -76,9 +86,13 @@ static json_t *describe_resources(void)
 
 static json_t *describe_backend(void)
 {
-	const char *refusal = settings_admission_refusal();
+	if (!settings_admission_is_on())
+		return probe_finding();
+	json_t *report = readiness_report();
 
-	return refusal ? json_pack("{sn sb ss}", "name", "available", false, "reason", refusal) : probe_finding();
+	return json_pack("{sO sO sO* so}", "name", json_object_get(json_object_get(report, "backend"), "name"),
+			 "available", json_object_get(report, "ready"), "reason", json_object_get(report, "reason"),
+			 "readiness", report);
 }
 
 json_t *runtime_health(void)
@@ -88,21 +102,21 @@ json_t *runtime_health(void)
 
 json_t *runtime_readiness(void)
 {
-	static const char *const quotas[] = { "hard_workspace_quota", "hard_skill_storage_quota",
-					      "hard_read_only_mount_quota", "bounded_ephemeral_storage",
-					      "inode_quota" };
-	bool admission = settings_admission_refusal();
+	json_t *report;
 
-	refresh_unless_refusing();
-	json_t *backend = describe_backend();
-	bool ready = box_json_bool(backend, "available");
-	json_t *checks = json_pack("{sb}", "backend_available", ready);
+	if (settings_admission_is_on()) {
+		report = readiness_report();
+	} else {
+		probe_refresh();
+		json_t *backend = probe_finding();
+		bool ready = box_json_bool(backend, "available");
 
-	for (size_t i = 0; admission && i < G_N_ELEMENTS(quotas); i++)
-		json_object_set_new(checks, quotas[i], json_false());
-	return json_pack("{sb ss sO* so so so}", "ready", ready, "mode", admission ? "grant_enforced" : "standard",
-			 "reason", json_object_get(backend, "reason"), "backend", backend, "checks", checks,
-			 "resources", describe_resources());
+		report = json_pack("{sb ss sO* so s{sb}}", "ready", ready, "mode", "standard", "reason",
+				   json_object_get(backend, "reason"), "backend", backend, "checks",
+				   "backend_available", ready);
+	}
+	json_object_set_new(report, "resources", describe_resources());
+	return report;
 }
 
 static void serve_init(struct call *call)
@@ -113,32 +127,36 @@ static void serve_init(struct call *call)
 		call_reply(call, json_pack("{sb}", "initialized", true));
 	else
 		call_fail(call, error);
-	if (settings_admission_refusal())
-		sessions_stop_all();
-	refresh_unless_refusing();
+	follow_settings();
 }
 
 static void answer_backend_info(struct call *call)
 {
-	json_t *info = describe_backend();
-
-	if (settings_admission_refusal())
-		json_object_set_new(info, "readiness", runtime_readiness());
-	call_reply(call, info);
+	call_reply(call, describe_backend());
 }
 
 static void serve_backend_info(struct call *call)
 {
-	if (settings_admission_refusal() || !probe_await(call, answer_backend_info))
+	if (!(settings_admission_is_on() ? readiness_await : probe_await)(call, answer_backend_info))
 		answer_backend_info(call);
+}
+
+static void answer_readiness(struct call *call)
+{
+	g_autoptr(GError) error = NULL;
+
+	if (readiness_check(&error))
+		call_reply(call, readiness_report());
+	else
+		call_fail_with(call, "BoxReadinessError", error);
 }
 
 static void serve_health(struct call *call)
 {
-	if (settings_admission_refusal())
-		call_fail_as(call, "BoxReadinessError", "%s", settings_admission_refusal());
-	else
+	if (!settings_admission_is_on())
 		serve_backend_info(call);
+	else if (!readiness_await(call, answer_readiness))
+		answer_readiness(call);
 }
 
 static void answer_status(struct call *call)
@@ -147,9 +165,13 @@ static void answer_status(struct call *call)
 					    "limits.max_completed_processes", "limits.max_admission_records",
 					    "limits.max_rpc_file_bytes" };
 	json_int_t most = box_config_int("limits.max_sessions"), used = sessions_count(call->tenant);
-	json_int_t remaining = settings_admission_refusal() ? 0 : most - g_list_length((GList *)sessions_all());
+	json_int_t remaining = most - g_list_length((GList *)sessions_all());
 	json_t *limits = json_object();
 
+	if (settings_admission_is_on()) {
+		most = MIN(most, box_config_int("admission.max_sessions"));
+		remaining = MIN(remaining, most - used);
+	}
 	for (size_t i = 0; i < G_N_ELEMENTS(keys); i++)
 		json_object_set_new(limits, strchr(keys[i], '.') + 1, json_integer(box_config_int(keys[i])));
 	/* clang-format off */
@@ -165,13 +187,14 @@ static void answer_status(struct call *call)
 
 static void serve_status(struct call *call)
 {
-	if (settings_admission_refusal() || !probe_await(call, answer_status))
+	if (settings_admission_is_on() ? admission_admit(call, ADMISSION_GRANT, serve_status)
+				       : !probe_await(call, answer_status))
 		answer_status(call);
 }
 
 static void answer_shutdown(struct call *call)
 {
-	if (!sessions_await_stopped(call, answer_shutdown))
+	if (!sessions_await_stopped(NULL, call, answer_shutdown))
 		call_reply(call, json_object());
 }
 
@@ -218,15 +241,6 @@ static void serve_verify_shared_workspace(struct call *call)
 	call_reply(call, json_pack("{ss ss si}", "marker_name", name, "sha256", digest, "size", (int)marker->len));
 }
 
-/* No grant is ever installed, so there is none to revoke either. */
-static void serve_grant(struct call *call)
-{
-	const char *refusal = settings_admission_refusal();
-
-	call_fail_as(call, refusal ? "BoxReadinessError" : "BoxAdmissionError", "%s",
-		     refusal ? refusal : "admission mode (box.admission.required) is off");
-}
-
 const struct action runtime_actions[] = {
 	{ "box_init", serve_init, true },
 	{ "box_get_backend_info", serve_backend_info, true },
@@ -235,7 +249,5 @@ const struct action runtime_actions[] = {
 	{ "box_shutdown", serve_shutdown, true },
 	{ "box_get_storage_analysis", storage_serve, false },
 	{ "box_verify_shared_workspace", serve_verify_shared_workspace, true },
-	{ "box_upsert_sandbox_admission_grant", serve_grant, true },
-	{ "box_revoke_sandbox_admission_grant", serve_grant, true },
 	{ 0 },
 };

@@ -3,6 +3,7 @@
 
 #include "box-langbot/actions/keeper-request.h"
 #include "box-langbot/rpc/fields.h"
+#include "box-langbot/sessions/admission.h"
 #include "box-langbot/sessions/process.h"
 #include "box-langbot/sessions/wait-queue.h"
 #include "common/base/json.h"
@@ -155,6 +156,8 @@ static void serve_get(struct call *call)
 
 static void serve_list(struct call *call)
 {
+	if (!admission_admit(call, ADMISSION_GRANT, serve_list))
+		return;
 	json_t *list = json_array();
 
 	for (const GList *link = sessions_all(); link; link = link->next) {

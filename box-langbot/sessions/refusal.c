@@ -17,7 +17,7 @@ static json_t *rights_asked_by(const struct call *call)
 	return box_audit_rights(wanted.spec);
 }
 
-void refuse_call(struct call *call, const GError *error)
+static void record(const struct call *call, const GError *error)
 {
 	struct box_launch asked = { .script = (char *)box_json_string(call->data, "cmd") };
 
@@ -27,5 +27,16 @@ void refuse_call(struct call *call, const GError *error)
 		json_object_update_new(fields, rights_asked_by(call));
 		box_audit_in(call->tenant, box_json_string(call->data, "session_id"), "command", fields);
 	}
+}
+
+void refuse_call(struct call *call, const GError *error)
+{
+	record(call, error);
 	call_fail(call, error);
+}
+
+void refuse_call_as(struct call *call, const char *error_class, const GError *error)
+{
+	record(call, error);
+	call_fail_with(call, error_class, error);
 }

@@ -1,7 +1,10 @@
 #include "box-langbot/sessions/session.h"
 
+#include "box-langbot/rpc/access.h"
 #include "box-langbot/rpc/fields.h"
+#include "box-langbot/sessions/admission.h"
 #include "box-langbot/sessions/probe.h"
+#include "box-langbot/sessions/readiness.h"
 #include "box-langbot/sessions/refusal.h"
 #include "box-langbot/sessions/settings.h"
 #include "box-langbot/sessions/wait-queue.h"
@@ -153,7 +156,13 @@ static void on_started(void *user, json_t *reply, const GError *error)
 	}
 	session->keeper = json_incref(json_object_get(reply, "session"));
 	session->last_used_at = g_get_real_time();
-	box_fail(&lost, BOX_SESSION_LOST, "run `box doctor`", "the sandbox ended as soon as it had started");
+	/* Readiness was shown with another directory, and a moment ago. */
+	if (settings_admission_is_on() && !readiness_check_sandbox(session->keeper, &lost)) {
+		session->stopping = true;
+		wait_queue_release(&session->waiting, lost);
+	} else {
+		box_fail(&lost, BOX_SESSION_LOST, "run `box doctor`", "the sandbox ended as soon as it had started");
+	}
 	if (session->stopping)
 		await_end(session, NULL);
 	else if (await_end(session, lost))
@@ -200,15 +209,6 @@ static bool check_fixed_fields(const struct session *session, const struct sessi
 	return true;
 }
 
-static bool admit(struct call *call)
-{
-	const char *refusal = settings_admission_refusal();
-
-	if (refusal)
-		call_fail_as(call, "BoxReadinessError", "%s", refusal);
-	return !refusal;
-}
-
 static struct session *use_or_wait(struct session *session, const GError *error, struct call *call,
 				   void (*retry)(struct call *call))
 {
@@ -227,7 +227,7 @@ struct session *session_require(struct call *call, void (*retry)(struct call *ca
 	g_autofree char *id = NULL;
 	struct session *session = NULL;
 
-	if (!admit(call))
+	if (!admission_admit(call, ADMISSION_SESSION, retry))
 		return NULL;
 	if (field_name(call->data, "session_id", &id, &error) && !(session = find(call->tenant, id)))
 		box_fail(&error, BOX_SESSION_NOT_FOUND, NULL, "the session \"%.200s\" is not running", id);
@@ -239,7 +239,7 @@ struct session *session_provide(struct call *call, struct session_spec *wanted, 
 	g_autoptr(GError) error = NULL;
 	struct session *session = NULL;
 
-	if (!admit(call))
+	if (!admission_admit(call, ADMISSION_SPEC, retry))
 		return NULL;
 	if (session_spec_read(wanted, call, &error) && !(session = find(call->tenant, wanted->spec->session)))
 		session = start(wanted, call->generation, &error);
@@ -268,17 +268,37 @@ void sessions_retire(const char *tenant, json_int_t generation)
 	stop_matching(false, tenant, generation);
 }
 
+static bool is_superseded_by(const struct call *call, const void *what)
+{
+	const struct call *newer = what;
+
+	return g_strcmp0(call->tenant, newer->tenant) == 0 && call->generation < newer->generation;
+}
+
+bool sessions_fence(const char *tenant, json_int_t generation, GError **error)
+{
+	json_int_t before = fence_generation(tenant);
+
+	if (!fence_observe(tenant, generation, error))
+		return false;
+	if (before && generation > before) {
+		calls_cancel(is_superseded_by, &(struct call){ .tenant = (char *)tenant, .generation = generation });
+		sessions_retire(tenant, generation);
+	}
+	return true;
+}
+
 void sessions_stop_all(void)
 {
 	stop_matching(true, NULL, G_MAXINT64);
 }
 
-bool sessions_await_stopped(struct call *call, void (*retry)(struct call *call))
+bool sessions_await_stopped(const char *tenant, struct call *call, void (*retry)(struct call *call))
 {
 	for (const GList *link = sessions; link; link = link->next) {
 		struct session *session = link->data;
 
-		if (session->stopping) {
+		if (session->stopping && (!tenant || g_strcmp0(session->tenant, tenant) == 0)) {
 			wait_queue_add(&session->waiting, call, retry);
 			return true;
 		}

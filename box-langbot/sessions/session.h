@@ -41,11 +41,13 @@ struct box_job *session_ask(const struct session *session, const char *op, json_
 
 /* The record may be freed before this returns. */
 void session_stop(struct session *session);
+/* Records a generation, unless it is stale, and ends the calls and sessions of those before it. */
+bool sessions_fence(const char *tenant, json_int_t generation, GError **error);
 /* Stops those of a tenant's generations before this one. NULL and 1: those without a tenant. */
 void sessions_retire(const char *tenant, json_int_t generation);
 void sessions_stop_all(void);
-/* If any session is stopping, returns true and passes the call to `retry` when that one has gone. */
-bool sessions_await_stopped(struct call *call, void (*retry)(struct call *call));
+/* If a session is stopping, returns true and passes the call to `retry` when it has gone. NULL: any tenant's. */
+bool sessions_await_stopped(const char *tenant, struct call *call, void (*retry)(struct call *call));
 
 /* As LangBot knows a Session. */
 json_t *session_describe(const struct session *session);

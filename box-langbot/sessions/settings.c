@@ -8,6 +8,10 @@
 #include "common/spec/abilities.h"
 #include "common/spec/mount.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
+#define ADMISSION_MARK "admission-required" /* an empty file in the private directory */
 #define SOURCE "LangBot's config"
 #define ROOTS "local.allowed_mount_roots"
 
@@ -16,13 +20,24 @@ static const char *const directory_keys[] = { "local.host_root", "local.default_
 static GPtrArray *bounds; /* where a client may put those directories; NULL: anywhere */
 static json_t *accepted;  /* the clients' blocks so far */
 static bool admission;
+static bool awaits_policy; /* the last server here was in admission mode, and no client has said whether this one is */
+static char *policy_fault;
 
-const char *settings_admission_refusal(void)
+bool settings_admission_is_on(void)
 {
-	return admission
-		       ? "admission mode (box.admission.required) needs hard storage quotas, which box does not have, "
-			 "so it runs nothing; turn that setting off and restart box"
-		       : NULL;
+	return admission || awaits_policy;
+}
+
+const char *settings_admission_fault(void)
+{
+	if (!admission)
+		return awaits_policy ? "box was in admission mode before it restarted, and has no policy yet; let "
+				       "LangBot connect, "
+				       "or start box with --config and LangBot's data/config.yaml"
+				     : NULL;
+	if (policy_fault || box_config_bool("admission.required"))
+		return policy_fault;
+	return "admission mode stays on until box restarts; set box.admission.required again, or restart box";
 }
 
 static json_t *look_up(const json_t *block, const char *key)
@@ -149,9 +164,64 @@ static bool take_roots(const json_t *block, GError **error)
 	return true;
 }
 
+static bool take_policy_keys(const json_t *block, GError **error)
+{
+	json_t *section = look_up(block, "admission"), *value;
+	const char *name;
+
+	if (section && !json_is_object(section))
+		return box_fail(error, BOX_BAD_CONFIG, NULL, SOURCE ": box.admission must be a mapping");
+	json_object_foreach (section, name, value) {
+		g_autofree char *key = g_strconcat("admission.", name, NULL);
+
+		if (!box_setting_find(key))
+			return box_fail(error, BOX_BAD_CONFIG, NULL, SOURCE ": box.%.200s is not a setting", key);
+		if (!take(block, key, error))
+			return false;
+	}
+	return true;
+}
+
+/* What cannot be understood may have been meant to turn the mode on. */
+static void take_policy(const json_t *block)
+{
+	g_autoptr(GError) error = NULL;
+
+	g_clear_pointer(&policy_fault, g_free);
+	if (!take_policy_keys(block, &error))
+		policy_fault = g_strconcat(error->message,
+					   "; correct it, and restart box if admission mode is not wanted", NULL);
+	admission = admission || error || box_config_bool("admission.required");
+}
+
+static char *admission_mark_path(void)
+{
+	g_autofree char *private = box_private_path();
+
+	return g_build_filename(private, ADMISSION_MARK, NULL);
+}
+
+/* So that after a restart no request gets in ahead of the policy. */
+static bool note_admission(GError **error)
+{
+	g_autofree char *private = box_private_path(), *mark = admission_mark_path();
+
+	if (!admission)
+		return !g_file_test(mark, G_FILE_TEST_EXISTS) || unlink(mark) == 0 ||
+		       box_fail_errno(error, "cannot remove %s", mark);
+	BOX_AUTO_FD int directory = box_open_private_directory(private, error);
+
+	if (directory < 0)
+		return false;
+	BOX_AUTO_FD int fd = openat(directory, ADMISSION_MARK, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+
+	return fd >= 0 || box_fail_errno(error, "cannot create %s", mark);
+}
+
 static bool take_block(const json_t *block, bool may_choose_host, GError **error)
 {
 	box_config_revert();
+	take_policy(block);
 	return take_plain_keys(block, error) && take_backend(block, may_choose_host, error) &&
 	       take_directories(block, error) && take_roots(block, error);
 }
@@ -164,29 +234,19 @@ static bool make_default_workspace(GError **error)
 	return made || box_refine(error, BOX_BAD_CONFIG, SETTINGS_MISMATCH_HINT);
 }
 
-/* What cannot be understood may have been meant to turn it on. */
-static bool asks_for_admission(const json_t *block)
-{
-	const json_t *section = look_up(block, "admission"), *required = look_up(block, "admission.required");
-
-	if (!required)
-		return section && !json_is_object(section);
-	return !json_is_false(box_setting_check(box_setting_find("admission.required"), required, NULL, NULL));
-}
-
 bool settings_apply(json_t *block, bool may_choose_host, GError **error)
 {
 	json_auto_t *merged = json_copy(accepted);
 
-	admission = admission || asks_for_admission(block);
 	json_object_update(merged, block);
 	/* A backend that an earlier block chose has been allowed already. */
 	if (!take_block(merged, may_choose_host || !json_object_get(block, "backend"), error) ||
-	    !make_default_workspace(error)) {
+	    !make_default_workspace(error) || !note_admission(error)) {
 		take_block(accepted, true, NULL);
 		return false;
 	}
 	json_object_update(accepted, block);
+	awaits_policy = false;
 	return true;
 }
 
@@ -202,7 +262,9 @@ void settings_start(void)
 		for (size_t i = 0; i < G_N_ELEMENTS(directory_keys); i++)
 			g_ptr_array_add(bounds, box_resolve_existing(box_config_string(directory_keys[i])));
 	}
-	admission = box_config_bool("admission.required");
+	g_autofree char *mark = admission_mark_path();
+
+	awaits_policy = g_file_test(mark, G_FILE_TEST_EXISTS);
 	accepted = json_object();
 	box_config_mark();
 	take_block(accepted, true, NULL);

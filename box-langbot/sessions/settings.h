@@ -16,5 +16,6 @@ void settings_start(void);
  */
 bool settings_apply(json_t *block, bool may_choose_host, GError **error);
 
-/* Why nothing may run in admission mode, or NULL when that is off. */
-const char *settings_admission_refusal(void);
+bool settings_admission_is_on(void);
+/* When that mode is on and has no policy to go by, why, and the fix. Else NULL. */
+const char *settings_admission_fault(void);

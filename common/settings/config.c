@@ -421,6 +421,11 @@ gint64 box_config_int(const char *key)
 	return json_integer_value(resolved_value(key)->effective);
 }
 
+double box_config_real(const char *key)
+{
+	return json_number_value(resolved_value(key)->effective);
+}
+
 bool box_config_bool(const char *key)
 {
 	return json_is_true(resolved_value(key)->effective);

@@ -28,6 +28,7 @@ void box_config_revert(void);
 const char *box_config_string(const char *key); /* never NULL */
 char *const *box_config_list(const char *key);  /* never NULL */
 gint64 box_config_int(const char *key);
+double box_config_real(const char *key);
 bool box_config_bool(const char *key);
 
 /* The profile that box.local.profile names. */

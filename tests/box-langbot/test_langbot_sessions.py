@@ -371,20 +371,6 @@ def test_the_operators_locked_profile_holds(box, serve):
     assert box.json("session", "list")["sessions"][0]["network"] is False
 
 
-def test_admission_mode_runs_nothing_and_stays_on(box, client):
-    assert client.fail("box_upsert_sandbox_admission_grant").startswith("BoxAdmissionError: ")
-    run(client, "true")
-    client.call("box_init", {"admission": {"required": "true"}})
-    client.call("box_init", {"admission": {"required": False}})
-    for action in ["box_exec", "box_create_session", "box_health", "box_upsert_sandbox_admission_grant"]:
-        text = client.fail(action, spec())
-        assert text.startswith("BoxReadinessError: ") and "storage quotas" in text
-    assert client.call("box_get_backend_info")["readiness"]["ready"] is False
-    status, body = client.server.get("/readyz")
-    assert status == 503 and "storage quotas" in body
-    wait_until(lambda: box.session_names() == [])
-
-
 def test_the_shared_workspace_marker(box, client):
     name = ".langbot-box-volume-probe-" + "a" * 32
     marker = box.write(name, "proof")

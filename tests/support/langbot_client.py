@@ -20,6 +20,7 @@ import os
 import re
 import select
 import signal
+from datetime import UTC, datetime, timedelta
 
 import websocket
 
@@ -43,6 +44,19 @@ CONTEXT = context()
 def namespace(context=CONTEXT):
     digest = hashlib.sha256(f"{context['instance_uuid']}\0{context['workspace_uuid']}".encode())
     return "ws-" + digest.hexdigest()[:24]
+
+
+def grant(workspace="ws-1", revision=1, generation=1, ttl=290, max_sessions=1):
+    """The data of box_upsert_sandbox_admission_grant."""
+    return {
+        "instance_uuid": INSTANCE,
+        "workspace_uuid": workspace,
+        "execution_generation": generation,
+        "entitlement_revision": revision,
+        "expires_at": (datetime.now(UTC) + timedelta(seconds=ttl)).isoformat(timespec="milliseconds"),
+        "max_sessions": max_sessions,
+        "max_managed_processes": 0,
+    }
 
 
 def physical_id(session, context=CONTEXT):

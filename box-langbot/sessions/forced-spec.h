@@ -1,0 +1,12 @@
+/* In admission mode the policy decides what a session is, and a request only what runs in it. */
+#pragma once
+
+#include "common/base/error.h"
+
+#define FORCED_SESSION "global"
+
+/*
+ * Rewrites a tenant's Spec; a second time changes nothing. What asks for more reach than the policy gives is
+ * BOX_PERMISSION_DENIED. The usual checks of a Spec are still to come.
+ */
+bool forced_spec_apply(json_t *data, const char *tenant, GError **error);

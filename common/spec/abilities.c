@@ -10,13 +10,13 @@ enum {
 /* Nobody is given the host, which isolates nothing, or one that uploads the workspace, without naming it. */
 /* clang-format off */
 const struct box_abilities box_backends[] = {
-	/* name         automatic isolates live_mounts uses_image mounts_image has_limits own_size networks */
-	{ "native",     true,     true,    true,       false,     true,        true,      false,   EVERY_NETWORK },
-	{ "docker",     true,     true,    true,       true,      false,       true,      false,   EVERY_NETWORK },
-	{ "nsjail",     true,     true,    true,       false,     true,        true,      false,   EVERY_NETWORK },
-	{ "e2b",        false,    true,    false,      true,      false,       true,      true,    EVERY_NETWORK },
-	{ "kubernetes", false,    true,    false,      true,      false,       true,      false,   EVERY_NETWORK },
-	{ "host",       false,    false,   true,       false,     false,       false,     false,   OFF_OR_ON },
+	/* name         automatic isolates live_mounts uses_image mounts_image has_limits own_size cluster networks */
+	{ "native",     true,     true,    true,       false,     true,        true,      false,   false,  EVERY_NETWORK },
+	{ "docker",     true,     true,    true,       true,      false,       true,      false,   false,  EVERY_NETWORK },
+	{ "nsjail",     true,     true,    true,       false,     true,        true,      false,   false,  EVERY_NETWORK },
+	{ "e2b",        false,    true,    false,      true,      false,       true,      true,    false,  EVERY_NETWORK },
+	{ "kubernetes", false,    true,    false,      true,      false,       true,      false,   true,   EVERY_NETWORK },
+	{ "host",       false,    false,   true,       false,     false,       false,     false,   false,  OFF_OR_ON },
 	{ 0 },
 };
 /* clang-format on */

@@ -12,6 +12,7 @@ struct box_abilities {
 	bool mounts_image;     /* they are this machine's, or those of an image in box's store */
 	bool has_limits;       /* it can cap memory, CPUs or processes; a started sandbox says which it does */
 	bool own_size;         /* a template, and not the spec, has the last word on memory and CPUs */
+	bool cluster;          /* box logs in to it with the caller's kubeconfig */
 	unsigned int networks; /* 1 << each enum box_network that it accepts */
 };
 

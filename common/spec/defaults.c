@@ -33,7 +33,8 @@ static bool names_files(const char *list, char *const *names)
 }
 
 /*
- * On every backend, since one holds the keys to a cluster, and names programs that box runs outside any sandbox.
+ * One holds the keys to the sandbox's own cluster, and names programs that box runs outside any sandbox. On other
+ * backends it is a file like any other, which its owner may share.
  * The paths are made absolute here, because a keeper leaves the working directory.
  */
 static void protect_kubeconfigs(struct box_spec *spec)
@@ -63,7 +64,8 @@ static void protect_own(struct box_spec *spec)
 	g_autofree char *runtime = box_runtime_path();
 
 	protect_config(spec);
-	protect_kubeconfigs(spec);
+	if (box_backend_candidate(spec->backend, false, 0)->cluster)
+		protect_kubeconfigs(spec);
 	box_protect(spec, box_config_string("local.skills_root"), BOX_PROTECT_STORE, "box's skill store");
 	box_protect(spec, box_config_string("local.default_workspace"), BOX_PROTECT_ROUTE, "box's default workspace");
 	/* A hosted server has its home there. */

@@ -7,6 +7,7 @@ import json
 import logging
 import os
 import sys
+from types import SimpleNamespace
 
 import pydantic_core
 import websockets
@@ -37,6 +38,28 @@ class Client(ActionRPCBoxClient):
             for message in messages:
                 await relay.send(message)
             return [await relay.recv() for _ in messages]
+
+    async def entitle(self, policy, revision, sessions, action_context):
+        """LangBot's admission class acts on an entitlement, which in LangBot Cloud a closed package provides."""
+        from langbot.pkg.box import admission
+        from langbot.pkg.cloud.entitlements import EntitlementResolver, EntitlementSnapshot
+
+        subject = {"instance_uuid": action_context.instance_uuid, "workspace_uuid": action_context.workspace_uuid}
+
+        async def provide(_workspace):
+            terms = {"features": {"managed_sandbox": True}, "limits": {"managed_sandbox_sessions": sessions}}
+            period = {"status": "active", "not_before": 0, "expires_at": 1 << 40}
+            return EntitlementSnapshot(**subject, **terms, **period, entitlement_revision=revision)
+
+        provider = SimpleNamespace(get_workspace_entitlement=provide)
+        # It has no logger, since all that the class logs is a revocation that failed.
+        app = SimpleNamespace(entitlement_resolver=EntitlementResolver(action_context.instance_uuid, provider))
+        controller = admission.SandboxAdmissionController(
+            app, self, policy=admission.require_cloud_admission_policy(policy)
+        )
+        return await controller.require(
+            admission.ExecutionContext(**subject, placement_generation=action_context.placement_generation)
+        )
 
     def unsent_actions(self):
         return sorted({action.value for action in actions.LangBotToBoxAction} - RecordingHandler.sent)

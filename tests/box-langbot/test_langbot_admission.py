@@ -271,3 +271,13 @@ def test_a_tenant_runs_for_as_long_as_its_grant(box, serve):
     assert run("cat file", 2)["stdout"] == "kept"
     client.call(INSTALL, grant(revision=4, generation=2, ttl=1))
     wait_until(lambda: box.session_names() == [])
+
+
+@ready
+def test_a_workspace_that_box_cannot_cap_runs_nothing(box, serve):
+    workspace = box.write(box.workspace / "tenants" / namespace() / "file", "").parent
+    subprocess.run(["chattr", "-p", "4242", "+P", workspace], check=True)
+    client = connect(serve(token=TOKEN), "nsjail", readiness_cache_sec=300)
+    client.call(INSTALL, grant())
+    assert "needs a hard quota" in verdict(client, cmd=": >ran")
+    assert not (workspace / "ran").exists()

@@ -21,7 +21,6 @@ from measure import Report, command, medians, plain_box
 DD_MIB, DD_ROUNDS = 64, 21
 TENANTS, ROUNDS = int(os.environ.get("BENCH_TENANTS", "200")), 3
 DISK_MIB, ENTRIES, MEMORY_MIB, PIDS, GRANT_SECONDS = 16, 500, 64, 32, 290
-STARTS_AT_ONCE = 4
 
 # Each stops at four times its limit, should that not hold. The files stay while the later ones run.
 EXCESSES = {
@@ -69,11 +68,10 @@ class Tenants:
         self.greedy_files = box.workspace / "tenants" / namespace(self.greedy.context)
         self.others, self.failures, self.commands, self.granted = range(1, TENANTS), [], 0, None
         self.turns = itertools.cycle(self.others)
-        for first in range(0, TENANTS, STARTS_AT_ONCE):
+        for number in range(TENANTS):
             self.keep_granted()
-            numbers = range(TENANTS)[first : first + STARTS_AT_ONCE]
-            for result in map(self.client.result, [self.start(number, f"echo {number} >own") for number in numbers]):
-                assert result["exit_code"] == 0, result
+            result = self.client.result(self.start(number, f"echo {number} >own"))
+            assert result["exit_code"] == 0, result
 
     def keep_granted(self):
         if self.granted and time.monotonic() - self.granted < GRANT_SECONDS / 3:

@@ -27,10 +27,13 @@ static void start_heir(void)
 {
 	BOX_AUTO_FD int self = (int)syscall(SYS_pidfd_open, getpid(), 0);
 	BOX_AUTO_FD int init = (int)syscall(SYS_pidfd_open, keeper.sandbox.init, 0);
+	/* It may be moved meanwhile. */
+	BOX_AUTO_FD int workspace = open(keeper.sandbox.spec->workspace ?: "/", O_PATH | O_DIRECTORY | O_CLOEXEC);
 
 	if (self < 0 || (heir = fork()) != 0)
 		return;
 	setsid();
+	(void)!fchdir(workspace);
 	dup2(self, STDIN_FILENO);
 	dup2(init < 0 ? STDIN_FILENO : init, STDOUT_FILENO);
 	dup2(open("/dev/null", O_WRONLY), STDERR_FILENO);
@@ -38,6 +41,7 @@ static void start_heir(void)
 	TEMP_FAILURE_RETRY(poll(&(struct pollfd){ STDIN_FILENO, POLLIN, 0 }, 1, -1));
 	TEMP_FAILURE_RETRY(poll(&(struct pollfd){ STDOUT_FILENO, POLLIN, 0 }, 1, INIT_PATIENCE_MS));
 	undo_after_killed(true);
+	box_project_sweep_at(keeper.sandbox.spec->private_path, ".");
 	box_projects_sweep(keeper.sandbox.spec->private_path);
 	_exit(0);
 }

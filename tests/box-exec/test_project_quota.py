@@ -1,0 +1,185 @@
+"""The disk cap where the file system has project quotas. Every writer stops by itself, whether or not the cap holds."""
+
+import fcntl
+import os
+import signal
+import struct
+import subprocess
+
+import pytest
+
+from harness import ENCLOSURES, is_alive, public_directory, remove_tree, wait_until
+from images import Image, file, layer, programs
+
+MIB = 1 << 20
+GET_ATTRIBUTES, SET_ATTRIBUTES, SET_FLAGS, INHERIT = 0x801C581F, 0x401C5820, 0x40086602, 0x200
+ATTRIBUTES = struct.Struct("5I8x")
+quotas = pytest.mark.quotas
+as_root = pytest.mark.users("root")
+
+
+def fill(path, mib):
+    return f"head -c {mib * MIB} /dev/zero >{path}"
+
+
+def project_of(path, set_to=None):
+    fd = os.open(path, os.O_RDONLY)
+    try:
+        flags, size, extents, project, hint = ATTRIBUTES.unpack(fcntl.ioctl(fd, GET_ATTRIBUTES, bytes(28)))
+        if set_to:
+            fcntl.ioctl(fd, SET_ATTRIBUTES, ATTRIBUTES.pack(flags | INHERIT, size, extents, set_to, hint))
+        return project
+    finally:
+        os.close(fd)
+
+
+def cap_of(path):
+    """In MiB, as df shows it; None if that shows the whole volume."""
+    fs = os.statvfs(path)
+    mib = fs.f_blocks * fs.f_frsize / MIB
+    return mib if mib < 100 else None
+
+
+def start(box, name, *flags, **options):
+    box.out("exec", "-s", name, *flags, "--", "true", **options)
+    return box.session(name)
+
+
+@pytest.fixture
+def own(box):
+    """A directory of the user's, outside box's data."""
+    box.write(box.home / "project/deep/old", bytes(MIB))
+    (box.home / "project/deep/link").symlink_to("old")
+    return box.home / "project"
+
+
+@quotas
+@as_root
+@pytest.mark.backends(*ENCLOSURES)
+def test_all_places_share_a_cap_that_nothing_overshoots(box, own):
+    def run(script):
+        result = box.json("exec", "-s", "one", "-c", script)
+        return result["exit_code"], result["limit_hit"], result["stdout"]
+
+    session = start(box, "one", "-w", own, "--disk", 6, env={"BOX__LIMITS__MAX_WORKSPACE_ENTRIES": 40})
+    assert session["limits"]["disk"] == "quota"
+    assert run(f"{fill('/tmp/a', 1)} && {fill('/var/tmp/a', 1)} && {fill('~/a', 1)}") == (0, None, "")
+    status, hit, size = run(f"{fill('big', 9)}; stat -c %s big")
+    assert (status, hit) == (0, "disk") and MIB < int(size) <= 2 * MIB
+    assert run("rm big") == (0, None, "")
+    # Nothing is left of this one's attempt.
+    assert run("fallocate -l 9M big || { rm big; exit 3; }") == (3, "disk", "")
+    assert run("exit 4") == (4, None, "")
+    status, hit, made = run("for i in $(seq 60); do true >$i || break; done; echo $i")
+    assert hit == "disk" and 20 < int(made) < 40
+    assert box.session("one")["disk_usage"]["entries"] == 40
+
+
+@quotas
+@as_root
+def test_files_that_were_there_are_taken_in_and_given_back(box, own):
+    box.write(own / "deep/more", bytes(2 * MIB))
+    outside = box.write(box.home / "outside", "x")
+    (own / "out").symlink_to(outside)
+    times = [path.lstat().st_mtime_ns for path in (own / "deep", own / "deep/link")]
+    assert start(box, "one", "-w", own, "--disk", 2)["disk_usage"]["bytes"] >= 3 * MIB
+    assert times == [path.lstat().st_mtime_ns for path in (own / "deep", own / "deep/link")]
+    assert project_of(own / "deep/old") == project_of(own) != project_of(outside) == 0
+    assert box.json("exec", "-s", "one", "-c", fill("new", 1))["limit_hit"] == "disk"
+    box.sh("rm deep/more", "-s", "one")
+    # mv would hide a refusal by copying.
+    (own / "deep/link").rename(own / "link")
+    with pytest.raises(OSError, match="cross-device"):
+        os.link(outside, own / "linked")
+    with pytest.raises(OSError, match="cross-device"):
+        outside.rename(own / "moved")
+    record = box.data / ".box/projects" / str(project_of(own))
+    box.out("session", "stop", "one")
+    assert (cap_of(own), project_of(own), project_of(own / "deep/old")) == (None, 0, 0)
+    outside.rename(own / "moved")
+    os.sync()
+    box.sh("true", "--disk", 2)
+    assert not record.exists()
+
+
+@quotas
+@as_root
+def test_the_tightest_cap_holds_for_as_long_as_its_sandbox_lives(box):
+    start(box, "loose", "--disk", 8)
+    tight = start(box, "tight", "--disk", 3)
+    assert cap_of(box.workspace) == 3
+    os.kill(tight["keeper_pid"], signal.SIGKILL)
+    wait_until(lambda: not is_alive(tight["keeper_pid"]))
+    box.sh(fill("big", 5), "-s", "loose")
+    assert cap_of(box.workspace) == 8
+    # With nobody left to lift it, the next sandbox does, even one that has no cap.
+    keeper = box.session("loose")["keeper_pid"]
+    os.kill(keeper, signal.SIGKILL)
+    wait_until(lambda: not is_alive(keeper))
+    assert cap_of(box.workspace) == 8
+    box.sh(fill("big", 10))
+    assert cap_of(box.workspace) is None
+
+
+@quotas
+@as_root
+def test_a_killed_keeper_leaves_no_cap_on_a_users_files(box, own):
+    keeper = start(box, "one", "-w", own, "--disk", 3)["keeper_pid"]
+    moved = own.rename(box.home / "moved")
+    assert cap_of(moved) == 3
+    os.kill(keeper, signal.SIGKILL)
+    wait_until(lambda: project_of(moved) == 0, "the files to be given back")
+    assert (cap_of(moved), project_of(moved / "deep/old")) == (None, 0)
+
+
+@quotas
+@as_root
+def test_anothers_project_is_left_alone(box, own):
+    project_of(own / "deep", set_to=77)
+    session = start(box, "one", "-w", own, "--disk", 3)
+    assert session["limits"]["disk"] == "watchdog"
+    assert any("deep is already in the project 77" in warning["problem"] for warning in session["warnings"])
+    assert (project_of(own), project_of(own / "deep")) == (0, 77)
+
+
+@quotas
+@as_root
+def test_on_two_file_systems_the_watchdog_holds_the_sum(box):
+    elsewhere = public_directory()
+    try:
+        assert start(box, "one", "-w", elsewhere, "--disk", 3)["limits"]["disk"] == "watchdog"
+        assert cap_of(next(box.data.glob(".box/sandboxes/*/tmp"))) == 3
+        result = box.json("exec", "-s", "one", "-c", f"{fill('/tmp/a', 2)}; {fill('a', 2)}; sleep 20")
+        assert (result["exit_code"], result["limit_hit"]) == (137, "disk")
+    finally:
+        remove_tree(elsewhere)
+
+
+@quotas
+@as_root
+def test_a_writable_root_is_under_the_cap(box):
+    name = "localhost:1/base:1"
+    image = Image([layer(*programs("sh", "head", "stat"), file("etc/old", "old"))], compression=None, Env=["PATH=/bin"])
+    image.add_to(box, name)
+    script = f"echo new >>/etc/old && {fill('/big', 9)}; stat -c %s /big"
+    result = box.json("exec", "--image", name, "--writable-root", "--disk", 3, "-c", script)
+    assert result["limit_hit"] == "disk" and 2 * MIB < int(result["stdout"]) <= 3 * MIB, result
+
+
+@quotas
+@as_root
+def test_a_full_quota_does_not_keep_a_change_to_git_in_place(box, own):
+    subprocess.run(["git", "init", "-q", own], check=True)
+    (own / ".envrc").symlink_to("deep/old")
+    script = f"ln -sf deep/link .envrc; {fill('big', 9)}; i=0; while [ $i -lt 200 ] && true >$i; do i=$((i+1)); done"
+    result = box.json("exec", "-w", own, "--disk", 3, "-c", script, env={"BOX__LIMITS__MAX_WORKSPACE_ENTRIES": 60})
+    assert result["limit_hit"] == "disk" and "put back" in result["protection_notice"], result
+    assert os.readlink(own / ".envrc") == "deep/old"
+
+
+@pytest.mark.users("user")
+@pytest.mark.backends(*ENCLOSURES, "docker")
+def test_no_command_can_change_a_project(box):
+    """Without the filter, a closed descriptor would give EBADF."""
+    calls = f"for ({SET_ATTRIBUTES}, {SET_FLAGS}) {{ syscall($ARGV[0], 99, $_, 0); print $!{{EOPNOTSUPP}} ? 1 : 0 }}"
+    assert box.out("exec", "--", "perl", "-e", calls, {"x86_64": 16, "aarch64": 29}[os.uname().machine]) == "11"

@@ -18,14 +18,54 @@ static bool ask(const struct kube_right *right, bool *allowed, GError **error)
 	return answer;
 }
 
+/* One request, where asking takes one for each right. An authoriser other than RBAC may leave its rules out. */
+static json_t *list_rules(GError **error)
+{
+	json_auto_t *review = json_pack("{s:s, s:s, s:{s:s}}", "apiVersion", "authorization.k8s.io/v1", "kind",
+					"SelfSubjectRulesReview", "spec", "namespace", kube_namespace());
+	struct kube_request request = { "POST", "/apis/authorization.k8s.io/v1/selfsubjectrulesreviews",
+					.body = review };
+	json_auto_t *answer = kube_call(&request, error);
+
+	if (answer)
+		return json_incref(json_object_get(json_object_get(answer, "status"), "resourceRules")) ?: json_array();
+	if (request.status != 403)
+		return NULL;
+	g_clear_error(error);
+	return json_array();
+}
+
+static bool covers(const json_t *rule, const char *key, const char *value)
+{
+	const json_t *list = json_object_get(rule, key);
+
+	return box_json_contains(list, value) || box_json_contains(list, "*");
+}
+
+static bool is_listed(const struct kube_right *right, const json_t *rules)
+{
+	json_t *rule;
+	size_t i;
+
+	json_array_foreach (rules, i, rule)
+		if (covers(rule, "verbs", right->verb) && covers(rule, "resources", right->resource) &&
+		    covers(rule, "apiGroups", right->group ?: "") &&
+		    !json_array_size(json_object_get(rule, "resourceNames")))
+			return true;
+	return false;
+}
+
 bool kube_check_rights(const struct kube_right *rights, GError **error)
 {
 	g_autoptr(GString) missing = g_string_new(NULL);
+	json_auto_t *rules = list_rules(error);
 
+	if (!rules)
+		return false;
 	for (const struct kube_right *right = rights; right->verb; right++) {
-		bool allowed;
+		bool allowed = is_listed(right, rules);
 
-		if (!ask(right, &allowed, error))
+		if (!allowed && !ask(right, &allowed, error))
 			return false;
 		if (!allowed)
 			g_string_append_printf(missing, "%s%s %s%s%s", missing->len ? ", " : "", right->verb,

@@ -7,22 +7,24 @@
 #include <stdio.h>
 
 typedef struct {
-	char *hint;
+	char *hint, *limit;
 } BoxErrorPrivate;
 
 static void box_error_private_init(BoxErrorPrivate *extra)
 {
-	extra->hint = NULL;
+	*extra = (BoxErrorPrivate){ 0 };
 }
 
 static void box_error_private_copy(const BoxErrorPrivate *from, BoxErrorPrivate *to)
 {
 	to->hint = g_strdup(from->hint);
+	to->limit = g_strdup(from->limit);
 }
 
 static void box_error_private_clear(BoxErrorPrivate *extra)
 {
 	g_free(extra->hint);
+	g_free(extra->limit);
 }
 
 GQuark box_error_quark(void);
@@ -133,12 +135,25 @@ const char *box_error_hint(const GError *error)
 	return hint;
 }
 
+bool box_error_blame(GError **error, const char *limit)
+{
+	if (error && limit)
+		box_error_get_private(*error)->limit = g_strdup(limit);
+	return false;
+}
+
+const char *box_error_limit(const GError *error)
+{
+	return error && error->domain == box_error_quark() ? box_error_get_private(error)->limit : NULL;
+}
+
 json_t *box_error_to_json(const GError *error)
 {
 	const char *hint = box_error_hint(error);
 
-	return json_pack("{sb so ss so}", "ok", false, "error", box_json_text(error->message), "code",
-			 code_names[code_of(error)], "hint", box_json_text(hint ? hint : ""));
+	return json_pack("{sb so ss so ss*}", "ok", false, "error", box_json_text(error->message), "code",
+			 code_names[code_of(error)], "hint", box_json_text(hint ? hint : ""), "limit_hit",
+			 box_error_limit(error));
 }
 
 bool box_error_from_json(const json_t *failure, GError **error)
@@ -150,7 +165,8 @@ bool box_error_from_json(const json_t *failure, GError **error)
 	for (size_t i = 0; i < G_N_ELEMENTS(code_names); i++)
 		if (g_strcmp0(code_names[i], box_json_string(failure, "code")) == 0)
 			code = i;
-	return set_error(error, code, hint && *hint ? hint : NULL, message ? message : "no cause was given");
+	set_error(error, code, hint && *hint ? hint : NULL, message ? message : "no cause was given");
+	return box_error_blame(error, box_json_string(failure, "limit_hit"));
 }
 
 static void print_line(const char *label, const char *text)

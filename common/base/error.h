@@ -65,6 +65,10 @@ bool box_fail_errno(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3)
 /* Gives an error that is already set the code and hint that only the caller knows. Returns false. */
 bool box_refine(GError **error, enum box_error code, const char *hint);
 
+/* Names the limit that caused an error which box_fail has set, as its JSON's "limit_hit"; or NULL. Returns false. */
+bool box_error_blame(GError **error, const char *limit);
+const char *box_error_limit(const GError *error);
+
 bool box_error_is(const GError *error, enum box_error code);
 const char *box_error_hint(const GError *error);
 

@@ -20,7 +20,7 @@ rules:
     verbs: [create, get]
   - apiGroups: [""]
     resources: [configmaps]
-    verbs: [create, get]
+    verbs: [create, get, patch]
   - apiGroups: [""]
     resources: [events]
     verbs: [list]

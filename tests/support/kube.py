@@ -28,7 +28,7 @@ START_SECONDS = 180
 RIGHTS = {
     "pods": ["create", "get", "list", "watch", "delete"],
     "pods/exec": ["create", "get"],
-    "configmaps": ["create", "get"],
+    "configmaps": ["create", "get", "patch"],
     "events": ["list"],
 }
 
@@ -158,6 +158,11 @@ class Namespace:
 
     def pods(self):
         return self.cluster.request("GET", f"{self.path}/pods")["items"]
+
+    def programs(self):
+        """The metadata of the ConfigMaps that hold box-init."""
+        maps = self.cluster.request("GET", f"{self.path}/configmaps?labelSelector=app.kubernetes.io/managed-by")
+        return [item["metadata"] for item in maps["items"]]
 
     def processes(self):
         """Those in its pods, like Box.processes(). Their ids are text, which no signal can be sent to."""

@@ -13,21 +13,15 @@
 #include "common/spec/secrets.h"
 
 #include <curl/curl.h>
+#include <malloc.h>
 #include <sys/stat.h>
 
 /* They are checked at each start, since the want of `delete` would otherwise show only as pods left behind. */
 static const struct kube_right rights[] = {
-	{ "create", "pods", NULL },
-	{ "get", "pods", NULL },
-	{ "list", "pods", NULL },
-	{ "watch", "pods", NULL },
-	{ "delete", "pods", NULL },
-	{ "create", "pods/exec", NULL },
-	{ "get", "pods/exec", NULL },
-	{ "create", "configmaps", NULL },
-	{ "get", "configmaps", NULL },
-	{ "list", "events", NULL },
-	{ 0 },
+	{ "create", "pods", NULL },      { "get", "pods", NULL },          { "list", "pods", NULL },
+	{ "watch", "pods", NULL },       { "delete", "pods", NULL },       { "create", "pods/exec", NULL },
+	{ "get", "pods/exec", NULL },    { "create", "configmaps", NULL }, { "get", "configmaps", NULL },
+	{ "patch", "configmaps", NULL }, { "list", "events", NULL },       { 0 },
 };
 
 static json_t *admitted;
@@ -76,7 +70,7 @@ static bool open_cluster(GError **error)
 static bool add_program(json_t *manifest, GError **error)
 {
 	const char *architecture = box_json_string(field(manifest, "spec.nodeSelector"), POD_ARCHITECTURE);
-	g_autofree char *name = program_publish(architecture ?: program_own_architecture(), error);
+	const char *name = program_find(architecture ?: program_own_architecture(), error);
 
 	json_object_set_new(field(manifest, "spec.volumes.configMap"), "name", box_json_text(name));
 	return name;
@@ -93,7 +87,8 @@ static bool create_pod(GError **error)
 	admitted = pod_create(manifest, error);
 	/* Clusters rewrite the names of images, to those of their mirrors or to digests. */
 	json_object_del(json_array_get(field(essentials, "spec.containers"), 0), "image");
-	return admitted && vetting_check(admitted, essentials, "the cluster's admission", error);
+	return admitted && vetting_check(admitted, essentials, "the cluster's admission", error) &&
+	       program_publish(admitted, error);
 }
 
 static guint32 id_of(const char *key)
@@ -130,13 +125,18 @@ static bool start(GError **error)
 	describe_mount(provider.spec->workspace_writable);
 	for (guint i = 0; i < provider.spec->mounts->len; i++)
 		describe_mount(((const struct box_mount *)provider.spec->mounts->pdata[i])->writable);
-	return add_trust(error) && pod_await_running(error) &&
-	       remote_start(&(struct remote_sandbox){ .name = "the pod",
-						      .lease_sec = POD_LEASE_SEC,
-						      .uid = id_of("runAsUser"),
-						      .gid = id_of("runAsGroup"),
-						      .connect = connect_to_init },
-			    error);
+	bool started = add_trust(error) && pod_await_running(error) &&
+		       remote_start(&(struct remote_sandbox){ .name = "the pod",
+							      .lease_sec = POD_LEASE_SEC,
+							      .uid = id_of("runAsUser"),
+							      .gid = id_of("runAsGroup"),
+							      .connect = connect_to_init },
+				    error);
+
+	/* The session may idle for hours, and box-init has passed through several buffers. */
+	program_forget();
+	malloc_trim(0);
+	return started;
 }
 
 static bool add_mount(const struct box_mount *mount, GError **error)
@@ -154,12 +154,16 @@ int main(void)
 
 	if (!provider_begin("box-exec-kubernetes"))
 		return 2;
+#ifdef M_ARENA_MAX
+	mallopt(M_ARENA_MAX, 1); /* the threads mostly wait, and each would keep a heap of its own */
+#endif
 	umask(0); /* modes come from the sandbox */
 	if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
 		return 1;
 	remote_serve(&operations);
 	finish_stream();
 	pod_delete();
+	program_forget();
 	json_decref(admitted);
 	kube_close();
 	provider_end();

@@ -4,6 +4,7 @@
 #include "box-exec/backends/kubernetes/api/watch.h"
 #include "box-exec/backends/kubernetes/field.h"
 #include "box-exec/backends/kubernetes/manifest.h"
+#include "box-exec/backends/kubernetes/program.h"
 #include "box-exec/backends/kubernetes/status.h"
 #include "box-exec/backends/remote/remote.h"
 
@@ -132,7 +133,7 @@ bool pod_await_running(GError **error)
 		g_autofree char *progress = status_progress(state);
 
 		looks += events != NULL;
-		if (!status_check_start(state, events, error))
+		if (!status_check_start(state, events, error) || (events && !program_restore(state, error)))
 			return false;
 		if (seconds > START_SEC || provider_is_abandoned())
 			return box_fail(error, BOX_BACKEND_UNAVAILABLE, "see `kubectl get events`",

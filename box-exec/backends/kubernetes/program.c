@@ -1,6 +1,7 @@
 #include "box-exec/backends/kubernetes/program.h"
 
 #include "box-exec/backends/kubernetes/api/client.h"
+#include "box-exec/backends/kubernetes/field.h"
 #include "common/base/file.h"
 #include "common/base/json.h"
 #include "common/base/program.h"
@@ -9,8 +10,17 @@
 #include <sys/utsname.h>
 
 enum {
-	CONFIG_MAP_BYTES = 1 << 20
+	CONFIG_MAP_BYTES = 1 << 20,
+	/* Each owner that comes or goes makes etcd store the whole program again, so further pods only use it. */
+	MOST_OWNERS = 16,
+	MOST_TRIES = 5,
 };
+
+static struct {
+	char name[32], *content;
+	bool exists;
+	size_t owners;
+} program;
 
 const char *program_own_architecture(void)
 {
@@ -45,43 +55,90 @@ static char *read_as_base64(const char *architecture, GError **error)
 	return NULL;
 }
 
-static json_t *find_or_make(const char *name, const char *content, GError **error)
+static bool explain(GError **error)
 {
-	g_autofree char *collection = kube_path("configmaps"), *path = kube_path("configmaps/%s", name);
-	json_auto_t *wanted =
-		json_pack("{s{ss s{ss}} sb s{ss}}", "metadata", "name", name, "labels", "app.kubernetes.io/managed-by",
-			  "box", "immutable", true, "binaryData", "box-init", content);
-	struct kube_request look = { .path = path }, make = { .method = "POST", .path = collection, .body = wanted };
-	json_t *found = kube_call(&look, error);
-
-	if (look.status != 404)
-		return found;
-	g_clear_error(error);
-	found = kube_call(&make, error);
-	if (make.status != 409)
-		return found;
-	g_clear_error(error);
-	return kube_call(&look, error);
+	g_prefix_error(error, "cannot give box-init to the cluster: ");
+	return false;
 }
 
-char *program_publish(const char *architecture, GError **error)
+/* Sets `exists` and `owners`. Fails if something else has the name. */
+static bool look(GError **error)
 {
-	g_autofree char *content = read_as_base64(architecture, error);
+	g_autofree char *path = kube_path("configmaps/%s", program.name);
+	struct kube_request request = { .path = path };
+	json_auto_t *found = kube_call(&request, error);
 
-	if (!content)
-		return NULL;
-	g_autofree char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, content, -1);
-	g_autofree char *name = g_strdup_printf("box-init-%.20s", digest);
-	json_auto_t *found = find_or_make(name, content, error);
-
-	if (!found) {
-		g_prefix_error(error, "cannot give box-init to the cluster: ");
-		return NULL;
+	program.exists = found;
+	program.owners = json_array_size(field(found, "metadata.ownerReferences"));
+	if (request.status == 404) {
+		g_clear_error(error);
+		return true;
 	}
-	if (box_json_bool(found, "immutable") &&
-	    g_strcmp0(box_json_string(json_object_get(found, "binaryData"), "box-init"), content) == 0)
-		return g_steal_pointer(&name);
-	box_fail(error, BOX_BACKEND_UNAVAILABLE, "delete it, and box will make it again",
-		 "the ConfigMap %s in the namespace %s is not the one that box made", name, kube_namespace());
-	return NULL;
+	if (!found)
+		return explain(error);
+	return (box_json_bool(found, "immutable") &&
+		g_str_equal(field_text(found, "binaryData.box-init"), program.content)) ||
+	       box_fail(error, BOX_BACKEND_UNAVAILABLE, "delete it, and box will make it again",
+			"the ConfigMap %s in the namespace %s is not the one that box made", program.name,
+			kube_namespace());
+}
+
+const char *program_find(const char *architecture, GError **error)
+{
+	program.content = read_as_base64(architecture, error);
+	if (!program.content)
+		return NULL;
+	g_autofree char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, program.content, -1);
+
+	g_snprintf(program.name, sizeof(program.name), PROGRAM_PREFIX "%.20s", digest);
+	return look(error) ? program.name : NULL;
+}
+
+/* Makes the ConfigMap for the pod, or adds the pod to its owners. Returns the HTTP status. */
+static long own(const json_t *pod, GError **error)
+{
+	g_autofree char *path = program.exists ? kube_path("configmaps/%s", program.name) : kube_path("configmaps");
+	json_auto_t *map =
+		json_pack("{s{ss s{ss} s[{ss ss ss ss}]}}", "metadata", "name", program.name, "labels",
+			  "app.kubernetes.io/managed-by", "box", "ownerReferences", "apiVersion", "v1", "kind", "Pod",
+			  "name", field_text(pod, "metadata.name"), "uid", field_text(pod, "metadata.uid"));
+	struct kube_request request = { program.exists ? "PATCH" : "POST", path, .body = map };
+
+	if (!program.exists)
+		json_object_update_new(
+			map, json_pack("{sb s{ss}}", "immutable", true, "binaryData", "box-init", program.content));
+	json_decref(kube_call(&request, error));
+	return request.status;
+}
+
+bool program_publish(const json_t *pod, GError **error)
+{
+	for (int tries = 1; program.owners < MOST_OWNERS; tries++) {
+		long status = own(pod, error);
+
+		if (!*error)
+			break;
+		/* OpenShift lets only those who may delete an object change its owners. */
+		if (status == 403 && program.exists) {
+			g_clear_error(error);
+			break;
+		}
+		/* Another start has made it meanwhile, or the cluster has removed it. */
+		if ((status != 404 && status != 409) || tries == MOST_TRIES)
+			return explain(error);
+		g_clear_error(error);
+		if (!look(error))
+			return false;
+	}
+	return true;
+}
+
+bool program_restore(const json_t *pod, GError **error)
+{
+	return look(error) && (program.exists || program_publish(pod, error));
+}
+
+void program_forget(void)
+{
+	g_clear_pointer(&program.content, g_free);
 }

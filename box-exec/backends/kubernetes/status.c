@@ -1,6 +1,7 @@
 #include "box-exec/backends/kubernetes/status.h"
 
 #include "box-exec/backends/kubernetes/field.h"
+#include "box-exec/backends/kubernetes/program.h"
 #include "common/base/json.h"
 
 #define NEW_POD_HINT "the next command starts a new one"
@@ -35,17 +36,18 @@ void status_explain_end(const json_t *pod, GError **error)
 {
 	const json_t *end = container_state(pod, "terminated"), *disruption = condition(pod, "DisruptionTarget");
 	const char *reason = field_text(pod, "status.reason"), *message = field_text(pod, "status.message");
+	bool over_disk = strstr(message, "ephemeral local storage");
+	bool over_memory = g_str_equal(field_text(end, "reason"), "OOMKilled");
 
 	if (g_str_equal(reason, "Evicted"))
-		box_fail(error, BOX_SESSION_LOST,
-			 strstr(message, "ephemeral local storage") ? "raise it with --disk" : NEW_POD_HINT,
+		box_fail(error, BOX_SESSION_LOST, over_disk ? "raise it with --disk" : NEW_POD_HINT,
 			 "its pod was evicted: %s", message);
 	else if (g_str_equal(field_text(disruption, "status"), "True"))
 		box_fail(error, BOX_SESSION_LOST, NEW_POD_HINT, "its pod was evicted: %s",
 			 field_text(disruption, "message"));
 	else if (*reason)
 		box_fail(error, BOX_SESSION_LOST, NEW_POD_HINT, "its node has ended the pod (%s): %s", reason, message);
-	else if (g_str_equal(field_text(end, "reason"), "OOMKilled"))
+	else if (over_memory)
 		box_fail(error, BOX_SESSION_LOST, "raise it with --memory",
 			 "its pod ran out of memory and was killed (OOMKilled); the limit is %s",
 			 field_text(pod, "spec.containers.resources.limits.memory"));
@@ -58,6 +60,7 @@ void status_explain_end(const json_t *pod, GError **error)
 		box_fail(error, BOX_SESSION_LOST, NEW_POD_HINT, "box-init has ended with status %d (%s) %s",
 			 (int)box_json_int(end, "exitCode"), field_text(end, "reason"), field_text(end, "message"));
 	g_strchomp((*error)->message);
+	box_error_blame(error, over_disk ? "disk" : over_memory ? "memory" : NULL);
 }
 
 char *status_progress(const json_t *pod)
@@ -109,17 +112,17 @@ static bool check_node(const json_t *events, GError **error)
 	size_t i;
 
 	json_array_foreach (events, i, event) {
-		const char *reason = field_text(event, "reason");
+		const char *reason = field_text(event, "reason"), *message = field_text(event, "message");
 
-		/* A busy kubelet is slow to fetch the ConfigMap, and gets there in the end. */
-		if (strstr(field_text(event, "message"), "failed to sync"))
+		/* A busy kubelet is slow to fetch a ConfigMap, and box makes its own again if that has gone. */
+		if (strstr(message, "failed to sync") ||
+		    g_pattern_match_simple("*\"" PROGRAM_PREFIX "*\" not found*", message))
 			continue;
 		if ((g_str_equal(reason, "FailedCreatePodSandBox") || g_str_equal(reason, "FailedMount")) &&
 		    box_json_int(event, "count") >= TRIES_OF_THE_KUBELET)
 			return box_fail(error, BOX_BACKEND_UNAVAILABLE,
 					"check box.kubernetes.runtime_class, box.kubernetes.pod_template and the node",
-					"the node cannot set up the pod (%s): %s", reason,
-					field_text(event, "message"));
+					"the node cannot set up the pod (%s): %s", reason, message);
 	}
 	return true;
 }

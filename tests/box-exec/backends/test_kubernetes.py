@@ -58,6 +58,17 @@ def test_a_session_is_one_confined_pod_that_ends_with_it(box):
     assert only_pod(box)["metadata"]["name"] == name
     box.out("session", "stop", "s")
     assert not box.namespace.pods()
+    wait_until(lambda: not box.namespace.programs(), "the ConfigMap to go")
+
+
+def test_a_running_pod_outlives_the_config_map(box):
+    box.sh("echo kept >/tmp/mark", "-s", "s", timeout=SLOW)
+    request, path = box.namespace.cluster.request, box.namespace.path
+    request("DELETE", f"{path}/configmaps/{box.namespace.programs()[0]['name']}")
+    # A change makes the kubelet look at the volumes again.
+    request("PATCH", f"{path}/pods/{only_pod(box)['metadata']['name']}", {"metadata": {"annotations": {"a": "b"}}})
+    wait_until(lambda: "FailedMount" in str(request("GET", f"{path}/events")), "the kubelet to miss it")
+    assert box.sh("cat /tmp/mark; test -x /.box/box-init", "-s", "s") == "kept\n"
 
 
 def test_the_other_programs_work_in_a_pod(box):
@@ -116,7 +127,7 @@ def test_a_full_cluster_says_so(box):
 def test_running_out_of_memory_is_named(box):
     result = failure(box, "--memory", "64", "-c", "dd if=/dev/zero of=/dev/null bs=200M count=1")
     assert "ran out of memory and was killed (OOMKilled); the limit is 64Mi" in result["error"]
-    assert "--memory" in result["hint"]
+    assert "--memory" in result["hint"] and result["limit_hit"] == "memory"
 
 
 def test_passing_the_disk_limit_evicts_the_pod(box):
@@ -124,7 +135,7 @@ def test_passing_the_disk_limit_evicts_the_pod(box):
         box, "--disk", "8", "--timeout", str(SLOW), "-c", "head -c 20000000 /dev/zero >/tmp/big; sleep 999"
     )
     assert re.search("evicted.*ephemeral local storage", result["error"])
-    assert "--disk" in result["hint"]
+    assert "--disk" in result["hint"] and result["limit_hit"] == "disk"
 
 
 @pytest.mark.parametrize("cause", ["evicted", "deleted"])

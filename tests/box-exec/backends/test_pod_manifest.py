@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 
 import pytest
 
@@ -137,11 +138,35 @@ def test_a_quota_is_named(box, api_server, namespace):
     assert (result["code"], "exceeded quota: few" in result["error"]) == ("capacity_exceeded", True), result
 
 
+def test_pods_own_box_init_and_a_late_one_gets_it_again(box, api_server, namespace):
+    def owners():
+        return sorted(owner["uid"] for program in namespace.programs() for owner in program["ownerReferences"])
+
+    clients = [box.spawn(*EXEC) for _ in range(3)]
+    wait_until(lambda: len(owners()) == 3, "three owners")
+    assert owners() == sorted(pod["metadata"]["uid"] for pod in namespace.pods())
+    api_server.request("DELETE", f"{namespace.path}/configmaps")
+    wait_until(owners, "the ConfigMap to come back", 60)
+    for client in clients:
+        client.kill()
+
+
+def test_rights_take_one_request(box, api_server, namespace):
+    def reviews():
+        pattern = r'^apiserver_request_total{.*resource="selfsubject\w+".*} (\d+)$'
+        return sum(map(int, re.findall(pattern, api_server.request("GET", "/metrics"), re.MULTILINE)))
+
+    before, client = reviews(), box.spawn(*EXEC)
+    wait_until(namespace.pods, "the pod")
+    client.kill()
+    assert reviews() == before + 1
+
+
 def test_another_program_in_box_inits_place_is_refused(box, api_server, namespace):
     client = box.spawn(*EXEC)
-    [pod] = wait_until(namespace.pods, "the pod")
+    [program] = wait_until(namespace.programs, "the ConfigMap")
     client.kill()
-    metadata, maps = {"name": pod["spec"]["volumes"][0]["configMap"]["name"]}, f"{namespace.path}/configmaps"
+    metadata, maps = {"name": program["name"]}, f"{namespace.path}/configmaps"
     api_server.request("DELETE", f"{maps}/{metadata['name']}")
     api_server.request("POST", maps, {"metadata": metadata, "immutable": True, "binaryData": {"box-init": "AAAA"}})
     assert "is not the one that box made" in box.json(*EXEC, status=125)["error"]

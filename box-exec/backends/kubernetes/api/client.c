@@ -121,8 +121,8 @@ static bool try_once(struct exchange *exchange, gint64 deadline, struct box_fetc
 	g_autofree char *url = g_strconcat(cluster.endpoint.url, request->path, NULL);
 	g_autofree char *body = request->body ? box_json_dump(request->body) : NULL;
 	g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
-	const char *type =
-		g_strcmp0(request->method, "PATCH") == 0 ? "application/merge-patch+json" : "application/json";
+	const char *type = g_strcmp0(request->method, "PATCH") == 0 ? "application/strategic-merge-patch+json"
+								    : "application/json";
 
 	g_strv_builder_add_many(builder, cluster.endpoint.host_header, "Accept: application/json, */*", NULL);
 	g_strv_builder_addv(builder, (const char **)exchange->credentials.headers);

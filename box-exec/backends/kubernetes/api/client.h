@@ -23,7 +23,7 @@ const char *kube_server(void); /* its URL, fit for a message */
 char *kube_path(const char *format, ...) G_GNUC_PRINTF(1, 2);
 
 struct kube_request {
-	const char *method; /* NULL for GET; a PATCH is a JSON merge patch */
+	const char *method; /* NULL for GET; a PATCH is a strategic merge patch */
 	const char *path;   /* with its query */
 	const json_t *body;
 	int patience_sec; /* for all of its tries; 0 for a minute */

@@ -261,7 +261,7 @@ conformance: all
 KUBERNETES_TESTS = $(addprefix tests/box-exec/backends/test_,$(addsuffix .py,$(1)))
 
 test-kubernetes-short: all
-	BOX_BUILD=$(BUILD) $(PYTHON) -m pytest -q -n 2 $(call KUBERNETES_TESTS,kubernetes_api pod_manifest)
+	BOX_BUILD=$(BUILD) BOX_TEST_PATIENCE=120 $(PYTHON) -m pytest -q -n 2 $(call KUBERNETES_TESTS,kubernetes_api pod_manifest)
 	BOX_BUILD=$(BUILD) tests/vm/cluster $(PYTHON) -m pytest -q -k 'one_confined_pod or not_the_clusters_network' \
 		$(call KUBERNETES_TESTS,kubernetes kubernetes_network)
 

@@ -57,14 +57,12 @@ static bool open_cluster(GError **error)
 {
 	const struct box_spec *spec = provider.spec;
 
-	if (!kube_open(box_json_string(spec->settings, "kubernetes.context"),
-		       box_json_string(spec->settings, "kubernetes.namespace"), remote_cancel_fd(), error))
-		return false;
 	/* The current context may be for any cluster at all, and its plugin may open a browser. */
-	return !spec->trial ||
-	       box_fail(error, BOX_NOT_TRIED, "to try it, run `box doctor --backend kubernetes`",
-			"there is a cluster at %s, but box asks it nothing unless you name this backend",
-			kube_server());
+	if (spec->trial)
+		return box_fail(error, BOX_NOT_TRIED, "to try it, run `box doctor --backend kubernetes`",
+				"box looks for a cluster only when you name this backend");
+	return kube_open(box_json_string(spec->settings, "kubernetes.context"),
+			 box_json_string(spec->settings, "kubernetes.namespace"), remote_cancel_fd(), error);
 }
 
 static bool add_program(json_t *manifest, GError **error)

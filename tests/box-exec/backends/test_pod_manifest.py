@@ -175,6 +175,6 @@ def test_another_program_in_box_inits_place_is_refused(box, api_server, namespac
 def test_doctor_names_each_missing_right_and_asks_only_when_told(box, namespace):
     namespace.point(box, {"token": namespace.user("weak", kube.RIGHTS | {"pods": ["create", "get", "list"]})})
     [unasked] = [one for one in box.json("doctor")["backends"] if one["name"] == "kubernetes"]
-    assert unasked["code"] == "not_tried"
+    assert unasked["code"] == "not_tried", unasked["error"]
     assert "watch pods, delete pods" in box.run("doctor", "--backend", "kubernetes").stdout
     assert not namespace.pods()

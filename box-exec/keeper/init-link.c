@@ -153,12 +153,15 @@ static bool on_init_frame(void *user G_GNUC_UNUSED, const struct box_frame *fram
 
 static void on_explained(const GError *cause)
 {
+	if (keeper.end)
+		return;
 	if (cause)
 		keeper_end(box_error_hint(cause), "the sandbox is gone: %s", cause->message);
 	else if (command_count_hits().memory > 0)
 		keeper_end("raise --memory", "the sandbox is gone: box-init was killed, perhaps by the memory limit");
 	else
 		keeper_end(NEW_SESSION_HINT, "the sandbox is gone: box-init was killed");
+	box_error_blame(&keeper.end, box_error_limit(cause));
 }
 
 static void on_init_closed(void *user G_GNUC_UNUSED, bool malformed)

@@ -371,6 +371,7 @@ def test_the_cap_splits_no_character(box):
         assert result["stdout"].count("\ufffd") == 0
 
 
+@pytest.mark.not_on("kubernetes", reason="the emulated node cannot send 256 MiB within the timeout")
 def test_capturing_takes_constant_memory(box):
     no_quarantine = {"ASAN_OPTIONS": box.env["ASAN_OPTIONS"] + ":quarantine_size_mb=1"}
     process = box.spawn("exec", "--json", "-c", "head -c 256M /dev/zero; touch written; cat", env=no_quarantine)

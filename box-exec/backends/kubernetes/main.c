@@ -131,7 +131,8 @@ static bool start(GError **error)
 							      .connect = connect_to_init },
 				    error);
 
-	/* The session may idle for hours, and box-init has passed through several buffers. */
+	/* The session may idle for hours, and this thread's next request is its last. */
+	box_fetch_disconnect();
 	program_forget();
 	malloc_trim(0);
 	return started;

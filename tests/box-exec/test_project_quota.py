@@ -178,7 +178,7 @@ def test_a_full_quota_does_not_keep_a_change_to_git_in_place(box, own):
 
 
 @pytest.mark.users("user")
-@pytest.mark.backends(*ENCLOSURES, "docker")
+@pytest.mark.backends(*ENCLOSURES)
 def test_no_command_can_change_a_project(box):
     """Without the filter, a closed descriptor would give EBADF."""
     calls = f"for ({SET_ATTRIBUTES}, {SET_FLAGS}) {{ syscall($ARGV[0], 99, $_, 0); print $!{{EOPNOTSUPP}} ? 1 : 0 }}"

@@ -1,6 +1,7 @@
 /* box doctor: finds out what works by setting up a whole sandbox on each backend and running a command in it. */
 #include "box-exec/backends/select.h"
 #include "box-exec/cli/commands.h"
+#include "box-exec/cli/doctor-disk.h"
 #include "common/base/json.h"
 #include "common/base/text.h"
 #include "common/client/job.h"
@@ -121,6 +122,17 @@ static void print_finding(json_t *finding, const char *chosen)
 	print_line("fix", box_json_string(finding, "hint"));
 }
 
+static void print_disk(const json_t *disk)
+{
+	const json_t *commands = json_object_get(disk, "commands");
+
+	printf("disk cap (--disk): %s\n", box_json_string(disk, "cap"));
+	print_line("cause", box_json_string(disk, "cause"));
+	print_line("fix", box_json_string(disk, "fix"));
+	for (size_t i = 0; i < json_array_size(commands); i++)
+		print_line("", json_string_value(json_array_get(commands, i)));
+}
+
 /* Only a backend that commands would use may download or pay for anything. Returns the name of that one. */
 static const char *examine_all(json_t *findings, const char *workspace, GError **error)
 {
@@ -170,16 +182,19 @@ static int run_doctor(const struct box_flags *flags, char **arguments G_GNUC_UNU
 	if (!workspace)
 		return 0;
 	const char *chosen = examine_all(findings, workspace, &verdict);
+	json_auto_t *disk = doctor_examine_disk(chosen, workspace);
 
 	if (flags->json) {
 		json_t *report = verdict ? box_error_to_json(verdict) : json_pack("{sb}", "ok", true);
 
-		json_object_update_new(report, json_pack("{ss? sO}", "backend", chosen, "backends", findings));
+		json_object_update_new(report,
+				       json_pack("{ss? sO sO}", "backend", chosen, "backends", findings, "disk", disk));
 		box_json_print_new(report);
 		return verdict ? BOX_EXIT_FAILURE : 0;
 	}
 	for (size_t i = 0; i < json_array_size(findings); i++)
 		print_finding(json_array_get(findings, i), chosen);
+	print_disk(disk);
 	fflush(stdout);
 	*error = g_steal_pointer(&verdict);
 	return 0;

@@ -39,6 +39,15 @@ def test_a_weaker_limit_comes_with_its_cause_and_a_fix(box):
         assert warning["fix"] in text
 
 
+@pytest.mark.users("user")
+def test_without_quotas_the_watchdog_is_named_with_the_way_to_a_volume(box):
+    disk = box.json("doctor")["disk"]
+    assert disk["cap"] == "watchdog"
+    text = box.out("doctor")
+    assert "project quotas" in disk["cause"] and any("prjquota" in command for command in disk["commands"])
+    assert all(line in text for line in ["disk cap (--disk): watchdog", disk["fix"], *disk["commands"]])
+
+
 def test_the_text_names_every_backend_without_colour(box):
     text = box.out("doctor")
     assert all(name in text for name in BACKENDS)

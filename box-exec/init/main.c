@@ -1,5 +1,6 @@
 /* box-init: the first process of a sandbox. It starts commands, relays their streams and reaps them. */
 #include "box-exec/channels.h"
+#include "box-exec/init/allocation.h"
 #include "box-exec/init/command.h"
 #include "box-exec/init/confine.h"
 #include "box-exec/init/hits.h"
@@ -69,6 +70,8 @@ static void take_frame(const struct box_frame *frame, const char *payload)
 {
 	if (frame->type == BOX_FRAME_WALL)
 		wall_raise(frame, payload);
+	else if (frame->type == BOX_FRAME_ALLOCATE)
+		allocation_take_answer(payload);
 	else if (!channels_is_frame(frame))
 		commands_handle(frame, payload);
 	else if (!channels_take_frame(frame, payload))
@@ -131,6 +134,7 @@ static int run(int argc, char **argv, bool is_remote)
 
 	if (argc >= 2 && strcmp(argv[1], "--listen") == 0)
 		return !listen_for_proxy(argv + 2);
+	allocation_is_watched = !is_remote;
 	hits_wanted = argc >= 2 && strcmp(argv[1], "--container") == 0;
 	if (isatty(STDIN_FILENO) || (!hits_wanted && argc > (confined && !root ? 1 : 2))) {
 		fputs("box-init is the first process of a sandbox, and only box starts it; see box-init(8)\n", stderr);

@@ -1,5 +1,6 @@
 #include "box-exec/init/set-id.h"
 
+#include "box-exec/init/allocation.h"
 #include "box-exec/init/as-root.h"
 #include "box-exec/init/bpf.h"
 #include "box-exec/init/sockets.h"
@@ -98,8 +99,11 @@ static int install_filter(unsigned action, unsigned flags)
 	};
 	size_t skipped = is_root ? 0 : ONLY_FOR_ROOT;
 	size_t count = sizeof(instructions) / sizeof(*instructions) - skipped;
-	struct sock_filter all[SOCKETS_LONGEST_FILTER + sizeof(instructions) / sizeof(*instructions)];
+	struct sock_filter
+		all[SOCKETS_LONGEST_FILTER + ALLOCATION_FILTER_LENGTH + sizeof(instructions) / sizeof(*instructions)];
 	unsigned first = sockets_write_filter(all, action);
+
+	first += allocation_write_filter(all + first, action);
 	struct sock_fprog filter = { first + count, all };
 
 	memcpy(all + first, instructions + skipped, count * sizeof(*all));
@@ -205,7 +209,7 @@ static void answer(int listener)
 	struct caller caller = { .listener = listener };
 
 	if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &caller.call) == 0 && !sockets_serve(&caller) &&
-	    !as_root_serve(&caller))
+	    !allocation_serve(&caller) && !as_root_serve(&caller))
 		caller_answer(&caller, carry_out(&caller));
 }
 

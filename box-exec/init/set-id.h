@@ -2,7 +2,8 @@
  * A directory may have the setuid and setgid bits, and a file may not. A filter cannot tell them apart, so a command's
  * chmod with either bit comes to box-init, which opens the target, checks that descriptor, and changes the mode itself.
  * For the root of a writable root, it changes a file's mode too, but leaves those bits out.
- * A command can have only one listener, so this one also takes the calls of box-exec/init/sockets.h.
+ * A command can have only one listener, so this one also takes the calls of box-exec/init/sockets.h and
+ * box-exec/init/allocation.h.
  */
 #pragma once
 

@@ -1,5 +1,6 @@
 #include "box-exec/keeper/disk.h"
 
+#include "box-exec/keeper/allocation.h"
 #include "box-exec/keeper/command.h"
 #include "box-exec/keeper/init-link.h"
 
@@ -46,6 +47,7 @@ static void on_measured(guint64 walk)
 {
 	g_autoptr(GList) commands = g_list_sort(g_hash_table_get_values(keeper.commands), compare_channels);
 
+	allocation_on_measured(walk);
 	for (const GList *link = commands; link; link = link->next) {
 		struct command *command = link->data;
 

@@ -1,6 +1,7 @@
 #include "box-exec/keeper/init-link.h"
 
 #include "box-exec/channels.h"
+#include "box-exec/keeper/allocation.h"
 #include "box-exec/keeper/audit.h"
 #include "box-exec/keeper/client.h"
 #include "box-exec/keeper/command.h"
@@ -122,6 +123,8 @@ static bool on_init_frame(void *user G_GNUC_UNUSED, const struct box_frame *fram
 {
 	if (channels_is_frame(frame))
 		return ports_take_frame(frame, payload);
+	if (frame->type == BOX_FRAME_ALLOCATE)
+		return allocation_take_question(payload, frame->length);
 	struct command *command = g_hash_table_lookup(keeper.commands, GUINT_TO_POINTER(frame->channel));
 
 	if (!command || command->held || command->drained)

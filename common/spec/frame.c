@@ -38,6 +38,7 @@ static const struct {
 	[BOX_FRAME_ASIDE] = { BOX_FROM_CLIENT | BOX_FROM_KEEPER, 1, BOX_MAX_MESSAGE },
 	[BOX_FRAME_WALL] = { BOX_FROM_KEEPER, 0, BOX_MAX_CHUNK },
 	[BOX_FRAME_DIAL] = { BOX_FROM_INIT, EXACTLY(struct box_place) },
+	[BOX_FRAME_ALLOCATE] = { BOX_FROM_INIT | BOX_FROM_KEEPER, sizeof(struct box_allocation), BOX_MAX_CHUNK },
 };
 
 bool box_frame_is_allowed(const struct box_frame *frame, enum box_sender sender)

@@ -59,6 +59,8 @@ enum box_frame_type {
 	/* See box-exec/init/wall.h. */
 	BOX_FRAME_WALL, /* a struct box_place for each of the gateway's listeners; READY or FAILED answers it */
 	BOX_FRAME_DIAL, /* struct box_place: like CONNECT, but from a command to the gateway */
+
+	BOX_FRAME_ALLOCATE, /* struct box_allocation: a question with the file's path after it, or the answer */
 };
 
 enum box_sender {
@@ -82,6 +84,15 @@ struct box_spawn {
 struct box_place {
 	uint32_t address; /* IPv4, in the network's byte order */
 	uint32_t port;
+};
+
+/* See box-exec/init/allocation.h. */
+struct box_allocation {
+	uint64_t call, tag, device;
+	int64_t bytes; /* the least that it would add */
+	int32_t listener;
+	uint16_t in_overlay;
+	uint16_t refusal; /* in the answer: an errno, or 0 */
 };
 
 struct box_ack {

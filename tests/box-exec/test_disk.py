@@ -68,8 +68,27 @@ def test_only_allocated_blocks_count_and_each_once(box):
 
 
 @as_user
-def test_fallocate_counts(box):
-    assert_killed(run(box, "fallocate -l 3M big; sleep 20"))
+def test_small_allocations_count(box):
+    assert_killed(run(box, "for n in $(seq 48); do fallocate -l 64K $n; done; sleep 20"))
+
+
+@enclosed
+def test_an_allocation_larger_than_the_room_left_is_refused(box):
+    result = run(box, f"{fill('/tmp/one', 1)}; fallocate -l 1500K big")
+    assert (result["exit_code"], result["limit_hit"]) == (1, "disk") and "quota exceeded" in result["stderr"]
+    assert "refused an allocation of 1.5" in result["disk_notice"]
+    assert (box.workspace / "big").stat().st_blocks == 0
+
+
+@as_user
+def test_an_allocation_is_weighed_by_what_it_adds(box):
+    outside = box.mkdir(box.root / "outside")
+    script = """set -e
+        fallocate -l 1500K a; fallocate -l 1600K a; rm a; fallocate -l 1500K b; fallocate -p -l 8M b
+        fallocate -l 3M /dev/shm/memory; fallocate -l 3M /mnt/out/mounted
+        fallocate -l 1500K b; echo fitted; fallocate -o 1500K -l 1M b"""
+    result = run(box, script, "--mount", f"{outside}:/mnt/out:rw")
+    assert (result["stdout"], result["exit_code"], result["limit_hit"]) == ("fitted\n", 1, "disk"), result
 
 
 @enclosed

@@ -99,6 +99,18 @@ def test_every_way_of_taking_space_counts(disk, script):
 
 @as_user
 @on_tmpfs
+def test_an_allocation_that_would_take_the_reserve_is_refused(disk):
+    result = disk.run("fallocate -l 60M big")
+    assert (result["exit_code"], result["limit_hit"]) == (1, "disk") and "disk_reserve_mb" in result["disk_notice"]
+    assert disk.free() > 60 * MIB
+    assert disk.run("fallocate -l 50M big")["ok"]
+    disk.leave(4 * MIB)
+    assert disk.run("fallocate -l 512K small && echo fitted && fallocate -l 2M more")["stdout"] == "fitted\n"
+    assert disk.free() > 3 * MIB
+
+
+@as_user
+@on_tmpfs
 def test_inodes_have_a_reserve_too(disk):
     result = disk.run("seq 1700 | xargs touch; n=0; while touch a$((n += 1)) b$n; do sleep 0.01; done")
     assert_stopped(result)

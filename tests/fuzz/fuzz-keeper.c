@@ -3,6 +3,7 @@
  * The rest of the keeper is replaced below.
  */
 #include "box-exec/channels.h"
+#include "box-exec/keeper/allocation.h"
 #include "box-exec/keeper/audit.h"
 #include "box-exec/keeper/client.h"
 #include "box-exec/keeper/command.h"
@@ -43,6 +44,7 @@ void client_reply(struct client *client, json_t *reply)
 // clang-format off
 void session_touch(void) {}
 bool ports_take_frame(const struct box_frame *frame, const char *payload) { return channels_take_frame(frame, payload); }
+bool allocation_take_question(const char *payload, size_t length) { return false; }
 void ports_resume(void) {}
 json_t *ports_describe(void) { abort(); }
 void audit_end(struct command *command) {}

@@ -167,6 +167,12 @@ void disk_reserve_set_busy(struct disk_reserve *reserve, bool busy)
 		schedule(reserve, FIRST_PAUSE_MS);
 }
 
+gint64 disk_reserve_room(struct disk_reserve *reserve, dev_t device)
+{
+	find_volumes(reserve);
+	return volumes_room(reserve->volumes, device, reserve->sandbox->spec->disk_reserve_mb << 20);
+}
+
 struct disk_reserve *disk_reserve_new(const struct sandbox *sandbox, void (*stopped)(guint64 tag, const char *why))
 {
 	pid_t init = sandbox->init;

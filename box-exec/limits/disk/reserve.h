@@ -21,5 +21,8 @@ void disk_reserve_free(struct disk_reserve *reserve);
  */
 void disk_reserve_describe(const struct disk_reserve *reserve, const struct sandbox *sandbox, json_t *description);
 
+/* The most that one allocation may take from a device. */
+gint64 disk_reserve_room(struct disk_reserve *reserve, dev_t device);
+
 /* Says whether a command is running. */
 void disk_reserve_set_busy(struct disk_reserve *reserve, bool busy);

@@ -97,6 +97,27 @@ static bool read_file_system(const struct volume *volume, struct statfs *fs)
 	return false;
 }
 
+static gint64 reserve_of(const struct statfs *fs, gint64 reserve_bytes)
+{
+	return MIN(reserve_bytes, (gint64)fs->f_blocks * fs->f_frsize / SIZE_PER_RESERVE);
+}
+
+/* Near the reserve, that is as much as a writer would be left alone with. */
+gint64 volumes_room(const GPtrArray *volumes, dev_t device, gint64 reserve_bytes)
+{
+	for (guint i = 0; i < volumes->len; i++) {
+		const struct volume *volume = volumes->pdata[i];
+		struct statfs fs;
+
+		if (volume->device != device || !read_file_system(volume, &fs) || !fs.f_blocks)
+			continue;
+		gint64 free = (gint64)fs.f_bavail * fs.f_frsize;
+
+		return MAX(free - reserve_of(&fs, reserve_bytes), free / (FREE_PER_ADDED + 1));
+	}
+	return G_MAXINT64;
+}
+
 bool volume_sample(struct volume *volume, const struct process_counters *done, gint64 reserve_bytes)
 {
 	bool ran = done->cpu_microseconds > 0;
@@ -106,8 +127,7 @@ bool volume_sample(struct volume *volume, const struct process_counters *done, g
 		fs = (struct statfs){ 0 };
 	update(&volume->inodes, (gint64)fs.f_ffree,
 	       MIN(reserve_bytes / BYTES_PER_INODE, (gint64)(fs.f_files / SIZE_PER_RESERVE)), 0, ran);
-	return update(&volume->bytes, (gint64)fs.f_bavail * fs.f_frsize,
-		      MIN(reserve_bytes, (gint64)fs.f_blocks * fs.f_frsize / SIZE_PER_RESERVE),
+	return update(&volume->bytes, (gint64)fs.f_bavail * fs.f_frsize, reserve_of(&fs, reserve_bytes),
 		      fs.f_type == TMPFS_MAGIC ? done->sent : done->stored, ran);
 }
 

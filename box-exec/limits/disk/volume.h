@@ -13,6 +13,9 @@ void volume_free(struct volume *volume);
 /* `done` is what the sandbox did since the last sample. Returns whether that has added to the volume. */
 bool volume_sample(struct volume *volume, const struct process_counters *done, gint64 reserve_bytes);
 
+/* The most that one allocation may take from a device just now; G_MAXINT64 if it is none of the volumes. */
+gint64 volumes_room(const GPtrArray *volumes, dev_t device, gint64 reserve_bytes);
+
 /* Whether it is below its reserve, of space or of inodes. */
 bool volume_is_low(const struct volume *volume);
 /* How long the fastest writer would need to get it there. */

@@ -36,6 +36,7 @@ struct disk_watch {
 
 	struct box_usage cap, usage;
 	struct box_usage ceiling; /* the cap or, over it, the least that has been used since the last overrun */
+	gint64 claimed, claimed_before_walk; /* by allocations that the last walk may have missed */
 
 	GArray *members;
 	struct fullness fullness;
@@ -151,6 +152,7 @@ static void start_walk(struct disk_watch *watch)
 		watch->handlers->failed();
 		return;
 	}
+	watch->claimed_before_walk = watch->claimed;
 	watch->next_activity = activity_new();
 	watch->survey_source = g_unix_fd_add(watch->scan.answer, G_IO_IN | G_IO_HUP, on_answer, watch);
 }
@@ -222,6 +224,7 @@ static gboolean on_answer(int fd G_GNUC_UNUSED, GIOCondition condition G_GNUC_UN
 	}
 	sample(watch);
 	judge(watch, &usage);
+	watch->claimed -= watch->claimed_before_walk;
 	activity_free(watch->activity);
 	watch->activity = g_steal_pointer(&watch->next_activity);
 	watch->walked_at = g_get_monotonic_time();
@@ -299,15 +302,43 @@ static bool last_walk_will_do(const struct disk_watch *watch)
 	       since_last_walk(watch) < REST_FACTOR * watch->walk_cost;
 }
 
+static guint64 force_walk(struct disk_watch *watch)
+{
+	watch->wanted_walk = watch->walks + (watch->scan.child ? 2 : 1);
+	start_walk(watch);
+	return watch->wanted_walk;
+}
+
 /* In a large workspace, commands in quick succession do not each wait for a walk, unless the cap is in reach. */
 static guint64 request_walk(struct disk_watch *watch)
 {
 	sample(watch);
 	if (watch->walk_cost > CHEAP_WALK_US && !watch->scan.child && last_walk_will_do(watch))
 		return 0;
-	watch->wanted_walk = watch->walks + (watch->scan.child ? 2 : 1);
-	start_walk(watch);
-	return watch->wanted_walk;
+	return force_walk(watch);
+}
+
+static gint64 unclaimed_bytes(const struct disk_watch *watch)
+{
+	return MAX(watch->cap.bytes - watch->usage.bytes - watch->claimed, 0);
+}
+
+/* Only a new walk may refuse, since the command may just have made room. */
+guint64 disk_watch_before_claim(struct disk_watch *watch, gint64 bytes)
+{
+	sample(watch);
+	gint64 growth = MAX(watch->activity->bytes, watch->activity->total.stored);
+
+	return bytes <= unclaimed_bytes(watch) - growth ? 0 : force_walk(watch);
+}
+
+gint64 disk_watch_claim(struct disk_watch *watch, gint64 bytes)
+{
+	gint64 room = unclaimed_bytes(watch);
+
+	if (bytes <= room)
+		watch->claimed += bytes;
+	return room;
 }
 
 guint64 disk_watch_before_command(struct disk_watch *watch)

@@ -30,6 +30,13 @@ void disk_watch_set_busy(struct disk_watch *watch, bool busy);
 guint64 disk_watch_before_command(struct disk_watch *watch);
 guint64 disk_watch_after_command(struct disk_watch *watch, guint64 tag);
 
+/*
+ * For an allocation. The first returns the walk that it has to wait for, or 0. The second returns the room that is
+ * left, and takes the bytes from it if they fit.
+ */
+guint64 disk_watch_before_claim(struct disk_watch *watch, gint64 bytes);
+gint64 disk_watch_claim(struct disk_watch *watch, gint64 bytes);
+
 /* Whether a command that starts now is unable to write to files, because the sandbox is over its cap. */
 bool disk_watch_is_frozen(const struct disk_watch *watch);
 

@@ -7,7 +7,9 @@
 #include "box-exec/keeper/state.h"
 #include "box-exec/keeper/undo.h"
 #include "common/base/file.h"
-#include "common/workspace/project.h"
+#include "common/base/json.h"
+#include "common/base/rights.h"
+#include "common/workspace/quota-hold.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -21,6 +23,7 @@ enum {
 };
 
 static pid_t heir;
+static struct box_project *store;
 
 /* The kernel would keep a killed keeper's cap on the user's files for ever, so a process waits to lift it. */
 static void start_heir(void)
@@ -46,13 +49,31 @@ static void start_heir(void)
 	_exit(0);
 }
 
+/* Commands can write to an activated skill, and LangBot writes there itself, perhaps before box ever has. */
+static void hold_store(const struct box_spec *spec)
+{
+	g_autofree char *path =
+		box_quota_store_path(box_json_string(spec->settings, "local.skills_root"), spec->tenant);
+	g_auto(BoxRights) rights = { 0 };
+
+	if (!path)
+		return;
+	if (box_act_as_nearest_owner(&rights, path, NULL))
+		g_mkdir_with_parents(path, 0777);
+	box_rights_restore(&rights);
+	store = box_project_hold(spec->private_path, path, spec->disk_mb, spec->disk_entries, NULL);
+}
+
 void quota_start(void)
 {
 	if (!keeper.sandbox.spec->disk_mb || geteuid() != 0)
 		return;
 	undo_after_killed(true);
 	keeper.quota = disk_quota_new(&keeper.sandbox);
-	if (keeper.quota && disk_quota_caps_users_files(keeper.quota))
+	if (!keeper.quota)
+		return;
+	hold_store(keeper.sandbox.spec);
+	if (disk_quota_caps_users_files(keeper.quota) || (store && !box_project_is_in_data(store)))
 		start_heir();
 }
 
@@ -62,6 +83,7 @@ void quota_stop(void)
 		return;
 	undo_after_killed(true);
 	g_clear_pointer(&keeper.quota, disk_quota_free);
+	g_clear_pointer(&store, box_project_release);
 	if (heir > 0 && kill(heir, SIGKILL) == 0)
 		TEMP_FAILURE_RETRY(waitpid(heir, NULL, 0));
 	box_projects_sweep(keeper.sandbox.spec->private_path);

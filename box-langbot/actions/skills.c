@@ -41,8 +41,14 @@ static void refuse(struct call *call, const GError *error)
 /* The settings as box_init has left them. */
 static char **child_environment(void)
 {
+	const char *cap_key =
+		box_config_bool("admission.required") ? "admission.workspace_quota_mb" : "local.workspace_quota_mb";
+	g_autofree char *cap = g_strdup_printf("%" G_GINT64_FORMAT, box_config_int(cap_key));
+	g_autofree char *entries = g_strdup_printf("%" G_GINT64_FORMAT, box_config_int("limits.max_workspace_entries"));
 	char **env = g_get_environ();
 
+	env = g_environ_setenv(env, "BOX__LOCAL__WORKSPACE_QUOTA_MB", cap, TRUE);
+	env = g_environ_setenv(env, "BOX__LIMITS__MAX_WORKSPACE_ENTRIES", entries, TRUE);
 	env = g_environ_setenv(env, "BOX__ENABLED", box_config_bool("enabled") ? "true" : "false", TRUE);
 	env = g_environ_setenv(env, "BOX__LOG__ENABLED", box_config_bool("log.enabled") ? "true" : "false", TRUE);
 	env = g_environ_setenv(env, "BOX__LOCAL__HOST_ROOT", box_config_string("local.host_root"), TRUE);

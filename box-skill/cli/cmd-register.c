@@ -168,6 +168,9 @@ static json_t *register_folder(const struct box_spec *spec, const json_t *argume
 		return NULL;
 	}
 	g_autoptr(Stage) stage = stage_open(spec->tenant, error);
+	g_auto(BoxQuotaHold) hold = { 0 };
+
+	box_quota_hold_store(&hold, spec->tenant, spec->disk_mb, spec->disk_entries);
 	BOX_AUTO_FD int draft = stage ? make_draft(spec, stage, error) : -1;
 	g_autofree char *shown =
 		draft < 0 ? NULL : copy_folder(spec, box_json_string(arguments, "path"), draft, stage->store, error);

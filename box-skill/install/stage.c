@@ -91,8 +91,11 @@ static void sweep(int home)
 	}
 }
 
+/* Removing a skill takes a stage too, so one can be made in a store that is full. */
 static bool make_scratch(struct stage *stage, GError **error)
 {
+	g_autofree char *private_path = box_private_path();
+	g_autoptr(BoxProject) room = box_project_make_room(private_path, stage->store_path);
 	struct box_tree_writer tree = unlimited(stage, stage->store);
 	g_autofree char *path = g_build_filename(STAGES, stage->name, OUT_OF_SIGHT, NULL);
 
@@ -123,8 +126,10 @@ struct stage *stage_open(const char *tenant, GError **error)
 	stage->store_path = box_skills_path(tenant);
 	stage->name = g_uuid_string_random();
 	stage->tree.limits = stage_limits;
-	if (open_store(stage, error) && make_scratch(stage, error))
+	if (open_store(stage, error) && make_scratch(stage, error)) {
+		box_quota_hold_configured_store(&stage->quota, tenant);
 		return g_steal_pointer(&stage);
+	}
 	g_prefix_error(error, "the store %s: ", stage->store_path);
 	return NULL;
 }
@@ -134,6 +139,7 @@ void stage_free(struct stage *stage)
 	box_close_fd(&stage->lock);
 	if (stage->home >= 0)
 		discard(stage->home, stage->name);
+	box_quota_release(&stage->quota);
 	box_close_fd(&stage->claim);
 	box_close_fd(&stage->home);
 	box_close_fd(&stage->directory);

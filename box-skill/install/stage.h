@@ -6,6 +6,7 @@
 #pragma once
 
 #include "common/skills/skill.h"
+#include "common/workspace/quota-hold.h"
 #include "common/workspace/tree-writer.h"
 
 /* Work in a stage. No skill's name has a dot, so these never meet a slot. */
@@ -23,6 +24,7 @@ typedef struct stage {
 	char *name;
 	bool synced;          /* every slot is on the disk */
 	char *lfs_repository; /* on GitHub, for the files that Git LFS pointers stand for; NULL refuses those */
+	struct box_quota_hold quota;
 } Stage;
 
 /* What one source may hold. */

@@ -159,7 +159,10 @@ json_t *action_update(const struct request *request, GError **error)
 	if (package < 0)
 		return NULL;
 	json_auto_t *changes = collect_changes(fields, skill->name, true);
+	g_auto(BoxQuotaHold) hold = { 0 };
 	g_auto(BoxRights) rights = { 0 };
+
+	box_quota_hold_configured_store(&hold, request->tenant);
 	bool edited = box_act_as_owner_of(&rights, package, error) && package_edit(package, changes, error);
 
 	box_rights_restore(&rights);

@@ -7,6 +7,7 @@
 #include "common/base/rights.h"
 #include "common/base/text.h"
 #include "common/settings/config.h"
+#include "common/workspace/quota-hold.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -165,5 +166,8 @@ json_t *action_read_file(const struct request *request, GError **error)
 
 json_t *action_write_file(const struct request *request, GError **error)
 {
+	g_auto(BoxQuotaHold) hold = { 0 };
+
+	box_quota_hold_configured_store(&hold, request->tenant);
 	return with_target(request, write_file, error);
 }

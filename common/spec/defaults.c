@@ -124,6 +124,7 @@ struct box_spec *box_spec_new(const char *tenant)
 	spec->checkpoint = box_config_bool("checkpoint");
 	add_helper_settings(spec->settings);
 	json_object_set_new(spec->settings, "images.mirrors", box_json_from_strv(box_config_list("images.mirrors")));
+	json_object_set_new(spec->settings, "local.skills_root", box_json_text(box_config_string("local.skills_root")));
 	protect_own(spec);
 	box_spec_set_image(spec, box_config_string("local.image"));
 	if (profile->locked) {

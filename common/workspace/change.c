@@ -233,7 +233,8 @@ static bool check_quota(const struct attempt *attempt, bool in_place, GError **e
 	gint64 old_length = is_new ? 0 : attempt->st.st_size;
 	gint64 length = (gint64)attempt->length + (attempt->append ? old_length : 0);
 	/* A copy fills the holes of a sparse file, and frees nothing while the file has other links. */
-	gint64 freed = is_new || attempt->st.st_nlink > 1 ? 0 : attempt->st.st_blocks * S_BLKSIZE;
+	bool frees = !is_new && attempt->st.st_nlink == 1 && !attempt->quota->is_hard;
+	gint64 freed = frees ? attempt->st.st_blocks * S_BLKSIZE : 0;
 	gint64 added = box_quota_size_on_disk(length) - (in_place ? box_quota_size_on_disk(old_length) : freed);
 
 	return box_quota_check(attempt->quota, added, is_new, attempt->shown, error);

@@ -1,6 +1,7 @@
 #include "common/workspace/quota.h"
 
 #include "common/settings/layout.h"
+#include "common/workspace/project-id.h"
 #include "common/workspace/session-files.h"
 #include "common/workspace/usage.h"
 
@@ -26,6 +27,19 @@ static char **store_trees(const struct box_spec *spec)
 	return trees;
 }
 
+/* The kernel also counts the /tmp and $HOME of other sessions, and they may have a tighter cap. */
+static void narrow_to_project(struct box_quota *quota, const char *tree)
+{
+	struct box_project_state state;
+
+	quota->is_hard = tree && box_project_state_at(tree, &state) && state.max_bytes;
+	if (!quota->is_hard)
+		return;
+	quota->bytes = MIN(quota->bytes, state.max_bytes - state.bytes);
+	if (state.max_entries)
+		quota->entries = MIN(quota->entries, state.max_entries - state.entries);
+}
+
 bool box_quota_measure(struct box_quota *quota, const struct box_spec *spec, bool in_store, GError **error)
 {
 	gint64 deleted_bytes = 0;
@@ -36,7 +50,8 @@ bool box_quota_measure(struct box_quota *quota, const struct box_spec *spec, boo
 	if (!box_usage_scan_start(&scan, trees, NULL, NULL) || !box_usage_scan_finish(&scan, &usage))
 		return box_fail_errno(error, "cannot measure the use of the disk");
 	*quota = (struct box_quota){ spec, in_store, (spec->disk_mb << 20) - usage.bytes - deleted_bytes,
-				     spec->disk_entries - usage.entries };
+				     spec->disk_entries - usage.entries, false };
+	narrow_to_project(quota, trees[0]);
 	return true;
 }
 

@@ -7,6 +7,7 @@ struct box_quota {
 	const struct box_spec *spec;
 	bool in_store;
 	gint64 bytes, entries; /* below 0 when over the cap */
+	bool is_hard;          /* a project quota, which also counts a new copy beside the file that it replaces */
 };
 
 /*

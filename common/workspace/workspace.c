@@ -11,6 +11,7 @@
 #include "common/skills/store.h"
 #include "common/spec/host-path.h"
 #include "common/spec/protect.h"
+#include "common/workspace/quota-hold.h"
 #include "common/workspace/remote-files.h"
 
 #include <errno.h>
@@ -456,6 +457,16 @@ static bool measure_quota(struct box_workspace *workspace, const char *real, con
 			       missing + 1, real, error);
 }
 
+/* Entering a quota changes each file's ctime, which in someone's project is too much for one write. */
+static void hold_quota(const struct box_spec *spec, const char *real, bool is_capped, struct box_quota_hold *hold)
+{
+	if (is_skill_path(real))
+		box_quota_hold_store(hold, spec->tenant, spec->disk_mb, spec->disk_entries);
+	else
+		box_quota_hold(hold, is_capped && !spec->project ? spec->workspace : NULL, spec->disk_mb,
+			       spec->disk_entries);
+}
+
 /* The normal form of a name no longer shows this. */
 static bool ends_as_directory(const char *name)
 {
@@ -509,11 +520,13 @@ bool box_workspace_write(struct box_workspace *workspace, const char *name, cons
 	g_autofree char *parent = g_path_get_dirname(place.rest);
 	g_autofree char *leaf = g_path_get_basename(place.rest);
 	struct box_change capped = *change;
+	g_auto(BoxQuotaHold) hold = { 0 };
 	struct box_quota quota;
 
 	/* What the operator has mounted is outside the cap. */
 	if (workspace->spec->disk_mb && (is_skill_path(real) || place.root == locate(workspace, BOX_WORKSPACE).root))
 		capped.quota = &quota;
+	hold_quota(workspace->spec, real, capped.quota, &hold);
 	if (capped.quota && !measure_quota(workspace, real, parent, change->length, &quota, error))
 		return false;
 	BOX_AUTO_FD int directory = box_make_directories(place.root, parent, 0777, CONFINED);

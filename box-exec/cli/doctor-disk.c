@@ -46,6 +46,8 @@ json_t *doctor_examine_disk(const char *backend, const char *workspace)
 	    check_volume(workspace, private_path, &error))
 		return json_pack("{ss sn sn s[]}", "cap", "quota", "cause", "fix", "commands");
 	const GError *cause = error ? error : unsupported;
+
+	g_assert(cause);
 	bool needs_volume = box_error_is(unsupported, BOX_FAILED);
 	const char *fix =
 		needs_volume ? "for a hard cap, make a volume with these commands, set box.local.host_root to " VOLUME

@@ -363,7 +363,9 @@ static struct hosted_call *open_call(const struct box_flags *flags, const char *
 {
 	struct hosted_call *call = handlers->stays ? find_spare(name) : NULL;
 
-	if (!g_queue_remove(&spares, call)) {
+	if (call) {
+		g_queue_remove(&spares, call);
+	} else {
 		call = g_new0(struct hosted_call, 1);
 		call->name = g_strdup(name);
 		call->socket_name = socket_name ? g_strdup(socket_name) : socket_name_of(name, flags->tenant, error);

@@ -106,7 +106,9 @@ class Tenants:
 
     def exceed(self, kind):
         result = self.greedy.call("box_exec", {"session_id": "global", "cmd": EXCESSES[kind], "timeout_sec": 120})
-        assert result["exit_code"] and any(sign in result["stderr"] for sign in SIGNS[kind]), (kind, result)
+        # bash tries a refused fork again, so that excess may end well.
+        assert result["exit_code"] or result["limit_hit"] == "pids", (kind, result)
+        assert any(sign in result["stderr"] for sign in SIGNS[kind]), (kind, result)
 
 
 def sharing(box, report):

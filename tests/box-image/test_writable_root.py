@@ -149,13 +149,8 @@ def test_a_session_can_be_committed_over_its_own_image_again_and_again(box):
 def test_nothing_of_boxs_own_is_committed(box):
     project, shared = box.mkdir(box.home / "project"), box.write(box.home / "shared", "mine")
     flags = ("-w", project, "--mount", f"{shared}:/var/run/a b/file", "--secret", "KEY@localhost:1")
-    box.sh(
-        "echo x | tee /opt/new /tmp/x /var/tmp/x ~/x x",
-        *SESSION,
-        *ROOT,
-        *flags,
-        env={"KEY": "k" * 20},
-    )
+    script = 'for file in /opt/new /tmp/x /var/tmp/x ~/x x; do echo x >"$file" || exit; done'
+    box.sh(script, *SESSION, *ROOT, *flags, env={"KEY": "k" * 20})
     box.sh("cat /later/file", *SESSION, "--mount", f"{shared}:/later/file")
     box.json("image", "commit", "work", KEPT, status=0)
     assert newest_layer(box, KEPT) == ["opt", "opt/new"]

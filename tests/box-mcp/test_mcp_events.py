@@ -83,7 +83,7 @@ def test_each_client_hears_only_what_it_subscribed_to(box, serve, era):
     old.result("resources/subscribe", uri=TWO)
     old.result("resources/unsubscribe", uri=TWO)
     old.result("resources/unsubscribe", uri=ONE)
-    assert subscribed(old) == ["note://two"]
+    wait_until(lambda: subscribed(old) == ["note://two"])
     new.send(cancellation("news"))
     wait_until(lambda: subscribed(old) == [])
 

@@ -312,7 +312,7 @@ static int compare_paths(const void *a, const void *b)
 static bool run(struct scanner *scanner, struct scan *scan, GError **error)
 {
 	struct entry root = { .name = "." }, before = { .kind = ENTRY_DIRECTORY };
-	g_autoptr(GAsyncQueue) tasks = scanner->tasks = g_async_queue_new();
+	G_GNUC_UNUSED g_autoptr(GAsyncQueue) tasks = scanner->tasks = g_async_queue_new();
 	g_autoptr(GPtrArray) skipped = scanner->skipped = g_ptr_array_new();
 	struct stat st;
 

@@ -55,7 +55,7 @@ bool exchange_wait(const struct exchange *exchange, guint64 ms)
 
 bool exchange_cancel(const json_t *id)
 {
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
 
 	for (GList *each = under_way; each; each = each->next)
 		if (json_equal(id_of(each->data), id))
@@ -65,7 +65,7 @@ bool exchange_cancel(const json_t *id)
 
 char *exchange_session(void)
 {
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
 
 	return g_strdup(session);
 }
@@ -95,7 +95,7 @@ static void begin_session(const struct exchange *exchange, const json_t *result)
 {
 	const char *id = g_hash_table_lookup(exchange->reply.headers, "mcp-session-id");
 	const char *version = box_json_string(result, "protocolVersion");
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
 
 	if (!mcp_is_legacy_version(version))
 		return;
@@ -148,7 +148,7 @@ static void on_message(void *user, GString *text)
 struct exchange *exchange_new(json_t *message)
 {
 	struct exchange *exchange = g_new0(struct exchange, 1);
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
 
 	exchange->message = json_incref(message);
 	exchange->stream =
@@ -162,7 +162,7 @@ struct exchange *exchange_new(json_t *message)
 
 void exchange_free(struct exchange *exchange)
 {
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
 
 	under_way = g_list_remove(under_way, exchange);
 	json_decref(exchange->message);
@@ -176,7 +176,7 @@ void exchange_free(struct exchange *exchange)
 
 static void add_session(struct exchange *exchange, GPtrArray *headers)
 {
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
 
 	if (g_strcmp0(exchange->session, session) != 0)
 		g_clear_pointer(&exchange->stream.last_id, g_free);

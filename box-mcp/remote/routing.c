@@ -56,7 +56,7 @@ void routing_add_all(GPtrArray *headers, const json_t *message)
 		routing_add_header(headers, "Mcp-Name", json_object_get(params, "name"));
 	else if (g_str_equal(method, "resources/read"))
 		routing_add_header(headers, "Mcp-Name", json_object_get(params, "uri"));
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
 	const json_t *schema = calls ? json_object_get(schemas, box_json_string(params, "name") ?: "") : NULL;
 
 	if (schema && json_object_get(params, "arguments")) {
@@ -122,7 +122,7 @@ static bool learn_tool(const json_t *tool)
 
 bool routing_learn(json_t *tools)
 {
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
 	json_auto_t *all = json_copy(tools);
 
 	if (!schemas)

@@ -23,7 +23,7 @@ void session_note(const struct exchange *exchange)
 
 	if (!undoes && !g_strv_contains(methods, method))
 		return;
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
 
 	if (!setup)
 		setup = json_object();
@@ -63,7 +63,7 @@ bool session_renew(const struct exchange *failed)
 {
 	if (!is_forgotten(failed))
 		return false;
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
 	g_autofree char *present = exchange_session();
 
 	return g_strcmp0(present, failed->session) != 0 || repeat_setup();

@@ -95,7 +95,7 @@ static void sweep(int home)
 static bool make_scratch(struct stage *stage, GError **error)
 {
 	g_autofree char *private_path = box_private_path();
-	g_autoptr(BoxProject) room = box_project_make_room(private_path, stage->store_path);
+	G_GNUC_UNUSED g_autoptr(BoxProject) room = box_project_make_room(private_path, stage->store_path);
 	struct box_tree_writer tree = unlimited(stage, stage->store);
 	g_autofree char *path = g_build_filename(STAGES, stage->name, OUT_OF_SIGHT, NULL);
 

@@ -257,11 +257,13 @@ conformance: all
 	BOX_BUILD=$(BUILD) BOX_BACKENDS=$(BACKENDS) $(WITH_CLUSTER) $(PYTHON) -m pytest -q \
 		-n $(if $(findstring kubernetes,$(BACKENDS)),1,$(TEST_JOBS)) $(BACKEND_TESTS) $(TESTS)
 
-# CI's part: all that needs no node, and then a pod's confinement and network on the cluster.
 KUBERNETES_TESTS = $(addprefix tests/box-exec/backends/test_,$(addsuffix .py,$(1)))
 
-test-kubernetes-short: all
+# All that needs no node.
+test-kubernetes-api: all
 	BOX_BUILD=$(BUILD) BOX_TEST_PATIENCE=120 $(PYTHON) -m pytest -q -n 2 $(call KUBERNETES_TESTS,kubernetes_api pod_manifest)
+
+test-kubernetes-short: test-kubernetes-api
 	BOX_BUILD=$(BUILD) tests/vm/cluster $(PYTHON) -m pytest -q -k 'one_confined_pod or not_the_clusters_network' \
 		$(call KUBERNETES_TESTS,kubernetes kubernetes_network)
 
@@ -339,5 +341,5 @@ include packaging/rules.mk
 clean:
 	rm -rf $(BUILD)
 
-.PHONY: all unit-tests test interop conformance test-kubernetes-short test-vm test-vm-limits test-vm-quota test-vm-podman test-vm-podman-short soak demo bench lint $(LINTERS) $(TIDY) clean
+.PHONY: all unit-tests test interop conformance test-kubernetes-api test-kubernetes-short test-vm test-vm-limits test-vm-quota test-vm-podman test-vm-podman-short soak demo bench lint $(LINTERS) $(TIDY) clean
 .DELETE_ON_ERROR:

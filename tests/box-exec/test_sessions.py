@@ -400,7 +400,8 @@ def pid_of(box, victim, bystanders=()):
     """On e2b, init_pid is the helper's. box-init is in the stand-in's sandbox."""
     if (box.backend, victim) != ("e2b", "init"):
         return box.session("work")[f"{victim}_pid"]
-    [pid] = set(box.running("/.box/box-init --unconfined")).difference(bystanders)
+    inits = {pid for pid, line in box.processes().items() if line.startswith("/.box/box-init --remote")}
+    [pid] = inits.difference(bystanders)
     return pid
 
 

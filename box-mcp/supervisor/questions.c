@@ -1,7 +1,6 @@
 #include "box-mcp/supervisor/questions.h"
 
 #include "box-mcp/rpc/rpc.h"
-#include "box-mcp/supervisor/handshake.h"
 #include "box-mcp/supervisor/input.h"
 #include "box-mcp/supervisor/roots.h"
 #include "box-mcp/supervisor/state.h"
@@ -22,7 +21,6 @@ struct call {
 };
 
 static GQueue calls; /* the newest first */
-static bool pinged;
 
 static struct call *find_call(gint64 id)
 {
@@ -51,32 +49,16 @@ static void forget_expired(void)
 	}
 }
 
-static void add_call(struct call call)
-{
-	call.open = json_array();
-	g_queue_push_head(&calls, g_memdup2(&call, sizeof(call)));
-}
-
-/* Servers ask for roots as soon as they are initialized. That is no call's doing, and comes before the ping's answer.
- */
-static void wait_out_start(double timeout_sec)
-{
-	json_auto_t *id = json_integer(PING_ID);
-
-	pinged = true;
-	add_call((struct call){ .id = PING_ID,
-				.forget_at = g_get_monotonic_time() + (gint64)milliseconds(timeout_sec) * 1000 });
-	input_send(rpc_request(id, "ping", NULL));
-}
-
 void questions_call_begins(gint64 id, struct box_link *link, const char *caller, double timeout_sec)
 {
 	if (!mcp_is_legacy_version(supervisor.version))
 		return;
+	struct call call = {
+		.id = id, .caller = g_strdup(caller), .link = link, .timeout_sec = timeout_sec, .open = json_array()
+	};
+
 	forget_expired();
-	if (caller && !pinged)
-		wait_out_start(timeout_sec);
-	add_call((struct call){ .id = id, .caller = g_strdup(caller), .link = link, .timeout_sec = timeout_sec });
+	g_queue_push_head(&calls, g_memdup2(&call, sizeof(call)));
 }
 
 static void refuse_open(struct call *call)
@@ -114,7 +96,6 @@ void questions_reset(void)
 {
 	while (calls.head)
 		forget(calls.head->data);
-	pinged = false;
 	roots_reset();
 }
 

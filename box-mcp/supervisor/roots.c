@@ -3,6 +3,7 @@
 #include "box-mcp/rpc/rpc.h"
 #include "box-mcp/supervisor/handshake.h"
 #include "box-mcp/supervisor/input.h"
+#include "box-mcp/supervisor/state.h"
 #include "common/base/json.h"
 
 enum {
@@ -12,8 +13,8 @@ enum {
 
 static struct {
 	char *holder; /* the caller that was last asked for its roots */
-	bool emptied;
-	guint pings, timer; /* while they are being emptied */
+	bool started, emptied;
+	guint pings, timer; /* while requests are held back */
 	void (*resume)(void);
 } roots;
 
@@ -29,7 +30,7 @@ static void ping(void)
 	input_send(rpc_request(id, "ping", NULL));
 }
 
-static gboolean end_emptying(void *user G_GNUC_UNUSED)
+static gboolean end_holding(void *user G_GNUC_UNUSED)
 {
 	g_clear_handle_id(&roots.timer, g_source_remove);
 	roots.pings = 0;
@@ -37,16 +38,27 @@ static gboolean end_emptying(void *user G_GNUC_UNUSED)
 	return G_SOURCE_REMOVE;
 }
 
+static void hold_requests(guint pings, void (*resume)(void))
+{
+	g_clear_handle_id(&roots.timer, g_source_remove);
+	roots.pings = pings;
+	roots.resume = resume;
+	roots.timer = g_timeout_add(PATIENCE_MS, end_holding, NULL);
+	ping();
+}
+
 bool roots_admit(const char *caller, void (*resume)(void))
 {
+	/* Servers ask as soon as they are initialized. That is no call's doing, and comes before a ping's answer. */
+	if (caller && !roots.started && mcp_is_legacy_version(supervisor.version)) {
+		roots.started = true;
+		hold_requests(1, resume);
+	}
 	if (roots.holder && g_strcmp0(roots.holder, caller) != 0) {
-		roots_reset();
+		g_clear_pointer(&roots.holder, g_free);
 		roots.emptied = true;
-		roots.pings = PINGS;
-		roots.resume = resume;
-		roots.timer = g_timeout_add(PATIENCE_MS, end_emptying, NULL);
 		announce_change();
-		ping();
+		hold_requests(PINGS, resume);
 	}
 	if (roots.pings > 0)
 		return false;
@@ -62,7 +74,7 @@ static bool asks_for_roots(const json_t *request)
 
 bool roots_intercept(const json_t *request)
 {
-	if (roots.pings == 0 || !asks_for_roots(request))
+	if (roots.pings == 0 || !roots.emptied || !asks_for_roots(request))
 		return false;
 	input_send(rpc_result(json_object_get(request, "id"), json_pack("{s[]}", "roots")));
 	return true;
@@ -91,7 +103,7 @@ void roots_take_ping(void)
 	if (--roots.pings > 0)
 		ping();
 	else
-		end_emptying(NULL);
+		end_holding(NULL);
 }
 
 void roots_reset(void)
@@ -99,5 +111,5 @@ void roots_reset(void)
 	g_clear_pointer(&roots.holder, g_free);
 	g_clear_handle_id(&roots.timer, g_source_remove);
 	roots.pings = 0;
-	roots.emptied = false;
+	roots.started = roots.emptied = false;
 }

@@ -17,9 +17,9 @@ ABLE = {"roots": {}, "sampling": {}, "elicitation": {"form": {}}}
 ONE = [{"name": NAME}]
 
 
-def add(box, era, *flags):
+def add(box, era, *flags, options=()):
     script = box.write(box.root / "server/asking.py", mcp_asking_server.SOURCE)
-    box.out("mcp", "add", "srv", *flags, "--mount", script.parent, "--", "/usr/bin/python3", script, era)
+    box.out("mcp", "add", "srv", *flags, "--mount", script.parent, "--", "/usr/bin/python3", script, era, *options)
 
 
 def seen(box):
@@ -100,6 +100,12 @@ def test_questions_cross_eras_and_transports(box, serve, era):
             assert json.loads(result["messages"][0]["content"]["text"]) == {"user_context": NAME}
             result = caller.converse("resources/read", uri="box://srv/test://form")
             assert json.loads(result["contents"][0]["text"]) == {"user": NAME}
+
+
+def test_the_first_calls_question_is_not_taken_for_one_of_the_servers_start(box, serve):
+    add(box, LEGACY, options=["--slow-ping"])
+    result = Caller(serve(Stdio)).converse("tools/call", name="srv__ask", arguments={"rounds": ONE})
+    assert json.loads(result["content"][0]["text"]) == ONE[0]
 
 
 def test_a_legacy_server_is_refused_what_a_client_cannot_or_will_not_answer(box, serve):

@@ -180,6 +180,8 @@ class Server:
                 self.refresh = self.request(ROOTS)
             elif method == "notifications/initialized":
                 self.request(ROOTS)  # as the official filesystem server does
+            elif method == "ping" and "--slow-ping" in sys.argv:
+                threading.Timer(0.3, self.answer, [message]).start()
             elif method == "ping":
                 self.answer(message)
             elif "id" in message:

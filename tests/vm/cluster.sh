@@ -3,10 +3,12 @@
 set -eu
 [ $$ = 1 ] || { echo "this runs only inside the machine of tests/vm/cluster" >&2; exit 2; }
 export PATH=/usr/sbin:/usr/bin
-# Under emulation, collecting garbage and preempting by signal cost more than the memory that they save.
-export GOGC=400 GODEBUG=asyncpreemptoff=1
+# Under emulation, collecting garbage and waking a thread cost far more than they save.
+export GOGC=400 GODEBUG=asyncpreemptoff=1 GOMAXPROCS=1
 
 busybox mount -t proc proc /proc
+# A busy Go program has a thread that would wake every 20 microseconds.
+echo 5000000 >/proc/$$/timerslack_ns
 busybox mount -t sysfs sys /sys
 busybox mount -t cgroup2 cgroup /sys/fs/cgroup
 busybox mount -t devtmpfs dev /dev

@@ -22,6 +22,8 @@ MODULES = ["virtio_pci", "virtio_blk", "9pnet_virtio", "9p", "crc32c_generic", "
 FROM_HOST_ETC = ["alternatives", "ld.so.cache", "os-release", "ssl/certs"]
 # To read any other clock is a system call to an emulated device.
 CLOCK = "clocksource=tsc tsc=reliable"
+# The emulator translates a program's code anew for each address that it is loaded at.
+SPEED = "mitigations=off norandmaps init_on_alloc=0 hardened_usercopy=off randomize_kstack_offset=off"
 
 FIRST_PROCESS = """#!/busybox sh
 set -e
@@ -128,7 +130,7 @@ def command(root: Path, init: str, *, parameters: str = "", modules: Sequence[st
     return [
         *("qemu-system-x86_64", "-accel", "tcg", "-nodefaults", "-display", "none", "-serial", "stdio", "-no-reboot"),
         *("-kernel", str(next(kernel.glob("boot/vmlinuz-*"))), "-initrd", str(initramfs)),
-        *("-append", f"console=ttyS0 quiet loglevel=1 panic=-1 mitigations=off {CLOCK} {parameters}"),
+        *("-append", f"console=ttyS0 quiet loglevel=1 panic=-1 {SPEED} {CLOCK} {parameters}"),
         *("-drive", f"file={disk},format=raw,if=virtio,cache=unsafe"),
         *share("usr", Path("/usr")),
     ]

@@ -7,6 +7,8 @@
 enum {
 	MAX_HEADERS = 200,
 	LONGEST_LIST = 8192,
+	FIRST_PAUSE_MS = 200,
+	LONGEST_PAUSE_MS = 5000,
 	POLL_MS = 1000 /* how often libcurl calls a progress function while nothing arrives */
 };
 
@@ -112,6 +114,20 @@ static void set_request(CURL *curl, const struct box_fetch *request, curl_mime *
 		request->configure(curl, request->user);
 }
 
+bool box_fetch_pause(int cancel, int milliseconds)
+{
+	return poll(&(struct pollfd){ cancel, POLLIN, 0 }, 1, milliseconds) <= 0;
+}
+
+bool box_fetch_back_off(int failures, gint64 at_least_ms, gint64 deadline, int cancel)
+{
+	int usual = MIN(FIRST_PAUSE_MS << MIN(failures - 1, 8), LONGEST_PAUSE_MS);
+	/* By chance, so that thousands of sessions that lost a server together do not come back together. */
+	gint64 pause = MAX(usual / 2, at_least_ms) + g_random_int_range(0, usual / 2);
+
+	return g_get_monotonic_time() + pause * 1000 < deadline && box_fetch_pause(cancel, (int)pause);
+}
+
 static CURLcode perform(CURL *curl, int cancel)
 {
 	if (!g_private_get(&pools))
@@ -120,8 +136,7 @@ static CURLcode perform(CURL *curl, int cancel)
 	int running = 1, left;
 
 	curl_multi_add_handle(pool, curl);
-	while (curl_multi_perform(pool, &running) == CURLM_OK && running &&
-	       poll(&(struct pollfd){ cancel, POLLIN, 0 }, 1, 0) <= 0)
+	while (curl_multi_perform(pool, &running) == CURLM_OK && running && box_fetch_pause(cancel, 0))
 		curl_multi_poll(pool, &(struct curl_waitfd){ cancel, CURL_WAIT_POLLIN, 0 }, cancel >= 0, POLL_MS, NULL);
 	const CURLMsg *end = curl_multi_info_read(pool, &left);
 	CURLcode code = end ? end->data.result : CURLE_ABORTED_BY_CALLBACK;

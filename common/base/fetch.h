@@ -44,6 +44,15 @@ bool box_fetch(const struct box_fetch *request, struct box_fetch_reply *reply, G
 void box_fetch_reply_clear(struct box_fetch_reply *reply);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(BoxFetchReply, box_fetch_reply_clear)
 
+/* Returns false as soon as `cancel`, which may be -1, is readable. */
+bool box_fetch_pause(int cancel, int milliseconds);
+
+/*
+ * The pause before another try: the longer the more have failed, and none that would end after `deadline`, which is in
+ * monotonic time. Returns false if it is time to give up.
+ */
+bool box_fetch_back_off(int failures, gint64 at_least_ms, gint64 deadline, int cancel);
+
 /* Points a handle at this machine's certificate authorities, as box_fetch does its own. */
 void box_fetch_trust_system(CURL *curl);
 

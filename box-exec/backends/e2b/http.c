@@ -2,12 +2,9 @@
 
 #include "common/base/json.h"
 
-#include <poll.h>
-
 enum {
-	ATTEMPTS = 6,
+	ATTEMPTS = 7,
 	ATTEMPTS_TO_CONNECT = 3,
-	FIRST_PAUSE_MS = 200,
 	LONGEST_PAUSE_SEC = 10,
 	CONNECT_PATIENCE_SEC = 10,
 	LONGEST_BODY = 4 << 20,
@@ -22,25 +19,13 @@ void http_cancel_on(int fd)
 
 bool http_pause(int milliseconds)
 {
-	return poll(&(struct pollfd){ cancel_fd, POLLIN, 0 }, 1, milliseconds) <= 0;
+	return box_fetch_pause(cancel_fd, milliseconds);
 }
 
 static bool never_arrived(CURLcode code)
 {
 	return code == CURLE_COULDNT_RESOLVE_HOST || code == CURLE_COULDNT_CONNECT ||
 	       code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CONNECT_ERROR || code == CURLE_URL_MALFORMAT;
-}
-
-static bool pause_after(const struct box_fetch *request, const struct box_fetch_reply *reply, int attempt)
-{
-	int pause = FIRST_PAUSE_MS << (attempt - 1);
-
-	pause += g_random_int_range(0, pause / 4);
-	pause = MAX(pause, (int)CLAMP(reply->retry_after, 0, LONGEST_PAUSE_SEC) * 1000);
-	if (request->cancel)
-		return http_pause(pause);
-	g_usleep(pause * 1000L);
-	return true;
 }
 
 static bool is_worth_retrying(const struct box_fetch_reply *reply)
@@ -72,7 +57,8 @@ bool http_send(struct box_fetch request, struct http_reply *reply, GError **erro
 		if ((answered && !is_worth_retrying(last)) || last->streamed ||
 		    (reply->doubtful && reply->at_most_once) ||
 		    attempt >= (never_arrived(last->code) ? ATTEMPTS_TO_CONNECT : ATTEMPTS) ||
-		    !pause_after(&request, last, attempt))
+		    !box_fetch_back_off(attempt, CLAMP(last->retry_after, 0, LONGEST_PAUSE_SEC) * 1000, G_MAXINT64,
+					request.cancel ? cancel_fd : -1))
 			return answered ||
 			       box_fail(error, BOX_BACKEND_UNAVAILABLE, NULL, "%s", curl_easy_strerror(last->code));
 	}

@@ -5,12 +5,9 @@
 #include "box-exec/backends/provider/serve.h"
 #include "common/base/json.h"
 
-#include <poll.h>
 #include <stdatomic.h>
 
 enum {
-	FIRST_PAUSE_MS = 200,
-	LONGEST_PAUSE_MS = 5000,
 	FEW_TRIES = 3,
 	CONNECT_PATIENCE_SEC = 10,
 	WARM_UP_SEC = 15,
@@ -79,14 +76,9 @@ char *kube_path(const char *format, ...)
 	return g_strdup_printf("/api/v1/namespaces/%s/%s", cluster.namespace, rest);
 }
 
-static bool pause_unless(int cancel, int milliseconds)
-{
-	return poll(&(struct pollfd){ cancel, POLLIN, 0 }, 1, milliseconds) <= 0;
-}
-
 bool kube_pause(int milliseconds)
 {
-	return pause_unless(cluster.cancel, milliseconds);
+	return box_fetch_pause(cluster.cancel, milliseconds);
 }
 
 int exchange_cancel_fd(void)
@@ -96,11 +88,7 @@ int exchange_cancel_fd(void)
 
 bool exchange_back_off(int failures, gint64 at_least_ms, gint64 deadline, int cancel)
 {
-	int usual = MIN(FIRST_PAUSE_MS << MIN(failures - 1, 8), LONGEST_PAUSE_MS);
-	/* By chance, so that thousands of sessions that lost the server together do not come back together. */
-	gint64 pause = MAX(usual / 2, at_least_ms) + g_random_int_range(0, usual / 2);
-
-	return g_get_monotonic_time() + pause * 1000 < deadline && pause_unless(cancel, (int)pause);
+	return box_fetch_back_off(failures, at_least_ms, deadline, cancel);
 }
 
 void exchange_note_outage(void)
@@ -189,7 +177,7 @@ static bool explain_refusal(const struct exchange *exchange, const struct box_fe
 
 static bool explain_silence(const struct exchange *exchange, CURLcode code, const GError *cause, GError **error)
 {
-	if (!pause_unless(exchange->cancel, 0))
+	if (!box_fetch_pause(exchange->cancel, 0))
 		return box_fail(error, BOX_BACKEND_UNAVAILABLE, NULL, "the request to the cluster was cancelled");
 	/* libcurl's own words about a proxy may hold its password. */
 	return box_fail(error, BOX_BACKEND_UNAVAILABLE,
@@ -229,8 +217,8 @@ static bool keep_trying(struct exchange *exchange, struct box_fetch_reply *reply
 			credentials_refused(&exchange->credentials);
 			renewed = true;
 		} else if (exchange->final || !is_worth_retrying(status, reply->code, tries) ||
-			   !exchange_back_off(tries, CLAMP(reply->retry_after, 0, 3600) * 1000, deadline,
-					      exchange->cancel)) {
+			   !box_fetch_back_off(tries, CLAMP(reply->retry_after, 0, 3600) * 1000, deadline,
+					       exchange->cancel)) {
 			return status ? explain_refusal(exchange, reply, error)
 				      : explain_silence(exchange, reply->code, cause, error);
 		}

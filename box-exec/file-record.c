@@ -3,10 +3,12 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/param.h>
+#include <time.h>
 #include <unistd.h>
 
 enum {
-	CHUNK = 64 << 10
+	CHUNK = 64 << 10,
+	CLOCK_TICK_US = 10000,
 };
 
 struct file_record file_record_of(enum file_kind kind, const struct stat *st)
@@ -37,6 +39,17 @@ bool file_record_read(FILE *stream, struct file_record *record, char path[PATH_M
 		return false;
 	path[record->path_length] = '\0';
 	return true;
+}
+
+void file_let_tick_pass(const struct stat *st)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	int64_t age_us = (now.tv_sec - st->st_ctim.tv_sec) * 1000000L + (now.tv_nsec - st->st_ctim.tv_nsec) / 1000;
+
+	if (age_us >= 0 && age_us < CLOCK_TICK_US)
+		usleep(CLOCK_TICK_US - age_us);
 }
 
 bool file_content_write(FILE *stream, int file, int64_t size)

@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 
 enum file_kind {
-	FILE_END = 1, /* in an answer, the path is the text of the first failure, or empty */
+	FILE_END = 1, /* in an answer, the path is the text of the first failure to get or list, or empty */
 
 	FILE_CLEAR,  /* remove a whole tree; a mount point is emptied */
 	FILE_TARGET, /* make a mount's directory, with its parents */
@@ -23,17 +23,16 @@ enum file_kind {
 	FILE_CONTENT, /* with content */
 	FILE_LISTING, /* what follows replaces the last listing */
 	FILE_ENTRY,
-	FILE_DIGEST, /* `number` is that of the listing */
-	FILE_MOVED,  /* by FILE_PUT or FILE_REMOVE, to its name with CONFLICT_SUFFIX and `number` */
-	FILE_NEWS,   /* unasked, between batches, and once for each listing: it is out of date */
+	FILE_DIGEST,  /* `number` is that of the listing */
+	FILE_MOVED,   /* by FILE_PUT or FILE_REMOVE, to its name with CONFLICT_SUFFIX and `number` */
+	FILE_REFUSED, /* a change of the kind in `flags` has failed, with the errno in `number` */
+	FILE_NEWS,    /* unasked, between batches, and once for each listing: it is out of date */
 };
 
 enum {
 	/* A file there whose ctime is not the record's has changed since the listing, and is moved aside. */
 	FILE_AT_RISK = 1,
 
-	/* A file that was written within this tick of the clock could be written again with no change to its stamp. */
-	CLOCK_TICK_US = 10000,
 	GREATEST_DEPTH = 128,
 };
 
@@ -53,6 +52,10 @@ struct file_record file_record_of(enum file_kind kind, const struct stat *st);
 
 void file_record_write(FILE *stream, struct file_record record, const char *path);
 bool file_record_read(FILE *stream, struct file_record *record, char path[PATH_MAX]);
+
+/* Call it between taking a file's stamp and reading it: a write within one tick of the last may leave the same stamp.
+ */
+void file_let_tick_pass(const struct stat *st);
 
 /* Sends exactly `size` bytes. A file that has shrunk is padded, and the next round sees that it has changed. */
 bool file_content_write(FILE *stream, int file, int64_t size);

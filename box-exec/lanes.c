@@ -13,6 +13,9 @@ enum {
 	SILENT_BEATS = 3,
 	LONGEST_PACKET = LANE_WINDOW / 4, /* so that one lane does not hold up the other for long */
 	STEPS_PER_TURN = 32,
+	REASSURANCE_MS = 1000,
+	STUCK_MS = 10000,
+	LONG_UPLOAD = 64 << 10, /* may still be on its way after STUCK_MS */
 };
 
 static int64_t now_ms(void)
@@ -25,7 +28,10 @@ static int64_t now_ms(void)
 
 static int64_t next_beat_ms(const struct lanes *lanes)
 {
-	return lanes->said_ms + lanes->lease_ms / BEATS_PER_LEASE;
+	int64_t usual = lanes->said_ms + lanes->lease_ms / BEATS_PER_LEASE;
+
+	return lanes->reassures && lanes->owed_ms ? MIN(usual, MAX(lanes->owed_ms, lanes->said_ms) + REASSURANCE_MS)
+						  : usual;
 }
 
 static int64_t silence_ms(const struct lanes *lanes)
@@ -238,6 +244,25 @@ static bool transmit(struct lanes *lanes)
 	return true;
 }
 
+static uint64_t count_awaited(const struct lanes *lanes)
+{
+	uint64_t bytes = 0;
+
+	for (int i = 0; i < LANE_COUNT; i++)
+		bytes += lanes->lane[i].out.end - lanes->lane[i].out.start;
+	return bytes;
+}
+
+static void note_debts(struct lanes *lanes)
+{
+	bool owes = false;
+
+	for (int i = 0; i < LANE_COUNT; i++)
+		owes |= lanes->lane[i].in.end > lanes->lane[i].acknowledged;
+	lanes->owed_ms = owes ? lanes->owed_ms ?: now_ms() : 0;
+	lanes->awaited_ms = count_awaited(lanes) ? lanes->awaited_ms ?: now_ms() : 0;
+}
+
 void lanes_serve(struct lanes *lanes)
 {
 	for (int step = 0; step < STEPS_PER_TURN && lanes->wire >= 0 && receive(lanes); step++)
@@ -248,6 +273,24 @@ void lanes_serve(struct lanes *lanes)
 		serve_socket(&lanes->lane[i]);
 	while (lanes->wire >= 0 && transmit(lanes))
 		;
+	note_debts(lanes);
+}
+
+void lanes_deliver_rest(struct lanes *lanes, int index)
+{
+	struct lane *lane = &lanes->lane[index];
+
+	while (lane->in.start < lane->in.end) {
+		poll(&(struct pollfd){ lane->socket, POLLOUT, 0 }, 1, -1);
+		serve_socket(lane);
+	}
+}
+
+int64_t lanes_stuck_at(const struct lanes *lanes)
+{
+	if (lanes->wire < 0 || !lanes->answered || !lanes->awaited_ms || count_awaited(lanes) >= LONG_UPLOAD)
+		return INT64_MAX;
+	return MAX(lanes->awaited_ms, lanes->heard_ms) + STUCK_MS;
 }
 
 int lanes_want(const struct lanes *lanes, struct pollfd *fds)

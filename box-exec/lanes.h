@@ -52,8 +52,10 @@ struct lanes {
 	int wire; /* the connection, or -1 */
 	struct transit incoming, outgoing;
 	int64_t lease_ms, heard_ms, said_ms, connected_ms;
-	bool answered; /* a packet has come on the latest connection */
-	bool gone;     /* LANE_GONE has come */
+	int64_t owed_ms, awaited_ms; /* since when bytes that have come, or gone, are unacknowledged; else 0 */
+	bool reassures;              /* it acknowledges within a second, even with nothing to say, for lanes_stuck_at */
+	bool answered;               /* a packet has come on the latest connection */
+	bool gone;                   /* LANE_GONE has come */
 };
 
 /* Takes over one socket for each lane. */
@@ -68,6 +70,15 @@ int lanes_want(const struct lanes *lanes, struct pollfd *fds);
 
 /* Never blocks. It closes a connection that has ended, has fallen silent or has broken the rules. */
 void lanes_serve(struct lanes *lanes);
+
+/* Waits until a lane's reader has taken all that has come for it, or has gone. */
+void lanes_deliver_rest(struct lanes *lanes, int index);
+
+/*
+ * The monotonic time, in milliseconds, from which the other end counts as stuck unless it is heard first, or INT64_MAX.
+ * That end must be one that reassures. A broken connection or a long upload says nothing about it.
+ */
+int64_t lanes_stuck_at(const struct lanes *lanes);
 
 /* Whether nothing has been heard for the whole lease. */
 bool lanes_have_expired(const struct lanes *lanes);

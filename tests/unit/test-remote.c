@@ -117,7 +117,6 @@ static void test_lie(const void *data)
 	struct mirror *mirror = mirror_new(&liar, socket, directory, NULL);
 
 	g_ptr_array_add(mounts, box_mount_new(directory, "/workspace", true));
-	say(sandbox, FILE_END, 0, "");
 	say(sandbox, FILE_LISTING, 0, "");
 	say(sandbox, FILE_ENTRY, S_IFREG | 0644, "/workspace/old");
 	say(sandbox, FILE_END, 0, "");
@@ -132,8 +131,8 @@ static void test_lie(const void *data)
 	}
 	fflush(sandbox);
 	shutdown(fileno(sandbox), SHUT_WR);
-	g_assert_true(mirror_sync(mirror, mounts, guards, true, notes, NULL));
-	g_assert_false(mirror_sync(mirror, mounts, guards, true, notes, &error));
+	g_assert_true(mirror_sync(mirror, mounts, guards, MIRROR_FETCH, notes, NULL));
+	g_assert_false(mirror_sync(mirror, mounts, guards, MIRROR_FETCH, notes, &error));
 	g_assert_nonnull(strstr(error->message, lie->cause));
 	g_assert_cmpint(g_unlink(old), ==, 0);
 	g_assert_cmpint(g_rmdir(directory), ==, 0);

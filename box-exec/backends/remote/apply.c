@@ -20,11 +20,65 @@ static struct stamp look_at(int parent, const char *name)
 	return fstatat(parent, name, &st, AT_SYMLINK_NOFOLLOW) == 0 ? stamp_of(&st) : (struct stamp){ 0 };
 }
 
-static int open_parent(const struct sync_root *root, const char *path)
+/*
+ * Whether the host's entry is as it was agreed. The caller is about to remove such a one, which changes the ctime of
+ * its other names, so that is not held against those.
+ */
+static bool claim_unchanged(struct mirror *mirror, int parent, const char *path)
+{
+	const struct stamp *agreed = &sync_find(mirror, path)->host;
+	struct stat st;
+
+	if (fstatat(parent, name_of(path), &st, AT_SYMLINK_NOFOLLOW) < 0)
+		return !agreed->mode;
+	g_autofree char *inode = g_strdup_printf("%jx:%jx", (uintmax_t)st.st_dev, (uintmax_t)st.st_ino);
+	struct stamp now = stamp_of(&st);
+
+	if (g_hash_table_contains(mirror->unlinked, inode))
+		now.ctime = agreed->ctime;
+	if (!stamp_equal(&now, agreed))
+		return false;
+	if (!S_ISDIR(st.st_mode) && st.st_nlink > 1)
+		g_hash_table_add(mirror->unlinked, g_steal_pointer(&inode));
+	return true;
+}
+
+/* It keeps a setgid bit, which it may have inherited. */
+static bool change_directory_mode(int parent, const char *name, mode_t mode)
+{
+	BOX_AUTO_FD int directory = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	struct stat st;
+
+	return directory >= 0 && fstat(directory, &st) == 0 && fchmod(directory, mode | (st.st_mode & S_ISGID)) == 0;
+}
+
+/* A directory in which an entry is being changed. */
+typedef struct parent {
+	int fd;
+	mode_t own_mode; /* unless 0, it is writable only for the while */
+} Parent;
+
+static void parent_close(struct parent *parent)
+{
+	if (parent->own_mode)
+		change_directory_mode(parent->fd, ".", parent->own_mode & 07777);
+	box_close_fd(&parent->fd);
+}
+
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Parent, parent_close)
+
+/* A read-only directory's files can be written in place, and a command may have made it writable and then removed it.
+ */
+static struct parent open_parent(const struct sync_root *root, const char *path)
 {
 	g_autofree char *relative = g_path_get_dirname(box_path_beneath(path, root->mount->target));
+	struct parent parent = { box_open_beneath(root->fd, relative, O_PATH | O_DIRECTORY), 0 };
+	struct stat st;
 
-	return box_open_beneath(root->fd, relative, O_PATH | O_DIRECTORY);
+	if (parent.fd >= 0 && !g_str_equal(relative, ".") && fstat(parent.fd, &st) == 0 && !(st.st_mode & S_IWUSR) &&
+	    change_directory_mode(parent.fd, ".", (st.st_mode & 07777) | S_IWUSR))
+		parent.own_mode = st.st_mode;
+	return parent;
 }
 
 static bool is_missing(int cause)
@@ -33,17 +87,17 @@ static bool is_missing(int cause)
 }
 
 /* The host may have removed or replaced a directory in which the sandbox has gone on working. */
-static int make_parent(struct mirror *mirror, const struct sync_root *root, const char *path, GError **error)
+static struct parent make_parent(struct mirror *mirror, const struct sync_root *root, const char *path, GError **error)
 {
 	g_autofree char *parent_path = g_path_get_dirname(path);
-	int parent = open_parent(root, path);
+	struct parent parent = open_parent(root, path);
 
-	if (parent < 0 && is_missing(errno) && !g_str_equal(parent_path, root->mount->target)) {
+	if (parent.fd < 0 && is_missing(errno) && !g_str_equal(parent_path, root->mount->target)) {
 		if (!apply_directory(mirror, root, parent_path, error))
-			return -1;
+			return parent;
 		parent = open_parent(root, path);
 	}
-	if (parent < 0)
+	if (parent.fd < 0)
 		box_fail_errno(error, "cannot open %s", parent_path);
 	return parent;
 }
@@ -61,40 +115,31 @@ static bool keep_aside(const struct mirror *mirror, int parent, const char *from
 
 bool apply_removal(struct mirror *mirror, const struct sync_root *root, const char *path, GError **error)
 {
-	BOX_AUTO_FD int parent = open_parent(root, path);
+	g_auto(Parent) parent = open_parent(root, path);
 
-	if (parent < 0 && !is_missing(errno))
+	if (parent.fd < 0 && !is_missing(errno))
 		return box_fail_errno(error, "cannot remove %s", path);
-	struct stamp now = look_at(parent, name_of(path));
+	struct stamp now = look_at(parent.fd, name_of(path));
 
-	if (now.mode && !stamp_equal(&now, &sync_find(mirror, path)->host))
+	if (now.mode && !claim_unchanged(mirror, parent.fd, path))
 		sync_note(mirror, "conflict: %s was removed in the sandbox but changed on the host, and is kept", path);
-	else if (now.mode && unlinkat(parent, name_of(path), S_ISDIR(now.mode) ? AT_REMOVEDIR : 0) < 0 &&
+	else if (now.mode && unlinkat(parent.fd, name_of(path), S_ISDIR(now.mode) ? AT_REMOVEDIR : 0) < 0 &&
 		 errno != ENOTEMPTY)
 		return box_fail_errno(error, "cannot remove %s", path);
 	g_hash_table_remove(mirror->agreed, path);
 	return true;
 }
 
-/* It keeps a setgid bit, which it may have inherited. */
-static bool change_directory_mode(int parent, const char *name, mode_t mode)
-{
-	BOX_AUTO_FD int directory = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-	struct stat st;
-
-	return directory >= 0 && fstat(directory, &st) == 0 && fchmod(directory, mode | (st.st_mode & S_ISGID)) == 0;
-}
-
 /* Its owner keeps every right, or its content could not follow. */
 bool apply_directory(struct mirror *mirror, const struct sync_root *root, const char *path, GError **error)
 {
-	BOX_AUTO_FD int parent = make_parent(mirror, root, path, error);
+	g_auto(Parent) parent = make_parent(mirror, root, path, error);
 
-	if (parent < 0)
+	if (parent.fd < 0)
 		return false;
 	const char *name = name_of(path);
-	struct stamp remote = *stamp_in(mirror->remote, path), now = look_at(parent, name);
-	bool unchanged = stamp_equal(&now, &sync_find(mirror, path)->host), done = true;
+	struct stamp remote = *stamp_in(mirror->remote, path), now = look_at(parent.fd, name);
+	bool unchanged = claim_unchanged(mirror, parent.fd, path), done = true;
 	mode_t mode = (remote.mode & 0777) | 0700;
 
 	if (S_ISDIR(now.mode) && !unchanged) {
@@ -102,11 +147,12 @@ bool apply_directory(struct mirror *mirror, const struct sync_root *root, const 
 		return true;
 	}
 	if (now.mode && !S_ISDIR(now.mode))
-		done = unchanged ? unlinkat(parent, name, 0) == 0 : keep_aside(mirror, parent, name, path, "host's");
-	if (!done || (!S_ISDIR(now.mode) && mkdirat(parent, name, 0700) < 0) ||
-	    !change_directory_mode(parent, name, mode))
+		done = unchanged ? unlinkat(parent.fd, name, 0) == 0
+				 : keep_aside(mirror, parent.fd, name, path, "host's");
+	if (!done || (!S_ISDIR(now.mode) && mkdirat(parent.fd, name, 0700) < 0) ||
+	    !change_directory_mode(parent.fd, name, mode))
 		return box_fail_errno(error, "cannot make the directory %s", path);
-	sync_set(mirror, path, look_at(parent, name), remote);
+	sync_set(mirror, path, look_at(parent.fd, name), remote);
 	return true;
 }
 
@@ -152,7 +198,7 @@ static bool put_in_place(struct mirror *mirror, int parent, const char *temporar
 {
 	const char *name = name_of(path);
 	struct stamp now = look_at(parent, name), agreed = sync_find(mirror, path)->host;
-	bool replaceable = !now.mode || (stamp_equal(&now, &agreed) &&
+	bool replaceable = !now.mode || (claim_unchanged(mirror, parent, path) &&
 					 (!S_ISDIR(now.mode) || unlinkat(parent, name, AT_REMOVEDIR) == 0));
 	bool done;
 
@@ -175,16 +221,16 @@ bool apply_file(struct mirror *mirror, const struct sync_root *root, const char 
 		GError **error)
 {
 	const struct stamp *stamp = stamp_in(mirror->remote, path);
-	BOX_AUTO_FD int parent = make_parent(mirror, root, path, error);
+	g_auto(Parent) parent = make_parent(mirror, root, path, error);
 	g_autofree char *temporary = g_strdup_printf(".box-%08x%08x", g_random_int(), g_random_int());
 
-	if (parent < 0)
+	if (parent.fd < 0)
 		return false;
-	bool made = (S_ISLNK(stamp->mode) ? write_link : write_file)(parent, temporary, download, offset, stamp);
+	bool made = (S_ISLNK(stamp->mode) ? write_link : write_file)(parent.fd, temporary, download, offset, stamp);
 
-	if (made && put_in_place(mirror, parent, temporary, path))
+	if (made && put_in_place(mirror, parent.fd, temporary, path))
 		return true;
 	box_fail_errno(error, "cannot write %s", path);
-	unlinkat(parent, temporary, 0);
+	unlinkat(parent.fd, temporary, 0);
 	return false;
 }

@@ -32,6 +32,16 @@ bool batch_finish(struct mirror *mirror, batch_taker *take, void *user, GError *
 	return box_fail(error, BOX_SESSION_LOST, NULL, "the connection has ended");
 }
 
+void batch_explain_refusal(const struct file_record *record, const char *path, GError **error)
+{
+	const char *verb = record->flags == FILE_PUT ? "write" : record->flags == FILE_TARGET ? "make" : "remove";
+	g_autofree char *name = g_utf8_make_valid(path, -1);
+
+	if (!*error)
+		box_fail(error, BOX_FAILED, NULL, "cannot %s %.200s in the sandbox: %s", verb, name,
+			 g_strerror((guint8)record->number));
+}
+
 bool batch_has_news(const struct mirror *mirror)
 {
 	g_unix_set_fd_nonblocking(fileno(mirror->in), TRUE, NULL);

@@ -13,6 +13,9 @@ typedef bool batch_taker(struct mirror *mirror, const struct file_record *record
  */
 bool batch_finish(struct mirror *mirror, batch_taker *take, void *user, GError **error);
 
+/* Sets *error, unless it is set already, from a FILE_REFUSED. */
+void batch_explain_refusal(const struct file_record *record, const char *path, GError **error);
+
 /* Between batches: whether box-init has sent something unasked. It does not block. */
 bool batch_has_news(const struct mirror *mirror);
 

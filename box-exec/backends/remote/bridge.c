@@ -4,6 +4,7 @@
 #include "common/client/link.h"
 #include "common/spec/protect.h"
 
+#include <malloc.h>
 #include <unistd.h>
 
 enum {
@@ -43,7 +44,8 @@ struct command {
 
 struct round {
 	GPtrArray *mounts;
-	bool fetch;
+	enum mirror_aim aim;
+	GThread *worker; /* its own, so that an idle session keeps no stack */
 	GString *notes;
 	GError *error;
 	gint64 began;
@@ -55,12 +57,11 @@ static struct {
 	struct mirror *mirror;
 	const struct box_spec *spec;
 	GHashTable *commands;
-	GThreadPool *worker;
 	struct round *round; /* under way */
 	GString *notes;      /* for the next command to end */
 	guint rest, rest_ms;
 	enum bridge_state state;
-	bool stopping;
+	bool stopping, keeper_closed, init_closed;
 } bridge;
 
 static void start_round(bool is_due);
@@ -162,6 +163,8 @@ static gboolean on_rested(void *user G_GNUC_UNUSED)
 	bridge.rest = 0;
 	if (g_hash_table_size(bridge.commands) > 0)
 		start_round(true);
+	else
+		malloc_trim(0); /* what the scans took */
 	return G_SOURCE_REMOVE;
 }
 
@@ -171,6 +174,7 @@ static gboolean on_round_over(void *user G_GNUC_UNUSED)
 	g_autoptr(GList) commands = g_hash_table_get_values(bridge.commands);
 	gint64 work_ms = (g_get_monotonic_time() - round->began) / 1000;
 
+	g_thread_join(round->worker);
 	g_string_free(bridge.notes, TRUE);
 	bridge.notes = round->notes;
 	bridge.rest_ms = MAX(SHORTEST_REST_MS, REST_PER_WORK * work_ms);
@@ -186,13 +190,14 @@ static gboolean on_round_over(void *user G_GNUC_UNUSED)
 	return G_SOURCE_REMOVE;
 }
 
-static void work(void *task, void *user G_GNUC_UNUSED)
+static void *work(void *task)
 {
 	struct round *round = task;
 
 	if (round->guards)
-		mirror_sync(bridge.mirror, round->mounts, round->guards, round->fetch, round->notes, &round->error);
+		mirror_sync(bridge.mirror, round->mounts, round->guards, round->aim, round->notes, &round->error);
 	g_idle_add_full(G_PRIORITY_DEFAULT, on_round_over, NULL, NULL);
+	return NULL;
 }
 
 /* One round serves all the commands that wait. With none, and unless one is due anyway, it only sets the timer. */
@@ -219,15 +224,16 @@ static void start_round(bool is_due)
 	}
 	g_clear_handle_id(&bridge.rest, g_source_remove);
 	if (!needed) {
-		if (g_hash_table_size(bridge.commands) > 0)
-			bridge.rest = g_timeout_add(bridge.rest_ms, on_rested, NULL);
+		bridge.rest = g_timeout_add(bridge.rest_ms, on_rested, NULL);
 		return;
 	}
 	bridge.round = g_new(struct round, 1);
-	*bridge.round = (struct round){ mirror_list_mounts(bridge.spec), fetch, g_string_new(bridge.notes->str), NULL,
-					g_get_monotonic_time(),          NULL };
+	*bridge.round = (struct round){ .mounts = mirror_list_mounts(bridge.spec),
+					.aim = fetch ? MIRROR_FETCH : MIRROR_SEND,
+					.notes = g_string_new(bridge.notes->str),
+					.began = g_get_monotonic_time() };
 	bridge.round->guards = box_protect_plan(bridge.spec, false, &bridge.round->error);
-	g_thread_pool_push(bridge.worker, bridge.round, NULL);
+	bridge.round->worker = g_thread_new("sync", work, bridge.round);
 }
 
 static struct command *add_command(guint32 channel)
@@ -337,6 +343,8 @@ static void on_keeper_drained(void *user G_GNUC_UNUSED)
 static void on_closed(void *state, bool malformed G_GNUC_UNUSED)
 {
 	bridge.state = bridge.state ?: GPOINTER_TO_UINT(state);
+	bridge.keeper_closed |= GPOINTER_TO_UINT(state) == BRIDGE_KEEPER_GONE;
+	bridge.init_closed |= GPOINTER_TO_UINT(state) == BRIDGE_SANDBOX_GONE;
 }
 
 void bridge_start(int keeper, int init, struct mirror *mirror, const struct box_spec *spec, GString *notes)
@@ -350,7 +358,6 @@ void bridge_start(int keeper, int init, struct mirror *mirror, const struct box_
 	bridge.spec = spec;
 	bridge.notes = g_string_new(notes->str);
 	bridge.commands = g_hash_table_new_full(NULL, NULL, NULL, free_command);
-	bridge.worker = g_thread_pool_new(work, NULL, 1, TRUE, NULL);
 }
 
 enum bridge_state bridge_state(void)
@@ -364,12 +371,27 @@ bool bridge_may_have_changes(void)
 	return bridge.spec->session || g_hash_table_size(bridge.commands) > 0;
 }
 
+static void release_output(void *channel G_GNUC_UNUSED, void *command, void *user G_GNUC_UNUSED)
+{
+	release(&((struct command *)command)->output, true, bridge.keeper);
+}
+
+/* An exit stays held back: a command whose files were lost has not succeeded. */
+void bridge_pass_on_rest(void)
+{
+	bridge.stopping = true;
+	while (!bridge.init_closed && !bridge.keeper_closed)
+		g_main_context_iteration(NULL, TRUE);
+	g_hash_table_foreach(bridge.commands, release_output, NULL);
+	while (box_link_backlog(bridge.keeper) > 0 && !bridge.keeper_closed)
+		g_main_context_iteration(NULL, TRUE);
+}
+
 void bridge_stop(void)
 {
 	bridge.stopping = true;
 	while (bridge.round)
 		g_main_context_iteration(NULL, TRUE);
-	g_thread_pool_free(bridge.worker, FALSE, TRUE);
 	g_clear_handle_id(&bridge.rest, g_source_remove);
 	g_hash_table_unref(bridge.commands);
 	g_string_free(bridge.notes, TRUE);

@@ -20,5 +20,8 @@ enum bridge_state bridge_state(void);
 /* Whether the sandbox may hold changes that have not been fetched. */
 bool bridge_may_have_changes(void);
 
+/* Once the sandbox has gone: waits for the end of its stream, and until the keeper has all the output in it. */
+void bridge_pass_on_rest(void);
+
 /* Waits for a round of synchronising that is under way, and closes the streams. */
 void bridge_stop(void);

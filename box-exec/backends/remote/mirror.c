@@ -41,6 +41,7 @@ struct mirror *mirror_new(const struct remote_sandbox *sandbox, int socket, cons
 		.mounts = new_mounts(),
 		.agreed = path_table_new(),
 		.remote = path_table_new(),
+		.unreadable = path_table_new(),
 	};
 	if (mirror->in && mirror->out && mirror->scratch >= 0 &&
 	    setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) == 0 &&
@@ -56,6 +57,7 @@ void mirror_free(struct mirror *mirror)
 	g_ptr_array_unref(mirror->mounts);
 	g_hash_table_unref(mirror->agreed);
 	g_hash_table_unref(mirror->remote);
+	g_hash_table_unref(mirror->unreadable);
 	g_clear_pointer(&mirror->in, fclose);
 	g_clear_pointer(&mirror->out, fclose);
 	box_close_fd(&mirror->scratch);
@@ -135,63 +137,111 @@ static bool clear_others(struct mirror *mirror, const GPtrArray *mounts, const G
 	return any;
 }
 
-static bool arrange_mounts(struct mirror *mirror, const GPtrArray *mounts, GError **error)
+/* Starts a batch, unless the sandbox has these mounts already. */
+static bool ask_for_mounts(struct mirror *mirror, const GPtrArray *mounts)
 {
 	struct file_record make = { FILE_TARGET, .uid = mirror->sandbox->uid, .gid = mirror->sandbox->gid };
 	bool any_gone = clear_others(mirror, mirror->mounts, mounts);
 
 	if (!clear_others(mirror, mounts, mirror->mounts) && !any_gone)
-		return true;
+		return false;
 	for (guint i = 0; i < mounts->len; i++) {
 		const struct box_mount *mount = mounts->pdata[i];
 
 		if (mount->writable || i == 0)
 			file_record_write(mirror->out, make, mount->target);
 	}
-	mirror->listing_digest = 0;
-	mirror->is_watched = false;
-	if (!batch_finish(mirror, NULL, NULL, error))
-		return false;
-	g_ptr_array_set_size(mirror->mounts, 0);
-	g_ptr_array_extend(mirror->mounts, (GPtrArray *)mounts, copy_mount, NULL);
 	return true;
 }
 
-static bool exchange(struct mirror *mirror, bool fetch, GError **error)
+static void keep_refusal(const struct file_record *record, const char *path, void *error)
 {
-	bool touched = fetch || !mirror->is_watched || batch_has_news(mirror);
-	g_autoptr(GHashTable) host = touched ? NULL : scan_host(mirror, error);
-	g_autoptr(GError) unstored = NULL;
+	batch_explain_refusal(record, path, error);
+}
 
-	if (!touched && (!host || !push_is_needed(mirror, host)))
-		return host != NULL;
-	if (!scan_remote(mirror, error))
-		return false;
+/* Ends that batch with a listing. */
+static bool adopt_mounts(struct mirror *mirror, const GPtrArray *mounts, GError **error)
+{
+	g_autoptr(GPtrArray) before = g_steal_pointer(&mirror->mounts);
+	g_autoptr(GError) refusal = NULL;
+
+	mirror->mounts = new_mounts();
+	g_ptr_array_extend(mirror->mounts, (GPtrArray *)mounts, copy_mount, NULL);
+	mirror->listing_digest = 0;
+	bool listed = scan_remote(mirror, keep_refusal, &refusal, error);
+
+	if (!refusal)
+		return listed;
+	g_ptr_array_unref(mirror->mounts);
+	mirror->mounts = g_steal_pointer(&before);
+	mirror->is_watched = false;
+	g_clear_error(error);
+	g_propagate_error(error, g_steal_pointer(&refusal));
+	return false;
+}
+
+/* After a listing. `host` is a scan from before it, or NULL. */
+static bool exchange(struct mirror *mirror, enum mirror_aim aim, GHashTable *host, GError **error)
+{
+	g_autoptr(GHashTable) rescanned = NULL;
+	g_autoptr(GError) unstored = NULL;
+	bool touched = !host;
+
 	pull_changes(mirror, &touched, &unstored);
-	if (touched) {
-		g_clear_pointer(&host, g_hash_table_unref);
-		host = scan_host(mirror, error);
+	if (aim != MIRROR_FETCH_ONLY) {
+		if (touched)
+			host = rescanned = scan_host(mirror, error);
+		if (!host || !push_changes(mirror, host, error))
+			return false;
 	}
-	if (!host || !push_changes(mirror, host, error))
-		return false;
 	/* A command may start all the same, or none could remove the cause. */
-	if (!fetch || !unstored)
+	if (aim == MIRROR_SEND || !unstored)
 		return true;
 	g_propagate_error(error, g_steal_pointer(&unstored));
 	return false;
 }
 
-bool mirror_sync(struct mirror *mirror, const GPtrArray *mounts, const GPtrArray *guards, bool fetch, GString *notes,
-		 GError **error)
+/* Nothing can be sent safely to a sandbox that cannot be listed, but only a command can remove the cause. */
+static bool do_without_listing(struct mirror *mirror, const GError *cause, GError **error)
+{
+	g_autoptr(GHashTable) host = scan_host(mirror, error);
+
+	if (host && push_is_needed(mirror, host))
+		sync_note(mirror, "the host's changes had not been sent when the command ran: %s", cause->message);
+	return host != NULL;
+}
+
+static bool run_round(struct mirror *mirror, const GPtrArray *mounts, enum mirror_aim aim, GError **error)
+{
+	if (ask_for_mounts(mirror, mounts))
+		return adopt_mounts(mirror, mounts, error) && exchange(mirror, aim, NULL, error);
+	bool must_list = aim != MIRROR_SEND || !mirror->is_watched || batch_has_news(mirror);
+	g_autoptr(GHashTable) host = must_list ? NULL : scan_host(mirror, error);
+	g_autoptr(GError) unlisted = NULL;
+
+	if (!must_list && (!host || !push_is_needed(mirror, host)))
+		return host != NULL;
+	if (scan_remote(mirror, NULL, NULL, &unlisted))
+		return exchange(mirror, aim, host, error);
+	if (aim == MIRROR_SEND && !box_error_is(unlisted, BOX_SESSION_LOST))
+		return do_without_listing(mirror, unlisted, error);
+	g_propagate_error(error, g_steal_pointer(&unlisted));
+	return false;
+}
+
+bool mirror_sync(struct mirror *mirror, const GPtrArray *mounts, const GPtrArray *guards, enum mirror_aim aim,
+		 GString *notes, GError **error)
 {
 	bool done = true;
 
 	mirror->roots = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_root);
+	mirror->unlinked = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	mirror->notes = notes;
 	mirror->guards = guards;
 	for (guint i = 0; done && i < mounts->len; i++)
 		done = open_root(mirror, mounts->pdata[i], error);
-	done = done && arrange_mounts(mirror, mounts, error) && exchange(mirror, fetch, error);
+	done = done && run_round(mirror, mounts, aim, error);
+	g_clear_pointer(&mirror->unlinked, g_hash_table_unref);
 	g_clear_pointer(&mirror->roots, g_hash_table_unref);
 	mirror->notes = NULL;
 	mirror->guards = NULL;

@@ -15,10 +15,17 @@ bool mirror_check_mount(const struct box_mount *mount, GError **error);
 /* What a spec wants in the sandbox, as a copy for mirror_sync. An empty source stands for none on the host. */
 GPtrArray *mirror_list_mounts(const struct box_spec *spec);
 
+enum mirror_aim {
+	/* Fetches first if there is anything to send, or box-init has reported changes. It is no error if that fails.
+	 */
+	MIRROR_SEND,
+	MIRROR_FETCH, /* and then send */
+	MIRROR_FETCH_ONLY,
+};
+
 /*
- * Sends the host's changes. The sandbox's are fetched first if there is anything to send, if box-init has reported any,
- * or if `fetch` insists; only in the last case is it an error that some of them could not be stored. Lines for the user
- * are added to `notes`. Changes to what `guards` (common/spec/protect.h) keep read-only are not fetched.
+ * Lines for the user are added to `notes`. Changes to what `guards` (common/spec/protect.h) keep read-only are not
+ * fetched.
  */
-bool mirror_sync(struct mirror *mirror, const GPtrArray *mounts, const GPtrArray *guards, bool fetch, GString *notes,
-		 GError **error);
+bool mirror_sync(struct mirror *mirror, const GPtrArray *mounts, const GPtrArray *guards, enum mirror_aim aim,
+		 GString *notes, GError **error);

@@ -13,7 +13,9 @@ typedef struct plan {
 	GPtrArray *changed, *gone;
 	GHashTable *sent; /* path to struct baseline, without the remote ctime */
 	gint64 bytes;
-	guint32 mark; /* in the names of conflicts */
+	guint32 mark;        /* in the names of conflicts */
+	GHashTable *removed; /* those of `gone` that the sandbox has not refused */
+	GError *failure;
 } Plan;
 
 static void plan_clear(struct plan *plan)
@@ -21,6 +23,8 @@ static void plan_clear(struct plan *plan)
 	g_ptr_array_unref(plan->changed);
 	g_ptr_array_unref(plan->gone);
 	g_hash_table_unref(plan->sent);
+	g_hash_table_unref(plan->removed);
+	g_clear_error(&plan->failure);
 }
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Plan, plan_clear)
@@ -32,17 +36,36 @@ static bool is_unfetched(const struct mirror *mirror, const char *path)
 	       !stamp_equal(stamp_in(mirror->remote, path), &sync_find(mirror, path)->remote);
 }
 
+/* Nor is anything to be written through a symlink that has taken a directory's place. */
+static bool would_disturb(const struct mirror *mirror, const char *path)
+{
+	g_autofree char *above = g_strdup(path);
+
+	for (char *end; (end = strrchr(above, '/'));) {
+		*end = '\0';
+		mode_t mode = stamp_in(mirror->remote, above)->mode;
+
+		if (mode && !S_ISDIR(mode) && is_unfetched(mirror, above))
+			return true;
+	}
+	return is_unfetched(mirror, path);
+}
+
 static struct plan make_plan(const struct mirror *mirror, GHashTable *host, bool spare_unfetched)
 {
-	struct plan plan = { g_ptr_array_new(), g_ptr_array_new_with_free_func(g_free), path_table_new(), 0,
-			     g_random_int() };
+	struct plan plan = { .changed = g_ptr_array_new(),
+			     .gone = g_ptr_array_new_with_free_func(g_free),
+			     .sent = path_table_new(),
+			     .mark = g_random_int(),
+			     .removed = g_hash_table_new(g_str_hash, g_str_equal) };
 	GHashTableIter entries;
 	void *path, *value;
 
 	g_hash_table_iter_init(&entries, host);
 	while (g_hash_table_iter_next(&entries, &path, &value)) {
 		if (stamp_equal(value, &sync_find(mirror, path)->host) ||
-		    (spare_unfetched && is_unfetched(mirror, path)))
+		    stamp_equal(value, stamp_in(mirror->unreadable, path)) ||
+		    (spare_unfetched && would_disturb(mirror, path)))
 			continue;
 		g_ptr_array_add(plan.changed, path);
 		plan.bytes += MIN(((const struct stamp *)value)->size, MOST_BYTES + 1);
@@ -50,7 +73,7 @@ static struct plan make_plan(const struct mirror *mirror, GHashTable *host, bool
 	g_hash_table_iter_init(&entries, mirror->agreed);
 	while (g_hash_table_iter_next(&entries, &path, &value))
 		if (((stamp_in(host, path)->mode ^ ((const struct baseline *)value)->remote.mode) & S_IFMT) &&
-		    !(spare_unfetched && is_unfetched(mirror, path)))
+		    !(spare_unfetched && would_disturb(mirror, path)))
 			g_ptr_array_add(plan.gone, g_strdup(path));
 	paths_sort(plan.changed);
 	paths_sort(plan.gone);
@@ -95,73 +118,92 @@ static int open_source(const struct sync_root *root, const char *path, mode_t mo
 				O_NOFOLLOW | (S_ISREG(mode) ? O_RDONLY | O_NONBLOCK | O_NOCTTY : O_PATH));
 }
 
-static bool send_entry(const struct mirror *mirror, const char *path, mode_t mode, struct plan *plan, GError **error)
+static bool send_open_entry(const struct mirror *mirror, const char *path, int file, const struct stat *st,
+			    struct plan *plan)
 {
 	const struct sync_root *root = sync_find_root(mirror, path);
+	struct file_record record = file_record_of(FILE_PUT, st);
 	char target[PATH_MAX] = "";
+
+	if (S_ISLNK(st->st_mode) && readlinkat(file, "", target, sizeof(target) - 1) < 0)
+		return false;
+	struct baseline *sent = g_new(struct baseline, 1);
+
+	*sent = (struct baseline){ stamp_of(st), stamp_of(st) };
+	sent->remote.mode = record.mode = remote_mode(root, st->st_mode);
+	sent->remote.ctime = (struct timespec){ 0 };
+	g_hash_table_insert(plan->sent, g_strdup(path), sent);
+	record.uid = root->mount->writable ? mirror->sandbox->uid : 0;
+	record.gid = root->mount->writable ? mirror->sandbox->gid : 0;
+	record.size = S_ISREG(st->st_mode) ? st->st_size : (gint64)strlen(target);
+	send_change(mirror, record, path, plan);
+	fputs(target, mirror->out);
+	if (!S_ISREG(st->st_mode))
+		return true;
+	file_let_tick_pass(st);
+	if (file_content_write(mirror->out, file, st->st_size))
+		return true;
+	sent->host = (struct stamp){ 0 }; /* the sandbox has zeros in its place, so it is still to be sent */
+	return false;
+}
+
+static bool send_entry(struct mirror *mirror, const char *path, const struct stamp *scanned, struct plan *plan,
+		       GError **error)
+{
+	const struct sync_root *root = sync_find_root(mirror, path);
 	g_auto(BoxRights) rights = { 0 };
 	struct stat st;
 
 	if (!box_act_as_owner(&rights, &root->st, error))
 		return false;
-	BOX_AUTO_FD int file = open_source(root, path, mode);
+	BOX_AUTO_FD int file = open_source(root, path, scanned->mode);
 
-	if (file < 0 && errno == EACCES)
+	if (file < 0 && errno == EACCES) {
 		sync_note(mirror, "%s cannot be read, and was not sent to the sandbox", path);
-	else if (file < 0 && errno != ENOENT && errno != ENOTDIR && errno != ELOOP)
-		return box_fail_errno(error, "cannot open %s", path);
-	if (file < 0 || fstat(file, &st) < 0 || ((st.st_mode ^ mode) & S_IFMT) ||
-	    (S_ISLNK(mode) && readlinkat(file, "", target, sizeof(target) - 1) < 0))
+		g_hash_table_insert(mirror->unreadable, g_strdup(path), g_memdup2(scanned, sizeof(*scanned)));
 		return true;
-	struct baseline sent = { stamp_of(&st), stamp_of(&st) };
-
-	sent.remote.mode = remote_mode(root, st.st_mode);
-	sent.remote.ctime = (struct timespec){ 0 };
-	g_hash_table_insert(plan->sent, g_strdup(path), g_memdup2(&sent, sizeof(sent)));
-	struct file_record record = file_record_of(FILE_PUT, &st);
-
-	record.mode = sent.remote.mode;
-	record.uid = root->mount->writable ? mirror->sandbox->uid : 0;
-	record.gid = root->mount->writable ? mirror->sandbox->gid : 0;
-	record.size = S_ISREG(mode) ? st.st_size : (gint64)strlen(target);
-	send_change(mirror, record, path, plan);
-	fputs(target, mirror->out);
-	return !S_ISREG(mode) || file_content_write(mirror->out, file, st.st_size) ||
-	       box_fail_errno(error, "cannot read %s", path);
+	}
+	if (file < 0)
+		return errno == ENOENT || errno == ENOTDIR || errno == ELOOP ||
+		       box_fail_errno(error, "cannot open %s", path);
+	g_hash_table_remove(mirror->unreadable, path);
+	return fstat(file, &st) < 0 || ((st.st_mode ^ scanned->mode) & S_IFMT) ||
+	       send_open_entry(mirror, path, file, &st, plan) || box_fail_errno(error, "cannot read %s", path);
 }
 
-static bool note_conflict(struct mirror *mirror, const struct file_record *record, const char *path,
-			  void *user G_GNUC_UNUSED, GError **error G_GNUC_UNUSED)
+static void send_plan(struct mirror *mirror, GHashTable *host, struct plan *plan)
 {
-	sync_note(mirror, "conflict: %s changed on both sides; the sandbox's version is %s" CONFLICT_SUFFIX "%08x",
-		  path, path, (guint32)record->number);
-	return true;
-}
-
-static bool send_plan(struct mirror *mirror, GHashTable *host, struct plan *plan, GError **error)
-{
-	bool sent = true;
-
-	for (guint i = plan->gone->len; i-- > 0;)
+	for (guint i = plan->gone->len; i-- > 0;) {
 		send_change(mirror, (struct file_record){ .kind = FILE_REMOVE }, plan->gone->pdata[i], plan);
-	g_usleep(CLOCK_TICK_US);
-	for (guint i = 0; sent && i < plan->changed->len; i++) {
+		g_hash_table_add(plan->removed, plan->gone->pdata[i]);
+	}
+	for (guint i = 0; !plan->failure && i < plan->changed->len; i++) {
 		const char *path = plan->changed->pdata[i];
 
-		sent = send_entry(mirror, path, stamp_in(host, path)->mode, plan, error);
+		send_entry(mirror, path, stamp_in(host, path), plan, &plan->failure);
 	}
-	return batch_finish(mirror, note_conflict, NULL, sent ? error : NULL) && sent;
 }
 
-/* Only a new listing tells the ctimes. An entry that is no longer as it was sent is left looking changed. */
-static bool record_plan(struct mirror *mirror, const struct plan *plan, GError **error)
+static void strike_out(const struct file_record *record, const char *path, void *user)
 {
-	bool listed = scan_remote(mirror, error);
+	struct plan *plan = user;
+
+	g_hash_table_remove(record->flags == FILE_PUT ? plan->sent : plan->removed, path);
+	batch_explain_refusal(record, path, &plan->failure);
+}
+
+/*
+ * Only a new listing tells the ctimes. An entry that is no longer as it was sent is left looking changed. What has
+ * arrived is recorded even if the rest has not, or it would pass for the sandbox's own work.
+ */
+static void record_plan(struct mirror *mirror, const struct plan *plan, bool listed)
+{
 	GHashTableIter entries;
 	void *path, *value;
 
-	for (guint i = 0; i < plan->gone->len; i++)
-		g_hash_table_remove(mirror->agreed, plan->gone->pdata[i]);
+	g_hash_table_iter_init(&entries, plan->removed);
+	while (g_hash_table_iter_next(&entries, &path, NULL))
+		g_hash_table_remove(mirror->agreed, path);
 	g_hash_table_iter_init(&entries, plan->sent);
 	while (g_hash_table_iter_next(&entries, &path, &value)) {
 		const struct baseline *sent = value;
@@ -170,7 +212,6 @@ static bool record_plan(struct mirror *mirror, const struct plan *plan, GError *
 		expected.ctime = seen.ctime;
 		sync_set(mirror, path, sent->host, listed && stamp_equal(&seen, &expected) ? seen : sent->remote);
 	}
-	return listed;
 }
 
 bool push_changes(struct mirror *mirror, GHashTable *host, GError **error)
@@ -182,5 +223,12 @@ bool push_changes(struct mirror *mirror, GHashTable *host, GError **error)
 	if (plan.bytes > MOST_BYTES)
 		return box_fail(error, BOX_TOO_LARGE, "use a smaller workspace, or smaller mounts",
 				"there is more than %d GiB to send", (int)(MOST_BYTES >> 30));
-	return send_plan(mirror, host, &plan, error) && record_plan(mirror, &plan, error);
+	send_plan(mirror, host, &plan);
+	bool listed = scan_remote(mirror, strike_out, &plan, error);
+
+	record_plan(mirror, &plan, listed);
+	if (!listed || !plan.failure)
+		return listed;
+	g_propagate_error(error, g_steal_pointer(&plan.failure));
+	return false;
 }

@@ -7,6 +7,7 @@
 
 #include <fcntl.h>
 #include <glib-unix.h>
+#include <malloc.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 
@@ -23,6 +24,7 @@ static struct {
 	GAsyncQueue *finished; /* of threads that the first one waits for */
 	GString *notes;
 	bool bridged, keeper_gone;
+	_Atomic bool is_stuck;
 } remote;
 
 int remote_cancel_fd(void)
@@ -60,17 +62,17 @@ bool remote_check(GError **error)
 	return remote_prepare(error);
 }
 
-static bool synchronise(bool fetch, GError **error)
+static bool synchronise(enum mirror_aim aim, GError **error)
 {
 	g_autoptr(GPtrArray) mounts = mirror_list_mounts(provider.spec);
 	g_autoptr(GPtrArray) guards = box_protect_plan(provider.spec, false, error);
 
-	return guards && mirror_sync(remote.mirror, mounts, guards, fetch, remote.notes, error);
+	return guards && mirror_sync(remote.mirror, mounts, guards, aim, remote.notes, error);
 }
 
 static void *send_workspace(void *error)
 {
-	synchronise(false, error);
+	synchronise(MIRROR_SEND, error);
 	g_async_queue_push(remote.finished, &remote);
 	return NULL;
 }
@@ -109,6 +111,7 @@ bool remote_start(const struct remote_sandbox *sandbox, GError **error)
 
 	remote.mirror = mirror_new(&remote.sandbox, sockets[LANE_FILES], provider.scratch_path, &failure);
 	if (!remote.mirror || !send_with_notices(&failure)) {
+		box_close_fd(&frames);
 		close_tunnel(&cause);
 		g_propagate_error(error, cause ? g_steal_pointer(&cause) : g_steal_pointer(&failure));
 		return false;
@@ -130,7 +133,12 @@ static void *fetch_last_changes(void *user G_GNUC_UNUSED)
 	g_autoptr(GError) failure = NULL;
 
 	bridge_stop();
-	if (wanted && !synchronise(true, &failure)) {
+	if (wanted && !synchronise(MIRROR_FETCH_ONLY, &failure)) {
+		if (remote.is_stuck) {
+			g_clear_error(&failure);
+			box_fail(&failure, BOX_SESSION_LOST, NULL, "box-init no longer answers from %s",
+				 remote.sandbox.name);
+		}
 		box_refine(&failure, BOX_SESSION_LOST, "check the workspace, and run again what is missing from it");
 		provider_report_unsaved(failure);
 	}
@@ -141,14 +149,20 @@ static void *fetch_last_changes(void *user G_GNUC_UNUSED)
 static void sync_before_exit(void)
 {
 	GThread *thread = g_thread_new("last-sync", fetch_last_changes, NULL);
+	gint64 deadline = g_get_monotonic_time() + LAST_SYNC_US;
 
-	g_async_queue_timeout_pop(remote.finished, LAST_SYNC_US);
+	while (!g_async_queue_timeout_pop(remote.finished, TICK_US) && g_get_monotonic_time() < deadline &&
+	       !remote.is_stuck)
+		remote.is_stuck = tunnel_is_stuck(remote.tunnel);
 	remote_give_up();
 	g_thread_join(thread);
 }
 
 void remote_serve(const struct provider_operations *operations)
 {
+#ifdef M_ARENA_MAX
+	mallopt(M_ARENA_MAX, 1); /* the threads mostly wait, and each would keep a heap of its own */
+#endif
 	remote.finished = g_async_queue_new();
 	remote.notes = g_string_new(NULL);
 	g_unix_fd_add(PROVIDER_CONTROL, G_IO_IN, on_request, (void *)operations);
@@ -157,6 +171,7 @@ void remote_serve(const struct provider_operations *operations)
 		if (remote.bridged && bridge_state() == BRIDGE_SANDBOX_GONE) {
 			remote.bridged = false;
 			remote_give_up();
+			bridge_pass_on_rest();
 			shutdown(STDOUT_FILENO, SHUT_RDWR);
 			bridge_stop();
 		}

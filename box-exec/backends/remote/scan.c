@@ -10,6 +10,8 @@
 #define FEWER_FILES_HINT "use a smaller workspace, and keep build output in /tmp or $HOME"
 
 struct listing {
+	refusal_taker *refused;
+	void *user;
 	GHashTable *stamps; /* NULL while it is the same as the last */
 	guint64 digest;
 	size_t path_bytes;
@@ -105,6 +107,16 @@ static bool take_entry(struct mirror *mirror, const struct file_record *entry, c
 {
 	struct listing *listing = user;
 
+	if (entry->kind == FILE_REFUSED && listing->refused) {
+		listing->refused(entry, path, listing->user);
+		return true;
+	}
+	if (entry->kind == FILE_MOVED) {
+		sync_note(mirror,
+			  "conflict: %s changed on both sides; the sandbox's version is %s" CONFLICT_SUFFIX "%08x",
+			  path, path, (guint32)entry->number);
+		return true;
+	}
 	if (!error)
 		return false;
 	if (entry->kind == FILE_LISTING && !listing->stamps) {
@@ -131,10 +143,10 @@ static bool take_entry(struct mirror *mirror, const struct file_record *entry, c
 }
 
 /* A listing that box already has is not sent again. */
-bool scan_remote(struct mirror *mirror, GError **error)
+bool scan_remote(struct mirror *mirror, refusal_taker *refused, void *user, GError **error)
 {
-	struct listing listing = { 0 };
-	bool asked = false;
+	struct listing listing = { .refused = refused, .user = user };
+	bool asked = refused != NULL;
 
 	for (guint i = 0; i < mirror->mounts->len; i++) {
 		const struct box_mount *mount = mirror->mounts->pdata[i];

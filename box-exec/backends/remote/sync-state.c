@@ -84,6 +84,8 @@ void sync_note(const struct mirror *mirror, const char *format, ...)
 	va_end(arguments);
 	g_autofree char *line = box_printable_line(text);
 
+	if (strstr(mirror->notes->str, line))
+		return;
 	g_string_append_printf(mirror->notes, "box: %s\n", line);
 	if (mirror->notes->len > LONGEST_NOTES)
 		g_string_append(mirror->notes, "box: further notes are left out; look for *" CONFLICT_SUFFIX "*\n");

@@ -37,14 +37,16 @@ struct mirror {
 	const struct remote_sandbox *sandbox;
 	FILE *in, *out; /* LANE_FILES */
 	int scratch;
-	GPtrArray *mounts;  /* those that the sandbox has */
-	GHashTable *agreed; /* path to struct baseline */
-	GHashTable *remote; /* path to struct stamp, as last listed, in roots that go both ways */
+	GPtrArray *mounts;      /* those that the sandbox has */
+	GHashTable *agreed;     /* path to struct baseline */
+	GHashTable *remote;     /* path to struct stamp, as last listed, in roots that go both ways */
+	GHashTable *unreadable; /* path to the struct stamp that a host's file had when it could not be sent */
 	guint64 listing_digest;
 	bool is_watched; /* box-init will say when that listing is out of date */
 
 	/* For one round. */
-	GHashTable *roots; /* target to struct sync_root */
+	GHashTable *roots;    /* target to struct sync_root */
+	GHashTable *unlinked; /* the host's files of which it has removed one name of several; see apply.c */
 	GString *notes;
 	const GPtrArray *guards; /* see common/spec/protect.h */
 };

@@ -22,6 +22,7 @@ struct tunnel {
 	int cancel;
 	guint failures; /* in a row */
 	bool has_worked;
+	_Atomic gint64 stuck_at_ms;
 	GThread *thread;
 	GError *failure;
 };
@@ -43,9 +44,11 @@ static bool carry(struct tunnel *tunnel)
 	while (lanes->wire >= 0 && !lanes_have_expired(lanes)) {
 		struct pollfd fds[1 + LANES_FDS] = { { tunnel->cancel, POLLIN, 0 } };
 
-		if (poll(fds, G_N_ELEMENTS(fds), lanes_want(lanes, fds + 1)) > 0 && fds[0].revents)
-			return false;
+		poll(fds, G_N_ELEMENTS(fds), lanes_want(lanes, fds + 1));
 		lanes_serve(lanes);
+		tunnel->stuck_at_ms = lanes_stuck_at(lanes);
+		if (fds[0].revents)
+			return false;
 	}
 	tunnel->has_worked |= lanes->answered;
 	if (lanes->answered)
@@ -85,6 +88,9 @@ static void *keep_connected(void *user)
 
 	while (back_off(tunnel) && use_one_connection(tunnel, &tunnel->failure))
 		;
+	/* The frames' reader may be waiting for the files' reader to give up. */
+	shutdown(tunnel->lanes.lane[LANE_FILES].socket, SHUT_RDWR);
+	lanes_deliver_rest(&tunnel->lanes, LANE_FRAMES);
 	lanes_close(&tunnel->lanes);
 	return NULL;
 }
@@ -104,8 +110,14 @@ struct tunnel *tunnel_open(const struct remote_sandbox *sandbox, int cancel, int
 	}
 	tunnel->sandbox = sandbox;
 	tunnel->cancel = cancel;
+	tunnel->stuck_at_ms = G_MAXINT64;
 	tunnel->thread = g_thread_new("tunnel", keep_connected, tunnel);
 	return g_steal_pointer(&tunnel);
+}
+
+bool tunnel_is_stuck(const struct tunnel *tunnel)
+{
+	return g_get_monotonic_time() / 1000 >= tunnel->stuck_at_ms;
 }
 
 void tunnel_free(struct tunnel *tunnel, GError **error)

@@ -11,3 +11,6 @@ struct tunnel *tunnel_open(const struct remote_sandbox *sandbox, int cancel, int
 
 /* After cancelling. Sets *error if the tunnel had failed by itself. */
 void tunnel_free(struct tunnel *tunnel, GError **error);
+
+/* Whether box-init has long acknowledged nothing on a connection that worked. A busy one still acknowledges. */
+bool tunnel_is_stuck(const struct tunnel *tunnel);

@@ -7,6 +7,7 @@ struct batch {
 	FILE *in, *out;
 	FILE *later; /* records that wait for the batch's end */
 	char failure[400];
+	void *linked; /* change.c's */
 };
 
 /* Keeps the first failure, with errno as its cause. Returns false. */

@@ -3,8 +3,20 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <search.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+/* All of a file with several names that stays the same when one of them goes. Its ctime does not. */
+struct linked {
+	int64_t device, inode, mode, size, mtime, mtime_nsec;
+};
+
+static void refuse(struct batch *batch, enum file_kind kind, const char *path)
+{
+	file_record_write(batch->later, (struct file_record){ FILE_REFUSED, kind, .number = errno }, path);
+}
 
 static bool remove_entry(const char *path)
 {
@@ -36,7 +48,7 @@ void change_clear(struct batch *batch, char *path)
 		closedir(directory);
 	/* What was in a directory has been reported, and a mount point has to stay. */
 	if (!remove_entry(path) && !directory)
-		batch_fail(batch, "remove", path);
+		refuse(batch, FILE_CLEAR, path);
 }
 
 static bool make_directory(const char *path)
@@ -67,7 +79,34 @@ void change_target(struct batch *batch, const struct file_record *record, char *
 	if (make_parents(path) && make_directory(path))
 		set_owner(path, record);
 	else
-		batch_fail(batch, "make", path);
+		refuse(batch, FILE_TARGET, path);
+}
+
+static int compare_linked(const void *a, const void *b)
+{
+	return memcmp(a, b, sizeof(struct linked));
+}
+
+static bool is_as_listed(struct batch *batch, const struct file_record *record, const struct stat *st)
+{
+	struct linked file = { (int64_t)st->st_dev, (int64_t)st->st_ino, st->st_mode,
+			       st->st_size,         st->st_mtim.tv_sec,  st->st_mtim.tv_nsec };
+
+	if (tfind(&file, &batch->linked, compare_linked))
+		return true;
+	if (st->st_ctim.tv_sec != record->ctime || st->st_ctim.tv_nsec != record->ctime_nsec)
+		return false;
+	struct linked *kept = st->st_nlink > 1 ? malloc(sizeof(*kept)) : NULL;
+
+	if (kept && !tsearch(memcpy(kept, &file, sizeof(file)), &batch->linked, compare_linked))
+		free(kept);
+	return true; /* NOLINT(clang-analyzer-unix.Malloc): the tree has it */
+}
+
+void change_finish(struct batch *batch)
+{
+	tdestroy(batch->linked, free);
+	batch->linked = NULL;
 }
 
 static bool spare_change(struct batch *batch, const struct file_record *record, const char *path)
@@ -76,7 +115,7 @@ static bool spare_change(struct batch *batch, const struct file_record *record, 
 	struct stat st;
 
 	if (!(record->flags & FILE_AT_RISK) || !look_at(path, &st) || S_ISDIR(st.st_mode) ||
-	    (st.st_ctim.tv_sec == record->ctime && st.st_ctim.tv_nsec == record->ctime_nsec))
+	    is_as_listed(batch, record, &st))
 		return true;
 	snprintf(aside, sizeof(aside), "%s" CONFLICT_SUFFIX "%08x", path, (unsigned)record->number);
 	if (rename(path, aside) < 0 && (!rights_borrow(path, false) || rename(path, aside) < 0))
@@ -85,10 +124,35 @@ static bool spare_change(struct batch *batch, const struct file_record *record, 
 	return true;
 }
 
+/* The host has never seen them, so it cannot ask. */
+static void remove_sockets_and_fifos(const char *path)
+{
+	DIR *directory = opendir(path);
+	struct stat st;
+
+	for (const struct dirent *entry; directory && (entry = readdir(directory));)
+		if (fstatat(dirfd(directory), entry->d_name, &st, AT_SYMLINK_NOFOLLOW) == 0 &&
+		    (S_ISSOCK(st.st_mode) || S_ISFIFO(st.st_mode)) &&
+		    unlinkat(dirfd(directory), entry->d_name, 0) < 0 && rights_borrow(path, true))
+			unlinkat(dirfd(directory), entry->d_name, 0);
+	if (directory)
+		closedir(directory);
+}
+
+static bool remove_listed(const char *path)
+{
+	if (remove_entry(path))
+		return true;
+	if (errno != ENOTEMPTY)
+		return errno == EBUSY;
+	remove_sockets_and_fifos(path);
+	return remove_entry(path) || errno == ENOTEMPTY;
+}
+
 void change_remove(struct batch *batch, const struct file_record *record, const char *path)
 {
-	if (!spare_change(batch, record, path) || (!remove_entry(path) && errno != ENOTEMPTY && errno != EBUSY))
-		batch_fail(batch, "remove", path);
+	if (!spare_change(batch, record, path) || !remove_listed(path))
+		refuse(batch, FILE_REMOVE, path);
 }
 
 static bool put_directory(struct batch *batch, const struct file_record *record, char *path)
@@ -159,5 +223,5 @@ void change_put(struct batch *batch, const struct file_record *record, char *pat
 {
 	if (S_ISDIR(record->mode) ? put_directory(batch, record, path) : put_file(batch, record, path))
 		return;
-	batch_fail(batch, "write", path);
+	refuse(batch, FILE_PUT, path);
 }

@@ -8,3 +8,6 @@ void change_clear(struct batch *batch, char *path);
 void change_target(struct batch *batch, const struct file_record *record, char *path);
 void change_remove(struct batch *batch, const struct file_record *record, const char *path);
 void change_put(struct batch *batch, const struct file_record *record, char *path);
+
+/* After a batch's last change. */
+void change_finish(struct batch *batch);

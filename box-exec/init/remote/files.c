@@ -91,12 +91,13 @@ static void watch(struct requests requests)
 static bool serve_batch(FILE *in, FILE *out)
 {
 	struct requests requests = { 0 };
-	struct batch batch = { in, out, open_memstream(&requests.bytes, &requests.length), "" };
+	struct batch batch = { in, out, open_memstream(&requests.bytes, &requests.length), "", NULL };
 
 	if (!batch.later)
 		return false;
 	bool is_whole = take_requests(&batch);
 
+	change_finish(&batch);
 	file_record_write(batch.later, (struct file_record){ .kind = FILE_END }, "");
 	is_whole &= !ferror(batch.later);
 	is_whole &= fclose(batch.later) == 0;

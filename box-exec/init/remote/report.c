@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 struct listing {
@@ -92,17 +91,6 @@ static int open_entry(const char *path)
 	return file < 0 && errno == ELOOP ? open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC) : file;
 }
 
-static void let_tick_pass(const struct stat *st)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_REALTIME, &now);
-	int64_t age_us = (now.tv_sec - st->st_ctim.tv_sec) * 1000000L + (now.tv_nsec - st->st_ctim.tv_nsec) / 1000;
-
-	if (age_us >= 0 && age_us < CLOCK_TICK_US)
-		usleep(CLOCK_TICK_US - age_us);
-}
-
 static bool send_content(struct batch *batch, int file, const char *path)
 {
 	char target[PATH_MAX];
@@ -112,7 +100,7 @@ static bool send_content(struct batch *batch, int file, const char *path)
 		return false;
 	if (!S_ISREG(st.st_mode) && !S_ISLNK(st.st_mode))
 		return true;
-	let_tick_pass(&st);
+	file_let_tick_pass(&st);
 	file_record_write(batch->out, file_record_of(FILE_CONTENT, &st), path);
 	return S_ISLNK(st.st_mode) ? fwrite(target, st.st_size, 1, batch->out) == 1
 				   : file_content_write(batch->out, file, st.st_size);

@@ -93,6 +93,7 @@ static void hear_caller(void)
 
 static void *carry_lanes(void *unused)
 {
+	station.lanes.reassures = true;
 	while (!lanes_have_expired(&station.lanes) && !station.lanes.lane[LANE_FILES].ended) {
 		struct pollfd fds[2 + LANES_FDS] = { { station.caller.socket, POLLIN, 0 },
 						     { station.listener, POLLIN, 0 } };
@@ -150,6 +151,7 @@ bool station_serve_files(void)
 
 	if (peer < 0 || close(listener) < 0)
 		return false;
+	signal(SIGXFSZ, SIG_IGN); /* one file that is too large must not end the session */
 	files_serve(peer, false);
 	return true;
 }

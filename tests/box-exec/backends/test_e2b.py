@@ -6,6 +6,7 @@ import random
 import signal
 import socket
 import stat
+import subprocess
 import time
 
 import pytest
@@ -32,6 +33,11 @@ def remote(box, path=""):
     """The sandbox's own copy. A change to it is like one by a background job."""
     [sandbox] = box.e2b.sandboxes.values()
     return sandbox.root / "workspace" / path
+
+
+def box_init(box, role):
+    [pid] = (pid for pid, line in box.processes().items() if line.startswith(f"/.box/box-init {role}"))
+    return pid
 
 
 def tree(root):
@@ -193,6 +199,36 @@ def test_a_sandbox_that_e2b_ends_is_reported_and_replaced(box):
     assert box.sh("echo again", *S) == "again\n"
 
 
+def test_output_that_waits_for_files_outlives_the_sandbox(box):
+    box.write("drain.py", "import fcntl, termios\nwhile any(fcntl.ioctl(1, termios.FIONREAD, bytes(4))): pass")
+    process = box.start("echo ready; read line; seq 100000; python3 drain.py && echo taken >&2; sleep 99", *S)
+    os.kill(box_init(box, "--files"), signal.SIGSTOP)
+    send(process, b"\n")
+    read_until(process.stderr, b"taken\n")
+    box.e2b.end(box.e2b.created[0].id)
+    output = process.communicate(timeout=PATIENCE)[0]
+    assert process.returncode == 125 and output == b"".join(b"%d\n" % (number + 1) for number in range(100000))
+
+
+def test_a_stuck_box_init_is_not_waited_for(box):
+    box.sh("true", *S)
+    os.kill(box_init(box, "--remote"), signal.SIGSTOP)
+    assert "box-init no longer answers" in box.json("session", "stop", "s", status=1)["error"]
+    assert not box.e2b.sandboxes
+
+
+def test_a_slow_last_transfer_is_waited_for(box):
+    box.sh("true", *S)
+    box.write(remote(box, "late"), "kept")
+    files = box_init(box, "--files")
+    os.kill(files, signal.SIGSTOP)
+    process = box.spawn("session", "stop", "s")
+    with pytest.raises(subprocess.TimeoutExpired):
+        process.wait(11)  # longer than a stuck box-init is given
+    os.kill(files, signal.SIGCONT)
+    assert process.wait(PATIENCE) == 0 and (box.workspace / "late").read_text() == "kept"
+
+
 # The connection
 
 
@@ -318,9 +354,9 @@ def test_a_change_during_an_upload_is_not_overwritten(box):
     box.write("file", "old")
     box.sh("true", *S)
     box.write("file", "h" * 99)
-    box.e2b.faults.append(fault := Fault("SendInput.*(aGho){20}", 429, times=5))
+    box.e2b.faults.append(fault := Fault("SendInput.*(aGho){20}", 429, times=6))
     process = box.spawn("exec", *S, "true")
-    wait_until(lambda: fault.times < 4, "the upload")
+    wait_until(lambda: fault.times < 6, "the upload")
     box.write(remote(box, "file"), "sandbox")
     fault.times = 0
     assert b"conflict: /workspace/file" in process.communicate(timeout=PATIENCE)[1]
@@ -332,6 +368,37 @@ def test_stopping_fetches_what_a_job_wrote_last(box):
     box.write(remote(box, "late"), "kept")
     box.out("session", "stop", "s")
     assert (box.workspace / "late").read_text() == "kept"
+
+
+def test_stopping_sends_nothing(box):
+    box.sh("true", *S)
+    os.truncate(box.write("huge", ""), 5 << 30)
+    box.out("session", "stop", "s")
+
+
+def test_an_upload_that_fails_midway_brings_nothing_back(box):
+    box.write("large", "old")
+    box.sh("true", *S)
+    box.run(f"--pid={box_init(box, '--files')}", "--fsize=1000", program="/usr/bin/prlimit", check=True)
+    for name, text in {"large": "x" * 2000, "removed": "small", "changed": "small"}.items():
+        box.write(name, text)
+    for _ in range(2):
+        result = box.run("exec", *S, "true")
+        assert (result.returncode, "cannot write /workspace/large in the sandbox" in result.stderr) == (125, True)
+    assert (box.workspace / "large").stat().st_size == 2000
+    (box.workspace / "removed").unlink()
+    for name in ("large", "changed"):
+        box.write(name, "new")
+    result = box.run("exec", *S, "-c", "cat *", check=True)
+    assert (result.stdout, result.stderr) == ("newnew", "")
+
+
+def test_nothing_is_sent_through_a_symlink_that_could_not_be_fetched(box):
+    box.mkdir("folder")
+    assert box.run("exec", *S, "-c", "rmdir folder; ln -s /tmp folder; truncate -s 5G huge").returncode == 125
+    box.write("folder/new", "text")
+    box.sh("rm huge", *S)
+    assert (box.workspace / "folder/new").read_text() == "text"
 
 
 def doom_last_fetch(box):

@@ -2,6 +2,7 @@
 
 import os
 import select
+import shutil
 import struct
 import subprocess
 
@@ -58,6 +59,55 @@ def test_modes_that_bind_the_owner_hide_no_file(box):
     (box.workspace / "fixed/f").unlink()
     result = box.run("exec", *S, "-c", "cat fixed/*; stat -c %a shut fixed", check=True)
     assert (result.stdout, result.stderr) == ("c\n0\n555\n", "")
+
+
+@remote
+def test_the_host_s_read_only_directories_take_the_sandbox_s_changes(box):
+    for name in ("kept/file", "cache/module/file"):
+        box.write(name, "old")
+    for name in ("kept", "cache/module", "cache"):
+        (box.workspace / name).chmod(0o555)
+    assert box.run("exec", *S, "-c", "echo new >kept/file; chmod -R u+w cache; rm -r cache", check=True).stderr == ""
+    assert os.listdir(box.workspace) == ["kept"]
+    assert (box.workspace / "kept/file").read_text() == "new\n"
+    assert (box.workspace / "kept").stat().st_mode & 0o777 == 0o555
+
+
+@remote
+def test_hard_links_on_the_host_make_no_conflict(box):
+    for name in ("removed", "changed"):
+        os.link(box.write(name, "old"), box.workspace / f"{name}-too")
+    assert box.run("exec", *S, "-c", "rm removed*; echo new | tee changed*", check=True).stderr == ""
+    assert {path.name: path.read_text() for path in box.workspace.iterdir()} == {
+        "changed": "new\n",
+        "changed-too": "new\n",
+    }
+
+
+@remote
+def test_a_directory_that_the_host_removes_goes_with_its_hard_links_and_fifos(box):
+    box.sh("mkdir linked piped; echo text >linked/a; ln linked/a linked/b; mkfifo piped/fifo; chmod 555 piped", *S)
+    for name in ("linked", "piped"):
+        shutil.rmtree(box.workspace / name)
+    result = box.run("exec", *S, "ls", check=True)
+    assert (result.stdout, result.stderr, os.listdir(box.workspace)) == ("", "", [])
+
+
+@remote
+def test_a_file_that_cannot_be_read_is_named_once_and_sent_when_it_can(box):
+    file = box.write("file", "text", 0)
+    assert ["cannot be read" in box.run("exec", *S, "true", check=True).stderr for _ in range(2)] == [True, False]
+    file.chmod(0o600)
+    assert box.sh("cat file", *S) == "text"
+
+
+@remote
+def test_a_command_can_remove_what_keeps_the_sandbox_from_being_listed(box):
+    result = box.run("exec", *S, "mkdir", "-p", "d/" * 130)
+    assert (result.returncode, "nested too deeply" in result.stderr) == (125, True)
+    box.write("note", "sent")
+    assert box.run("exec", *S, "rm", "-r", "d", check=True).stderr.count("had not been sent") == 1
+    assert box.sh("cat note", *S) == "sent"
 
 
 @remote

@@ -15,6 +15,8 @@
 #include "box-exec/keeper/protection.h"
 #include "box-exec/keeper/session.h"
 #include "common/base/json.h"
+#include "common/spec/mount.h"
+#include "common/workspace/usage.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <sys/socket.h>
@@ -23,6 +25,8 @@
 enum {
 	COMMANDS = 2,
 	STDIN_SENT = 1000,
+	CAP_ROOM = 1 << 20,
+	RESERVE_ROOM = 1 << 30,
 };
 
 /* However box-init lies, a client gets one reply at most, and a sound one. */
@@ -44,7 +48,6 @@ void client_reply(struct client *client, json_t *reply)
 // clang-format off
 void session_touch(void) {}
 bool ports_take_frame(const struct box_frame *frame, const char *payload) { return channels_take_frame(frame, payload); }
-bool allocation_take_question(const char *payload, size_t length) { return false; }
 void ports_resume(void) {}
 json_t *ports_describe(void) { abort(); }
 void audit_end(struct command *command) {}
@@ -61,7 +64,11 @@ struct limit_hits limits_count_hits(struct limits *limits) { abort(); }
 struct disk_quota_mark disk_quota_mark(struct disk_quota *quota) { abort(); }
 bool disk_quota_was_hit(struct disk_quota *quota, const struct disk_quota_mark *before, bool failed) { abort(); }
 guint64 disk_watch_before_command(struct disk_watch *watch) { abort(); }
-guint64 disk_watch_after_command(struct disk_watch *watch, guint64 tag) { abort(); }
+guint64 disk_watch_after_command(struct disk_watch *watch, guint64 tag) { return 0; }
+guint64 disk_watch_before_claim(struct disk_watch *watch, gint64 bytes) { return bytes % 2; }
+gint64 disk_watch_claim(struct disk_watch *watch, gint64 bytes) { g_assert_true(bytes > 0 && bytes <= RESERVE_ROOM); return CAP_ROOM; }
+gint64 disk_reserve_room(struct disk_reserve *reserve, dev_t device) { return RESERVE_ROOM; }
+char **box_capped_trees(const struct box_spec *spec, const char *scratch) { return g_strsplit("/", " ", 0); }
 // clang-format on
 #pragma GCC diagnostic pop
 
@@ -128,12 +135,18 @@ static int answer(struct box_place destination)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static const struct backend backend;
-	static struct box_spec spec = { .backend = "native" };
+	static const struct box_abilities abilities = { .mounts_image = true };
+	struct box_mount mount = { "/host", "/mnt/out", true };
+	GPtrArray mounts = { (void *[]){ &mount }, 1 };
+	struct box_spec spec = { .backend = "native", .mounts = &mounts };
+	char unread; /* stands for the watchers, which are never looked into */
 	struct client clients[COMMANDS] = { 0 };
 	int init;
 
 	keeper = (struct keeper){
-		.sandbox = { .spec = &spec, .backend = &backend },
+		.sandbox = { .spec = &spec, .backend = &backend, .abilities = &abilities, .scratch = STDERR_FILENO },
+		.disk = (void *)&unread,
+		.reserve = (void *)&unread,
 		.init = new_link(&init, BOX_FROM_INIT),
 		.enforcement = json_object(),
 		.commands = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)command_free),
@@ -149,6 +162,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	shutdown(init, SHUT_WR);
 	while (!keeper.end)
 		g_main_context_iteration(NULL, TRUE);
+	allocation_on_measured(1);
 	for (int i = 0; i < COMMANDS; i++) {
 		g_assert_true(clients[i].replied != g_hash_table_contains(keeper.commands, GUINT_TO_POINTER(i + 1)));
 		g_assert_true(clients[i].replied || clients[i].command->unacknowledged[STDIN_FILENO] <= STDIN_SENT);
@@ -158,6 +172,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	close(connection);
 	g_hash_table_unref(keeper.commands);
 	json_decref(keeper.enforcement);
+	g_free(keeper.disk_notice);
 	g_error_free(keeper.end);
 	box_link_free(keeper.init);
 	close(init);

@@ -2,8 +2,8 @@
 FUZZ ?= $(patsubst tests/fuzz/fuzz-%.c,%,$(wildcard tests/fuzz/fuzz-*.c))
 
 fuzz_frames := common/client/link.c common/spec/frame.c
-fuzz_keeper := $(addprefix box-exec/keeper/,command.c frame-queue.c init-link.c result.c state.c) \
-	box-exec/channels.c common/spec/launch.c $(fuzz_frames)
+fuzz_keeper := $(addprefix box-exec/keeper/,allocation.c command.c frame-queue.c init-link.c result.c state.c) \
+	box-exec/channels.c common/base/file.c common/spec/launch.c $(fuzz_frames)
 fuzz_langbot := box-langbot/rpc/framing.c common/base/json-skim.c
 fuzz_screen := common/base/screen.c
 fuzz_yaml := common/base/yaml.c

@@ -10,7 +10,8 @@ static int run_remove(const struct box_flags *flags, char **names, GError **erro
 {
 	json_auto_t *outcomes = json_array();
 	g_autofree char *tenant = NULL;
-	g_autoptr(Stage) stage = box_choose_tenant(flags->tenant, &tenant, error) ? stage_open(tenant, error) : NULL;
+	g_autoptr(Stage) stage =
+		box_choose_tenant(flags->tenant, &tenant, error) ? stage_open_to_remove(tenant, error) : NULL;
 
 	if (!stage || !stage_lock(stage, error))
 		return 0;

@@ -73,8 +73,7 @@ bool shelf_remove(const struct stage *stage, const char *name, GError **error)
 		return true;
 	BOX_AUTO_FD int shelf = box_openat2(stage->store, BOX_ENVIRONMENTS, O_PATH | O_DIRECTORY, 0,
 					    RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
-	g_autofree char *slot = g_uuid_string_random();
 
-	return (shelf >= 0 && renameat(shelf, name, stage->directory, slot) == 0) || errno == ENOENT ||
+	return (shelf >= 0 && stage_take_out(stage, shelf, name)) || errno == ENOENT ||
 	       box_fail_errno(error, "cannot remove the environment of %s from %s", name, stage->store_path);
 }

@@ -1,6 +1,7 @@
 #include "box-skill/install/stage.h"
 
 #include "box-skill/install/copy.h"
+#include "box-skill/install/erase.h"
 #include "box-skill/install/lfs.h"
 #include "box-skill/install/record.h"
 #include "box-skill/install/walk.h"
@@ -74,8 +75,8 @@ static void discard(int home, const char *name)
 	BOX_AUTO_FD int holder = box_open_beneath(home, path, O_PATH);
 
 	if (holder >= 0)
-		box_remove_tree(holder, "_");
-	box_remove_tree(home, name);
+		erase_tree(holder, "_");
+	erase_tree(home, name);
 }
 
 /* A stage that nobody holds is a dead process's. */
@@ -91,11 +92,8 @@ static void sweep(int home)
 	}
 }
 
-/* Removing a skill takes a stage too, so one can be made in a store that is full. */
 static bool make_scratch(struct stage *stage, GError **error)
 {
-	g_autofree char *private_path = box_private_path();
-	G_GNUC_UNUSED g_autoptr(BoxProject) room = box_project_make_room(private_path, stage->store_path);
 	struct box_tree_writer tree = unlimited(stage, stage->store);
 	g_autofree char *path = g_build_filename(STAGES, stage->name, OUT_OF_SIGHT, NULL);
 
@@ -116,7 +114,20 @@ static bool make_scratch(struct stage *stage, GError **error)
 	return stage->claim >= 0 || box_fail_errno(error, "cannot lock %s", path);
 }
 
-struct stage *stage_open(const char *tenant, GError **error)
+static bool prepare(struct stage *stage, const char *tenant, bool needs_room, GError **error)
+{
+	g_autoptr(GError) failure = NULL;
+
+	if (!open_store(stage, error))
+		return false;
+	box_quota_hold_configured_store(&stage->quota, tenant);
+	if (make_scratch(stage, &failure) || (!needs_room && box_error_is(failure, BOX_NO_SPACE)))
+		return true;
+	g_propagate_error(error, g_steal_pointer(&failure));
+	return false;
+}
+
+static struct stage *open_stage(const char *tenant, bool needs_room, GError **error)
 {
 	if (!box_config_require_enabled("changing skills", error))
 		return NULL;
@@ -126,12 +137,20 @@ struct stage *stage_open(const char *tenant, GError **error)
 	stage->store_path = box_skills_path(tenant);
 	stage->name = g_uuid_string_random();
 	stage->tree.limits = stage_limits;
-	if (open_store(stage, error) && make_scratch(stage, error)) {
-		box_quota_hold_configured_store(&stage->quota, tenant);
+	if (prepare(stage, tenant, needs_room, error))
 		return g_steal_pointer(&stage);
-	}
 	g_prefix_error(error, "the store %s: ", stage->store_path);
 	return NULL;
+}
+
+struct stage *stage_open(const char *tenant, GError **error)
+{
+	return open_stage(tenant, true, error);
+}
+
+struct stage *stage_open_to_remove(const char *tenant, GError **error)
+{
+	return open_stage(tenant, false, error);
 }
 
 void stage_free(struct stage *stage)
@@ -179,7 +198,9 @@ bool stage_lock(struct stage *stage, GError **error)
 {
 	if (stage->lock < 0)
 		stage->lock = claim(stage->store, BOX_STORE_PRIVATE, LOCK_EX);
-	return stage->lock >= 0 || box_fail_errno(error, "cannot lock the store %s", stage->store_path);
+	/* Where there was no room even for that directory, no other change has a stage either. */
+	return stage->lock >= 0 || (stage->directory < 0 && errno == ENOENT) ||
+	       box_fail_errno(error, "cannot lock the store %s", stage->store_path);
 }
 
 void stage_unlock(struct stage *stage)
@@ -264,7 +285,7 @@ static bool sync_slot(struct stage *stage, const char *slot, GError **error)
 /* Both ends of a rename, before the package that it took out of the store is deleted. */
 static bool sync_move(const struct stage *stage, int parent, GError **error)
 {
-	return (box_sync_directory(parent) && box_sync_directory(stage->directory)) ||
+	return (box_sync_directory(parent) && (stage->directory < 0 || box_sync_directory(stage->directory))) ||
 	       box_fail_errno(error, "cannot write the change in %s to disk", stage->store_path);
 }
 
@@ -315,15 +336,23 @@ static void prune(const struct stage *stage, const char *directory)
 		prune(stage, outer);
 }
 
+bool stage_take_out(const struct stage *stage, int parent, const char *name)
+{
+	g_autofree char *slot = g_uuid_string_random();
+
+	if (stage->directory >= 0 && renameat(parent, name, stage->directory, slot) == 0)
+		return true;
+	return (stage->directory < 0 || errno == ENOSPC || errno == EDQUOT) && erase_package(parent, name);
+}
+
 bool stage_remove(struct stage *stage, const char *directory, GError **error)
 {
 	if (!check_ours(directory, error) || !stage_lock(stage, error))
 		return false;
 	g_autofree char *name = g_path_get_basename(directory);
-	g_autofree char *slot = g_uuid_string_random();
 	BOX_AUTO_FD int parent = open_parent(stage, directory);
 
-	if (parent < 0 || renameat(parent, name, stage->directory, slot) < 0)
+	if (parent < 0 || !stage_take_out(stage, parent, name))
 		return box_fail_errno(error, "cannot remove %s from %s", directory, stage->store_path);
 	if (!sync_move(stage, parent, error))
 		return false;

@@ -33,6 +33,9 @@ extern const struct box_tree_writer_limits stage_limits;
 /* Makes the tenant's store if need be, and a stage in it. Fails when box.enabled is false. The tenant may be NULL. */
 struct stage *stage_open(const char *tenant, GError **error);
 
+/* The same for removing alone. In a full store it has no scratch directory. */
+struct stage *stage_open_to_remove(const char *tenant, GError **error);
+
 /* Removes what is left in the stage, and unlocks the store. */
 void stage_free(struct stage *stage);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Stage, stage_free)
@@ -65,6 +68,9 @@ char *stage_place(const struct stage *stage, const GPtrArray *installed, const c
  */
 bool stage_commit(struct stage *stage, const char *slot, const char *directory, bool replace, json_t *origin,
 		  GError **error);
+
+/* Moves something into the stage or, if there is no room for that, deletes it where it is. A failure sets errno. */
+bool stage_take_out(const struct stage *stage, int parent, const char *name);
 
 /* Takes the package at `directory` out of the store with its record, and the folders that this leaves empty. */
 bool stage_remove(struct stage *stage, const char *directory, GError **error);

@@ -82,7 +82,7 @@ json_t *action_scan(const struct request *request, GError **error)
 
 json_t *action_delete(const struct request *request, GError **error)
 {
-	g_autoptr(Stage) stage = stage_open(request->tenant, error);
+	g_autoptr(Stage) stage = stage_open_to_remove(request->tenant, error);
 	g_autoptr(BoxSkill) skill = stage && stage_lock(stage, error) ? request_skill(request, error) : NULL;
 
 	if (!skill || !stage_remove(stage, box_path_beneath(skill->path, stage->store_path), error) ||

@@ -149,7 +149,8 @@ static void undo(const struct pass *pass, const char *path, struct replacement w
 		return;
 	/* A command must not be able to keep its work in place by filling its quota. */
 	g_autofree char *parent = g_path_get_dirname(path);
-	G_GNUC_UNUSED g_autoptr(BoxProject) room = box_project_make_room(spec->private_path, parent);
+	G_GNUC_UNUSED g_autoptr(BoxProject) room =
+		box_project_make_room(spec->private_path, parent, pass->check->is_final);
 
 	if (!move_aside(path, suffix, with))
 		outcome = g_strdup_printf("check it before you run git: box could not undo its change (%s)",

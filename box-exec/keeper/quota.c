@@ -10,6 +10,7 @@
 #include "common/base/json.h"
 #include "common/base/rights.h"
 #include "common/workspace/quota-hold.h"
+#include "common/workspace/usage.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -24,6 +25,7 @@ enum {
 
 static pid_t heir;
 static struct box_project *store;
+static GError *store_gap; /* why it has no quota */
 
 /* The kernel would keep a killed keeper's cap on the user's files for ever, so a process waits to lift it. */
 static void start_heir(void)
@@ -50,31 +52,68 @@ static void start_heir(void)
 }
 
 /* Commands can write to an activated skill, and LangBot writes there itself, perhaps before box ever has. */
-static void hold_store(const struct box_spec *spec)
+static char *make_store(const struct box_spec *spec)
 {
-	g_autofree char *path =
-		box_quota_store_path(box_json_string(spec->settings, "local.skills_root"), spec->tenant);
+	char *path =
+		box_quota_store_path(box_json_string(spec->settings, "local.skills_root"), spec->tenant, &store_gap);
 	g_auto(BoxRights) rights = { 0 };
 
-	if (!path)
-		return;
-	if (box_act_as_nearest_owner(&rights, path, NULL))
+	if (path && box_act_as_nearest_owner(&rights, path, NULL))
 		g_mkdir_with_parents(path, 0777);
-	box_rights_restore(&rights);
-	store = box_project_hold(spec->private_path, path, spec->disk_mb, spec->disk_entries, NULL);
+	return path;
+}
+
+static bool needs_heir(const char *tree)
+{
+	return tree && !box_project_is_in_data(keeper.sandbox.spec->private_path, tree) &&
+	       box_project_supported(tree, NULL);
+}
+
+static bool any_needs_heir(const struct box_spec *spec)
+{
+	g_auto(GStrv) trees = box_capped_trees(spec, NULL);
+
+	for (char **tree = trees; *tree; tree++)
+		if (needs_heir(*tree))
+			return true;
+	return false;
 }
 
 void quota_start(void)
 {
-	if (!keeper.sandbox.spec->disk_mb || geteuid() != 0)
+	const struct box_spec *spec = keeper.sandbox.spec;
+
+	if (!spec->disk_mb || geteuid() != 0 || !disk_quota_is_possible(&keeper.sandbox))
 		return;
 	undo_after_killed(true);
-	keeper.quota = disk_quota_new(&keeper.sandbox);
-	if (!keeper.quota)
-		return;
-	hold_store(keeper.sandbox.spec);
-	if (disk_quota_caps_users_files(keeper.quota) || (store && !box_project_is_in_data(store)))
+	g_autofree char *store_path = make_store(spec);
+
+	/* First, since the walk of a large tree is just when an impatient user kills the keeper. */
+	if (any_needs_heir(spec) || needs_heir(store_path))
 		start_heir();
+	keeper.quota = disk_quota_new(&keeper.sandbox);
+	if (store_path)
+		store = box_project_hold(spec->private_path, store_path, spec->disk_mb, spec->disk_entries, &store_gap);
+}
+
+static void warn(json_t *description, json_t *problem, const char *fix)
+{
+	json_array_append_new(json_object_get(description, "warnings"),
+			      json_pack("{so ss?}", "problem", problem, "fix", fix));
+}
+
+void quota_describe(json_t *description)
+{
+	const struct sandbox *sandbox = &keeper.sandbox;
+
+	if (keeper.quota)
+		disk_quota_describe(keeper.quota, description);
+	if (store_gap)
+		warn(description, json_sprintf(BOX_STORE_GAP "%s", store_gap->message), box_error_hint(store_gap));
+	if (sandbox->spec->disk_mb && !sandbox->spec->read_only_root && sandbox->abilities->uses_image &&
+	    sandbox->abilities->live_mounts)
+		warn(description, json_string("the disk cap does not count what is written to the container's root"),
+		     "use a profile with a read-only root, or the native or nsjail backend");
 }
 
 void quota_stop(void)
@@ -84,7 +123,8 @@ void quota_stop(void)
 	undo_after_killed(true);
 	g_clear_pointer(&keeper.quota, disk_quota_free);
 	g_clear_pointer(&store, box_project_release);
+	g_clear_error(&store_gap);
 	if (heir > 0 && kill(heir, SIGKILL) == 0)
 		TEMP_FAILURE_RETRY(waitpid(heir, NULL, 0));
-	box_projects_sweep(keeper.sandbox.spec->private_path);
+	box_projects_sweep_a_few(keeper.sandbox.spec->private_path);
 }

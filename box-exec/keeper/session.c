@@ -2,6 +2,7 @@
 
 #include "box-exec/keeper/listener.h"
 #include "box-exec/keeper/network.h"
+#include "box-exec/keeper/quota.h"
 #include "box-exec/keeper/state.h"
 #include "common/client/keeper.h"
 #include "common/client/session-record.h"
@@ -46,8 +47,7 @@ void session_describe_enforcement(void)
 		json_array_append_new(json_object_get(description, "unenforced"), json_string("image"));
 	if (sandbox->spec->protect && *sandbox->spec->protect && !sandbox->abilities->isolates)
 		json_array_append_new(json_object_get(description, "unenforced"), json_string("protect"));
-	if (keeper.quota)
-		disk_quota_describe(keeper.quota, description);
+	quota_describe(description);
 	if (keeper.disk)
 		disk_watch_describe(keeper.disk, description);
 	network_describe(description);

@@ -12,14 +12,17 @@
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
+#define DRAFT_PREFIX ".box-link-"
 #define VOLUME_HINT "use XFS or ext4 mounted with prjquota; `box doctor` gives the commands"
 
 enum {
 	/* People and container engines count up from small numbers, and Kubernetes from 2^20. */
 	FIRST_ID = 1 << 30,
 	ID_TRIES = 16,
+	DRAFT_DIGITS = 8,
 };
 
 static bool control(int fd, unsigned command, guint32 id, void *data)
@@ -104,27 +107,56 @@ guint32 box_project_id_of(int fd)
 	return ioctl(fd, FS_IOC_FSGETXATTR, &attributes) == 0 ? attributes.fsx_projid : 0;
 }
 
-/* Returns whether it has replaced the link. Someone may be changing the directory meanwhile. */
+/* Such as a label of SELinux's. By these names the calls reach the links themselves. */
+static bool copy_attributes(int from_link, int to_link)
+{
+	g_autofree char *from = g_strdup_printf("/proc/self/fd/%d", from_link);
+	g_autofree char *to = g_strdup_printf("/proc/self/fd/%d", to_link);
+	g_autofree char *names = g_malloc(XATTR_LIST_MAX), *value = g_malloc(XATTR_SIZE_MAX);
+	ssize_t length = listxattr(from, names, XATTR_LIST_MAX);
+
+	for (const char *name = names; name - names < length; name += strlen(name) + 1) {
+		ssize_t size = getxattr(from, name, value, XATTR_SIZE_MAX);
+
+		if (size < 0 || setxattr(to, name, value, size, 0) < 0)
+			return false;
+	}
+	return length >= 0;
+}
+
+/* Returns whether it has changed the directory. Someone else may be changing it meanwhile. */
 static bool remake_link(int directory, const char *name)
 {
 	struct stat old, st;
 
 	if (fstatat(directory, name, &old, AT_SYMLINK_NOFOLLOW) < 0 || !S_ISLNK(old.st_mode) || old.st_nlink > 1)
 		return false;
-	g_autofree char *target = box_read_link(directory, name);
-	g_autofree char *draft = g_strdup_printf(".box-link-%08x", g_random_int());
+	BOX_AUTO_FD int original = openat(directory, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+	g_autofree char *target = box_read_link(original, "");
+	g_autofree char *draft = g_strdup_printf(DRAFT_PREFIX "%0*x", DRAFT_DIGITS, g_random_int());
 
 	if (!target || symlinkat(target, directory, draft) < 0)
 		return false;
 	BOX_AUTO_FD int link = openat(directory, draft, O_PATH | O_NOFOLLOW | O_CLOEXEC);
 
 	if (fstat(link, &st) < 0 || !S_ISLNK(st.st_mode) || st.st_nlink > 1 ||
-	    fchownat(link, "", old.st_uid, old.st_gid, AT_EMPTY_PATH) < 0 ||
+	    fchownat(link, "", old.st_uid, old.st_gid, AT_EMPTY_PATH) < 0 || !copy_attributes(original, link) ||
 	    utimensat(directory, draft, (struct timespec[]){ old.st_atim, old.st_mtim }, AT_SYMLINK_NOFOLLOW) < 0 ||
 	    fstatat(directory, name, &st, AT_SYMLINK_NOFOLLOW) < 0 || !box_same_file(&old, &st) ||
 	    renameat(directory, draft, directory, name) < 0)
 		unlinkat(directory, draft, 0);
 	return true;
+}
+
+/* A process that was killed in remake_link has left it. */
+static void remove_if_draft(const struct box_walk *walk)
+{
+	if (!S_ISLNK(walk->st.st_mode) || !g_str_has_prefix(walk->name, DRAFT_PREFIX))
+		return;
+	const char *digits = walk->name + strlen(DRAFT_PREFIX);
+
+	if (strspn(digits, "0123456789abcdef") == DRAFT_DIGITS && !digits[DRAFT_DIGITS])
+		unlinkat(walk->directory, walk->name, 0);
 }
 
 /* A symlink takes no ioctl. Left in another project than its directory's, it would not count and could not be renamed.
@@ -188,6 +220,7 @@ bool box_project_mark_tree(int tree, guint32 id, box_project_filter *may_take, c
 
 	box_walk_start(&walk, tree, ".", path ? path : ".");
 	do {
+		remove_if_draft(&walk);
 		BOX_AUTO_FD int fd = open_entry(&walk);
 		bool is_directory = S_ISDIR(walk.st.st_mode);
 
@@ -211,6 +244,7 @@ void box_project_unmark_tree(int tree, guint32 id)
 
 	box_walk_start(&walk, tree, ".", "");
 	do {
+		remove_if_draft(&walk);
 		BOX_AUTO_FD int fd = open_entry(&walk);
 
 		if (fd >= 0 && walk.depth > 0 && box_project_id_of(fd) == id)

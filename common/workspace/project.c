@@ -25,6 +25,7 @@ enum {
 	LONGEST_RECORD = 1 << 16,
 	ROOM_BYTES = 1 << 20,
 	ROOM_ENTRIES = 8,
+	FEW_RECORDS = 16,
 };
 
 struct box_project {
@@ -120,13 +121,21 @@ static bool is_own_and_idle(guint32 id, const void *private_path)
 	return record >= 0 && !tightest_cap(record, MIB_LOCKS);
 }
 
-static bool set_limits(const struct box_project *project)
+static bool find_limits(const struct box_project *project, gint64 *bytes, gint64 *entries)
 {
 	BOX_AUTO_FD int onlooker = open_record(project->private_path, project->id, 0);
 
-	return onlooker >= 0 &&
-	       box_project_set_limits(project->tree, project->id, tightest_cap(onlooker, MIB_LOCKS) << 20,
-				      tightest_cap(onlooker, ENTRY_LOCKS));
+	*bytes = tightest_cap(onlooker, MIB_LOCKS) << 20;
+	*entries = tightest_cap(onlooker, ENTRY_LOCKS);
+	return onlooker >= 0;
+}
+
+static bool set_limits(const struct box_project *project)
+{
+	gint64 bytes, entries;
+
+	return find_limits(project, &bytes, &entries) &&
+	       box_project_set_limits(project->tree, project->id, bytes, entries);
 }
 
 /* False if the record has been removed meanwhile. */
@@ -138,10 +147,10 @@ static bool lock_record(const struct box_project *project, int flags)
 	       st.st_nlink > 0;
 }
 
-bool box_project_is_in_data(const struct box_project *project)
+bool box_project_is_in_data(const char *private_path, const char *tree)
 {
-	g_autofree char *parent = g_path_get_dirname(project->private_path), *root = realpath(parent, NULL);
-	g_autofree char *path = box_path_of(project->tree);
+	g_autofree char *parent = g_path_get_dirname(private_path), *root = realpath(parent, NULL);
+	g_autofree char *path = realpath(tree, NULL);
 
 	return root && path && box_path_beneath(path, root);
 }
@@ -157,9 +166,10 @@ static void settle(const struct box_project *project)
 	    tightest_cap(project->record, MIB_LOCKS))
 		return;
 	json_auto_t *record = read_record(project);
+	g_autofree char *tree = box_path_of(project->tree);
 
 	if (is_top(project, record) && box_project_id_of(project->tree) == project->id &&
-	    !box_project_is_in_data(project))
+	    !box_project_is_in_data(project->private_path, tree))
 		box_project_unmark_tree(project->tree, project->id);
 	if (box_project_get_state(project->tree, project->id, &state) && state.entries == 0)
 		unlink(path);
@@ -238,6 +248,19 @@ void box_project_release(struct box_project *project)
 	g_free(project);
 }
 
+/* ext4 refuses to move a file into a full project, unless root has CAP_SYS_RESOURCE, as in a container it may not. */
+static bool add_without_limits(const struct box_project *project, int tree, GError **error)
+{
+	if (lock_record(project, 0) && !tightest_cap(project->record, MIB_LOCKS))
+		box_project_set_limits(project->tree, project->id, 0, 0);
+	bool added = box_project_mark_tree(tree, project->id, is_own_and_idle, project->private_path, error);
+
+	if (!set_limits(project) && added)
+		added = box_fail_errno(error, "cannot set the limits of the project %u", project->id);
+	flock(project->record, LOCK_UN);
+	return added;
+}
+
 bool box_project_add(const struct box_project *project, const char *tree, GError **error)
 {
 	BOX_AUTO_FD int fd = open_tree(tree);
@@ -248,11 +271,24 @@ bool box_project_add(const struct box_project *project, const char *tree, GError
 	if (st.st_dev != top.st_dev)
 		return box_fail(error, BOX_FAILED, "keep the workspace and box.local.host_root on one file system",
 				"%s is on another file system than the workspace", tree);
-	return box_project_mark_tree(fd, project->id, is_own_and_idle, project->private_path, error);
+	return box_project_mark_tree(fd, project->id, is_own_and_idle, project->private_path, NULL) ||
+	       add_without_limits(project, fd, error);
 }
 
-void box_project_refresh(const struct box_project *project)
+static bool has_right_limits(const struct box_project *project)
 {
+	struct box_project_state state;
+	gint64 bytes, entries;
+
+	return find_limits(project, &bytes, &entries) && box_project_state(project, &state) &&
+	       state.max_bytes == bytes && state.max_entries == entries;
+}
+
+/* Setting them goes through the journal, which all who write to the file system share. */
+void box_project_refresh(const struct box_project *project, bool always)
+{
+	if (!always && has_right_limits(project))
+		return;
 	if (lock_record(project, 0))
 		set_limits(project);
 	flock(project->record, LOCK_UN);
@@ -263,16 +299,19 @@ bool box_project_state(const struct box_project *project, struct box_project_sta
 	return box_project_get_state(project->tree, project->id, state);
 }
 
-struct box_project *box_project_make_room(const char *private_path, const char *directory)
+struct box_project *box_project_make_room(const char *private_path, const char *directory, bool however_full)
 {
 	g_auto(BoxOpenProject) project = { g_intern_string(private_path), .record = -1, .tree = open_tree(directory) };
 	struct box_project_state state;
 
 	project.id = box_project_id_of(project.tree);
 	project.record = open_record(private_path, project.id, 0);
-	if (!lock_record(&project, 0) || !box_project_state(&project, &state) || !state.max_bytes ||
-	    !box_project_set_limits(project.tree, project.id, state.max_bytes + ROOM_BYTES,
-				    state.max_entries + ROOM_ENTRIES))
+	if (!lock_record(&project, 0) || !box_project_state(&project, &state) || !state.max_bytes)
+		return NULL;
+	gint64 bytes = MAX(state.max_bytes, however_full ? state.bytes : 0);
+	gint64 entries = MAX(state.max_entries, however_full ? state.entries : 0);
+
+	if (!box_project_set_limits(project.tree, project.id, bytes + ROOM_BYTES, entries + ROOM_ENTRIES))
 		return NULL;
 	struct box_project *raised = g_memdup2(&project, sizeof(project));
 
@@ -286,7 +325,7 @@ static int open_nearest(const json_t *record)
 	g_autofree char *path = g_strdup(box_json_string(record, "path"));
 	int fd;
 
-	while ((fd = open_tree(path)) < 0 && strrchr(path, '/'))
+	while ((fd = open_tree(*path ? path : "/")) < 0 && strrchr(path, '/'))
 		*strrchr(path, '/') = '\0';
 	return fd;
 }
@@ -312,16 +351,29 @@ static void sweep(struct box_project *project, int lock_flags)
 		settle(project);
 }
 
-void box_projects_sweep(const char *private_path)
+static void sweep_at_random(const char *private_path, guint most)
 {
 	g_autofree char *path = g_build_filename(private_path, "projects", NULL);
-	g_autoptr(GDir) records = g_dir_open(path, 0, NULL);
+	BOX_AUTO_FD int records = open_tree(path);
+	g_autoptr(GPtrArray) names = box_list_directory(records);
 
-	for (const char *name; records && (name = g_dir_read_name(records));) {
+	for (guint i = 0; names && names->len > 0 && i < most; i++) {
+		g_autofree char *name = g_ptr_array_steal_index_fast(names, g_random_int_range(0, (gint32)names->len));
 		g_auto(BoxOpenProject) project = { private_path, g_ascii_strtoull(name, NULL, 10), -1, -1 };
+
 		if (is_own_and_idle(project.id, private_path))
 			sweep(&project, LOCK_NB);
 	}
+}
+
+void box_projects_sweep(const char *private_path)
+{
+	sweep_at_random(private_path, G_MAXUINT);
+}
+
+void box_projects_sweep_a_few(const char *private_path)
+{
+	sweep_at_random(private_path, FEW_RECORDS);
 }
 
 void box_project_sweep_at(const char *private_path, const char *directory)

@@ -21,36 +21,54 @@ static bool set_exempt(bool exempt)
 	return syscall(SYS_capset, &header, sets) == 0;
 }
 
-void box_quota_hold(struct box_quota_hold *hold, const char *tree, gint64 mib, gint64 entries)
+static void hold_tree(struct box_quota_hold *hold, const char *tree, gint64 mib, gint64 entries, GError **error)
 {
+	g_autofree char *private_path = box_private_path();
 	g_auto(BoxRights) rights = { 0 };
 
-	if (geteuid() != 0)
-		return;
-	if (tree && mib) {
-		g_autofree char *private_path = box_private_path();
-
-		box_act_as_self(&rights);
-		hold->project = box_project_hold(private_path, tree, mib, entries, NULL);
-	}
+	box_act_as_self(&rights);
+	if (tree && mib)
+		hold->project = box_project_hold(private_path, tree, mib, entries, error);
+	else if (tree)
+		box_project_sweep_at(private_path, tree);
+	box_rights_restore(&rights);
 	hold->was_exempt = set_exempt(false);
 }
 
+void box_quota_hold(struct box_quota_hold *hold, const char *tree, gint64 mib, gint64 entries)
+{
+	if (geteuid() == 0)
+		hold_tree(hold, tree, mib, entries, NULL);
+}
+
 /* A file has one project, and each tenant's store needs its own. */
-char *box_quota_store_path(const char *skills_root, const char *tenant)
+char *box_quota_store_path(const char *skills_root, const char *tenant, GError **error)
 {
 	g_autofree char *path = g_build_filename(skills_root, "tenants", tenant, NULL);
 
 	if (tenant)
 		return g_steal_pointer(&path);
-	return g_file_test(path, G_FILE_TEST_IS_DIR) ? NULL : g_strdup(skills_root);
+	if (!g_file_test(path, G_FILE_TEST_IS_DIR))
+		return g_strdup(skills_root);
+	box_fail(error, BOX_BUSY, "give --tenant", "%s holds the stores of tenants", skills_root);
+	return NULL;
 }
 
 void box_quota_hold_store(struct box_quota_hold *hold, const char *tenant, gint64 mib, gint64 entries)
 {
-	g_autofree char *store = box_quota_store_path(box_config_string("local.skills_root"), tenant);
+	static bool has_warned;
 
-	box_quota_hold(hold, store, mib, entries);
+	if (geteuid() != 0)
+		return;
+	const char *skills_root = box_config_string("local.skills_root");
+	g_autoptr(GError) gap = NULL;
+	g_autofree char *store = box_quota_store_path(skills_root, tenant, &gap);
+
+	hold_tree(hold, store, mib, entries, &gap);
+	if (gap && mib && !has_warned && box_project_supported(store ?: skills_root, NULL)) {
+		box_warn(BOX_STORE_GAP "%s", gap->message);
+		has_warned = true;
+	}
 }
 
 void box_quota_hold_configured_store(struct box_quota_hold *hold, const char *tenant)

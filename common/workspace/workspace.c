@@ -463,8 +463,8 @@ static void hold_quota(const struct box_spec *spec, const char *real, bool is_ca
 	if (is_skill_path(real))
 		box_quota_hold_store(hold, spec->tenant, spec->disk_mb, spec->disk_entries);
 	else
-		box_quota_hold(hold, is_capped && !spec->project ? spec->workspace : NULL, spec->disk_mb,
-			       spec->disk_entries);
+		box_quota_hold(hold, (is_capped || !spec->disk_mb) && !spec->project ? spec->workspace : NULL,
+			       spec->disk_mb, spec->disk_entries);
 }
 
 /* The normal form of a name no longer shows this. */

@@ -6,7 +6,7 @@ import textwrap
 
 import pytest
 
-from harness import ENCLOSURES, read_until, send, wait_until
+from harness import BACKENDS, ENCLOSURES, read_until, send, wait_until
 from langbot_client import Server
 
 MIB = 1 << 20
@@ -72,7 +72,7 @@ def test_small_allocations_count(box):
     assert_killed(run(box, "for n in $(seq 48); do fallocate -l 64K $n; done; sleep 20"))
 
 
-@enclosed
+@pytest.mark.backends(*ENCLOSURES, *{"docker"}.intersection(BACKENDS))
 def test_an_allocation_larger_than_the_room_left_is_refused(box):
     result = run(box, f"{fill('/tmp/one', 1)}; fallocate -l 1500K big")
     assert (result["exit_code"], result["limit_hit"]) == (1, "disk") and "quota exceeded" in result["stderr"]

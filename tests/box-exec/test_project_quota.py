@@ -5,10 +5,11 @@ import os
 import signal
 import struct
 import subprocess
+from pathlib import Path
 
 import pytest
 
-from harness import ENCLOSURES, is_alive, public_directory, remove_tree, wait_until
+from harness import BACKENDS, ENCLOSURES, is_alive, public_directory, remove_tree, wait_until
 from images import Image, file, layer, programs
 
 MIB = 1 << 20
@@ -16,6 +17,7 @@ GET_ATTRIBUTES, SET_ATTRIBUTES, SET_FLAGS, INHERIT = 0x801C581F, 0x401C5820, 0x4
 ATTRIBUTES = struct.Struct("5I8x")
 quotas = pytest.mark.quotas
 as_root = pytest.mark.users("root")
+also_on_nsjail = pytest.mark.backends("native", "nsjail")
 
 
 def fill(path, mib):
@@ -55,7 +57,7 @@ def own(box):
 
 @quotas
 @as_root
-@pytest.mark.backends(*ENCLOSURES)
+@also_on_nsjail
 def test_all_places_share_a_cap_that_nothing_overshoots(box, own):
     def run(script):
         result = box.json("exec", "-s", "one", "-c", script)
@@ -82,7 +84,10 @@ def test_files_that_were_there_are_taken_in_and_given_back(box, own):
     outside = box.write(box.home / "outside", "x")
     (own / "out").symlink_to(outside)
     times = [path.lstat().st_mtime_ns for path in (own / "deep", own / "deep/link")]
-    assert start(box, "one", "-w", own, "--disk", 2)["disk_usage"]["bytes"] >= 3 * MIB
+    os.setxattr(own / "deep/link", "trusted.label", b"kept", follow_symlinks=False)
+    # As in a container, where ext4 makes no exception for root.
+    session = start(box, "one", "-w", own, "--disk", 2, wrapper=["setpriv", "--bounding-set=-sys_resource"])
+    assert session["limits"]["disk"] == "quota" and session["disk_usage"]["bytes"] >= 3 * MIB, session
     assert times == [path.lstat().st_mtime_ns for path in (own / "deep", own / "deep/link")]
     assert project_of(own / "deep/old") == project_of(own) != project_of(outside) == 0
     assert box.json("exec", "-s", "one", "-c", fill("new", 1))["limit_hit"] == "disk"
@@ -94,8 +99,13 @@ def test_files_that_were_there_are_taken_in_and_given_back(box, own):
     with pytest.raises(OSError, match="cross-device"):
         outside.rename(own / "moved")
     record = box.data / ".box/projects" / str(project_of(own))
+    # The first is what a keeper leaves if it is killed while it makes a link anew.
+    for name in (".box-link-0123abcd", ".box-link-mine"):
+        (own / "deep" / name).symlink_to("old")
     box.out("session", "stop", "one")
     assert (cap_of(own), project_of(own), project_of(own / "deep/old")) == (None, 0, 0)
+    assert sorted(os.listdir(own / "deep")) == [".box-link-mine", "old"]
+    assert os.getxattr(own / "link", "trusted.label", follow_symlinks=False) == b"kept"
     outside.rename(own / "moved")
     os.sync()
     box.sh("true", "--disk", 2)
@@ -134,12 +144,46 @@ def test_a_killed_keeper_leaves_no_cap_on_a_users_files(box, own):
 
 @quotas
 @as_root
+def test_nor_does_one_that_is_killed_before_it_has_all_its_quotas(box, own):
+    def waiter(file):
+        locks = (line.split() for line in Path("/proc/locks").read_text().splitlines())
+        inode = f":{os.fstat(file.fileno()).st_ino}"
+        return next((int(fields[5]) for fields in locks if fields[1] == "->" and fields[6].endswith(inode)), None)
+
+    box.sh("true", "--disk", 3)
+    with (box.data / ".box/projects" / str(project_of(box.data / "skills"))).open() as record:
+        fcntl.flock(record, fcntl.LOCK_EX)
+        client = box.spawn("exec", "-w", own, "--disk", 3, "--", "true")
+        keeper = wait_until(lambda: waiter(record), "the keeper to wait for the skill store's quota")
+        assert cap_of(own) == 3
+        client.kill()
+        os.kill(keeper, signal.SIGKILL)
+        wait_until(lambda: project_of(own) == 0, "the files to be given back")
+
+
+@quotas
+@as_root
+def test_a_sandbox_ends_without_visiting_every_record(box):
+    start(box, "one", "--disk", 3)
+    records = box.data / ".box/projects"
+    text = (records / str(project_of(box.workspace))).read_text()
+    unused = [box.write(records / str(number), text) for number in range(1 << 30, (1 << 30) + 100)]
+    box.out("session", "stop", "one")
+    assert 50 < sum(record.exists() for record in unused) < 100
+
+
+@quotas
+@as_root
 def test_anothers_project_is_left_alone(box, own):
     project_of(own / "deep", set_to=77)
+    project_of(box.mkdir(box.data / "skills"), set_to=78)
     session = start(box, "one", "-w", own, "--disk", 3)
     assert session["limits"]["disk"] == "watchdog"
     assert any("deep is already in the project 77" in warning["problem"] for warning in session["warnings"])
-    assert (project_of(own), project_of(own / "deep")) == (0, 77)
+    assert any("the skill store has no quota" in warning["problem"] for warning in session["warnings"])
+    removal = box.run("skill", "remove", "none", env={"BOX__LOCAL__WORKSPACE_QUOTA_MB": 3})
+    assert "the skill store has no quota" in removal.stderr and "project 78" in removal.stderr
+    assert (project_of(own), project_of(own / "deep"), project_of(box.data / "skills")) == (0, 77, 78)
 
 
 @quotas
@@ -157,6 +201,7 @@ def test_on_two_file_systems_the_watchdog_holds_the_sum(box):
 
 @quotas
 @as_root
+@also_on_nsjail
 def test_a_writable_root_is_under_the_cap(box):
     name = "localhost:1/base:1"
     image = Image([layer(*programs("sh", "head", "stat"), file("etc/old", "old"))], compression=None, Env=["PATH=/bin"])
@@ -177,9 +222,23 @@ def test_a_full_quota_does_not_keep_a_change_to_git_in_place(box, own):
     assert os.readlink(own / ".envrc") == "deep/old"
 
 
-@pytest.mark.users("user")
-@pytest.mark.backends(*ENCLOSURES)
+@quotas
+@as_root
+def test_nor_does_one_that_was_far_over_its_cap_from_the_start(box, own):
+    box.write(own / "deep/more", bytes(3 * MIB))
+    (own / ".envrc").symlink_to("deep/old")
+    result = box.json("exec", "-w", own, "--disk", 1, "--", "mv", "deep/link", ".envrc")
+    assert "put back" in result["protection_notice"] and os.readlink(own / ".envrc") == "deep/old", result
+
+
+@pytest.mark.backends(*ENCLOSURES, *{"docker"}.intersection(BACKENDS))
 def test_no_command_can_change_a_project(box):
     """Without the filter, a closed descriptor would give EBADF."""
-    calls = f"for ({SET_ATTRIBUTES}, {SET_FLAGS}) {{ syscall($ARGV[0], 99, $_, 0); print $!{{EOPNOTSUPP}} ? 1 : 0 }}"
-    assert box.out("exec", "--", "perl", "-e", calls, {"x86_64": 16, "aarch64": 29}[os.uname().machine]) == "11"
+    code = f"""
+import errno, fcntl, os
+for request in {SET_ATTRIBUTES, SET_FLAGS}:
+    try:
+        fcntl.ioctl(99, request, bytes(28))
+    except OSError as refusal:
+        print(refusal.errno == errno.EOPNOTSUPP)"""
+    assert box.out("exec", "--", "python3", "-c", code) == "True\nTrue\n"

@@ -1,10 +1,13 @@
 """What box writes itself under a project quota, and what doctor says of one."""
 
+import json
 import os
+import signal
 import subprocess
 
 import pytest
 
+from harness import is_alive, wait_until
 from langbot_client import Server, namespace
 
 MIB = 1 << 20
@@ -15,6 +18,11 @@ pytestmark = [pytest.mark.quotas, pytest.mark.users("root")]
 
 def write(box, path, size, env=None):
     return box.json("fs", "write", path, stdin="x" * size, env=env)
+
+
+def write_skill(box, folder):
+    box.write(folder / "SKILL.md", f"---\nname: {folder.name}\ndescription: A skill.\n---\n")
+    return folder
 
 
 def room(directory):
@@ -31,6 +39,11 @@ def test_the_file_tools_obey_a_quota_that_others_fill(box):
     assert write(box, "big", MIB + 1)["code"] == "no_space"
     assert write(box, "small", 1000, CAPPED)["ok"]
     assert sorted(set(os.listdir(box.workspace)) - {".skills"}) == ["attachment", "small"]
+    # A cap does not outlast the sandbox that asked for it.
+    keeper = box.session("other")["keeper_pid"]
+    os.kill(keeper, signal.SIGKILL)
+    wait_until(lambda: not is_alive(keeper))
+    assert write(box, "big", MIB + 1)["ok"]
 
 
 def test_writes_at_the_same_moment_count_one_another(box):
@@ -61,6 +74,29 @@ def test_a_tenants_skills_have_a_cap_that_counts_what_langbot_writes(box):
     finally:
         server.stop()
     assert room(store) > 100 * MIB
+
+
+def test_registering_a_skill_needs_room_for_both_of_its_copies(box):
+    def register(name, size):
+        box.write(write_skill(box, box.workspace / name) / "data", bytes(size))
+        return json.loads(box.run("call", "register_skill", *CAP, stdin=json.dumps({"path": name})).stdout)
+
+    store = box.data / "skills"
+    assert register("small", MIB)["ok"]
+    assert register("large", 2 * MIB)["code"] == "no_space"
+    assert [*store.rglob("data")] == [store / "small/data"]
+    assert room(store) > 100 * MIB
+
+
+def test_a_skill_can_be_removed_from_a_store_that_is_far_over_its_cap(box):
+    store = box.data / "skills"
+    skill = write_skill(box, store / "wide")
+    for number in range(120):
+        (skill / f"outer/many/{number}/inner").mkdir(parents=True)
+    box.write(store / "other", bytes(6 * MIB))
+    box.sh("true", *CAP, "-s", "holder")
+    box.out("skill", "remove", "wide", env=CAPPED)
+    assert os.listdir(store) == ["other"]
 
 
 def test_doctors_commands_make_a_volume_that_it_then_accepts(box, volume):

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.backends("native", "nsjail")
 BASE, KEPT = "localhost:1/base:1", "localhost:1/kept:1"
 ROOT = ("--image", BASE, "--writable-root")
 SESSION = ("-s", "work")
-TOOLS = "sh cat chmod chown chroot head id ln mkdir mkfifo mount perl rm setpriv stat unshare"
+TOOLS = "sh cat chmod chown chroot fallocate head id ln mkdir mkfifo mount perl rm setpriv stat unshare"
 
 
 @functools.cache
@@ -90,6 +90,12 @@ def test_changes_count_towards_the_disk_cap(box):
     assert box.json("exec", *flags, "-c", "head -c 16M /dev/zero >/big")["limit_hit"] == "disk"
     nameless = "exec 3>/big; rm /big; head -c 16M /dev/zero >&3; perl -e 'sleep 20'"
     assert box.json("exec", *flags, "-c", nameless)["limit_hit"] == "disk"
+
+
+def test_an_allocation_past_the_disk_cap_is_refused(box):
+    script = "fallocate -l 1M /fits && fallocate -l 8M /big; stat -c %b /big"
+    result = box.json("exec", *ROOT, "--disk", 4, "-c", script)
+    assert (result["stdout"], result["limit_hit"]) == ("0\n", "disk") and "refused" in result["disk_notice"], result
 
 
 def test_the_config_and_a_profile_can_ask_for_it(box):

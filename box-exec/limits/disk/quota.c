@@ -26,7 +26,6 @@ struct part {
 struct disk_quota {
 	GArray *parts;
 	GError *gap; /* why it is not whole; else NULL */
-	bool caps_users_files;
 	guint64 refusals;
 };
 
@@ -76,17 +75,21 @@ static bool cover(struct disk_quota *quota, const struct sandbox *sandbox, const
 	struct part part = { project, st.st_dev, box_project_state(project, &state) ? refusals_listen(state.id) : -1 };
 
 	g_array_append_val(quota->parts, part);
-	quota->caps_users_files |= !box_project_is_in_data(project);
 	if (quota->parts->len > 1)
 		return box_fail(error, BOX_FAILED, "keep the workspace and box.local.host_root on one file system",
 				"%s needs a quota of its own", is_scratch ? "the sandbox's /tmp" : tree);
 	return is_scratch || check_mounts(tree, error);
 }
 
-static bool any_has_quotas(char *const *trees)
+bool disk_quota_is_possible(const struct sandbox *sandbox)
 {
-	for (; *trees; trees++)
-		if (box_project_supported(*trees, NULL))
+	/* Commands on the host could leave a project, and those on another machine are in none. */
+	if (!sandbox->abilities->isolates || !sandbox->abilities->live_mounts || !sandbox->init)
+		return false;
+	g_auto(GStrv) trees = box_capped_trees(sandbox->spec, sandbox->scratch_path);
+
+	for (char **tree = trees; *tree; tree++)
+		if (box_project_supported(*tree, NULL))
 			return true;
 	return false;
 }
@@ -94,11 +97,6 @@ static bool any_has_quotas(char *const *trees)
 struct disk_quota *disk_quota_new(const struct sandbox *sandbox)
 {
 	g_auto(GStrv) trees = box_capped_trees(sandbox->spec, sandbox->scratch_path);
-
-	/* Commands on the host could leave a project, and those on another machine are in none. */
-	if (!sandbox->abilities->isolates || !sandbox->abilities->live_mounts || !sandbox->init ||
-	    !any_has_quotas(trees))
-		return NULL;
 	struct disk_quota *quota = g_new0(struct disk_quota, 1);
 
 	quota->parts = g_array_new(FALSE, FALSE, sizeof(struct part));
@@ -129,11 +127,6 @@ bool disk_quota_is_whole(const struct disk_quota *quota)
 	return !quota->gap;
 }
 
-bool disk_quota_caps_users_files(const struct disk_quota *quota)
-{
-	return quota->caps_users_files;
-}
-
 static struct disk_quota_mark measure(const struct disk_quota *quota)
 {
 	struct disk_quota_mark mark = { .refusals = quota->refusals };
@@ -154,8 +147,10 @@ static struct disk_quota_mark measure(const struct disk_quota *quota)
 struct disk_quota_mark disk_quota_mark(struct disk_quota *quota)
 {
 	for (guint i = 0; i < quota->parts->len; i++) {
-		quota->refusals += refusals_take(part_at(quota, i)->refusals);
-		box_project_refresh(part_at(quota, i)->project);
+		guint heard = refusals_take(part_at(quota, i)->refusals);
+
+		quota->refusals += heard;
+		box_project_refresh(part_at(quota, i)->project, heard > 0);
 	}
 	return measure(quota);
 }

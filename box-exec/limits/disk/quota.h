@@ -12,15 +12,15 @@ struct disk_quota_mark {
 	bool full;
 };
 
-/* For a sandbox with a cap, which has started and has run nothing. NULL if none of its trees can have a quota. */
+/* Whether any tree of a sandbox that has started can have a quota. */
+bool disk_quota_is_possible(const struct sandbox *sandbox);
+
+/* For such a sandbox with a cap, which has run nothing. */
 struct disk_quota *disk_quota_new(const struct sandbox *sandbox);
 void disk_quota_free(struct disk_quota *quota);
 
 /* Whether one quota covers all that the cap does. Otherwise the watchdog has to hold the sum. */
 bool disk_quota_is_whole(const struct disk_quota *quota);
-
-/* Whether it caps a directory that is the user's, and not part of box's data. */
-bool disk_quota_caps_users_files(const struct disk_quota *quota);
 
 struct disk_quota_mark disk_quota_mark(struct disk_quota *quota);
 bool disk_quota_was_hit(struct disk_quota *quota, const struct disk_quota_mark *before, bool failed);

@@ -87,6 +87,12 @@ def test_limits_hold_and_their_hits_are_reported(box, engine):
     assert engine.docker("inspect", "-f", "{{.HostConfig.CpuQuota}}", *engine.containers()) == "50000\n"
 
 
+def test_the_disk_cap_says_that_it_leaves_out_a_writable_root(box):
+    for profile, warns in {"default": False, "network_extended": True}.items():
+        box.sh("true", "--disk", 2, "--profile", profile, "--network", "off", "-s", profile)
+        assert any("container's root" in warning["problem"] for warning in box.session(profile)["warnings"]) == warns
+
+
 @both_users
 def test_the_disk_cap_sees_a_background_jobs_deleted_file(box):
     job = "exec 3>/tmp/big; rm /tmp/big; read line <go; head -c 3M /dev/zero >&3; exec sleep 99"

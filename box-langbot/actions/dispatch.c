@@ -1,6 +1,7 @@
 #include "box-langbot/actions/dispatch.h"
 
 #include "box-langbot/actions/grant-actions.h"
+#include "box-langbot/actions/load.h"
 #include "box-langbot/actions/process-actions.h"
 #include "box-langbot/actions/runtime.h"
 #include "box-langbot/actions/session-actions.h"
@@ -13,8 +14,6 @@
 #include "common/base/json.h"
 
 enum {
-	MAX_CALLS = 128,
-	MAX_CALLS_WEIGHT = 4 * MAX_MESSAGE,
 	VALUE_WEIGHT = 200,
 	MAX_SEQ_ID_START = 48,
 };
@@ -104,26 +103,33 @@ static bool admit(struct call *call, const json_t *context, GError **error)
 	return check_instance(context, error) && (call->action->host || enter_tenant(call, context, error));
 }
 
-static void dispatch(struct call *call, const char *name, const json_t *context)
+static void serve_in_share(struct call *call)
 {
-	const struct connection *connection = call->connection;
-	const struct action *action = find_action(name);
-	bool busy = connection->calls > MAX_CALLS || connection->weight > MAX_CALLS_WEIGHT;
 	g_autoptr(GError) error = NULL;
 
-	call->action = action;
-	if (!action)
+	if (find_in(control_actions, call->action->name) || load_check_tenant(call, &error))
+		call->action->serve(call);
+	else
+		call_fail(call, error);
+}
+
+static void dispatch(struct call *call, const char *name, const json_t *context)
+{
+	/* LangBot does not send a revocation twice, and a renewal that is turned away can end a session. */
+	bool is_urgent = find_in(grant_actions, name) != NULL;
+	g_autoptr(GError) error = NULL;
+
+	call->action = find_action(name);
+	if (!call->action)
 		call_fail_as(call, "ValueError", "Action %s not found", name);
 	else if (!json_is_object(call->data))
 		call_fail_as(call, "ValueError", "the data of %s must be an object", name);
-	else if (busy && !find_in(control_actions, name))
-		call_fail_as(call, "BoxCapacityExceededError",
-			     "the connection is busy with %zu requests; try again when some are answered",
-			     connection->calls - 1);
+	else if (!find_in(control_actions, name) && !load_check_connection(call, is_urgent, &error))
+		call_fail(call, error);
 	else if (!admit(call, context, &error))
 		call_fail_with(call, "PermissionError", error);
 	else
-		action->serve(call);
+		serve_in_share(call);
 }
 
 /*

@@ -145,6 +145,22 @@ bool call_is_authenticated(const struct call *call)
 	return call->connection->authenticated;
 }
 
+size_t calls_count_siblings(const struct call *call, size_t *weight)
+{
+	size_t count = 0;
+
+	*weight = 0;
+	for (const GList *each = open_calls.head; each; each = each->next) {
+		const struct open_call *open = each->data;
+
+		if (&open->call != call && g_strcmp0(open->call.tenant, call->tenant) == 0) {
+			count++;
+			*weight += open->weight;
+		}
+	}
+	return count;
+}
+
 /* Cancelling one call can end others, so each search starts afresh. */
 bool calls_cancel(bool (*matches)(const struct call *call, const void *what), const void *what)
 {

@@ -29,6 +29,9 @@ struct call *call_new(struct connection *connection, const json_t *request, size
 /* Of any connection. Returns whether there was one that matches. */
 bool calls_cancel(bool (*matches)(const struct call *call, const void *what), const void *what);
 
+/* The other open calls of this one's tenant, and their weight. */
+size_t calls_count_siblings(const struct call *call, size_t *weight);
+
 /* Answers a request that could not be made a call. */
 void call_send_failure(struct connection *connection, json_int_t seq_id, const char *error_class, const char *text);
 

@@ -31,7 +31,7 @@ void connection_send(struct connection *connection, const char *text)
 	connection->transport->send(connection->user, text, strlen(text));
 	size_t backlog = connection->transport->backlog(connection->user);
 
-	if (backlog > MAX_BACKLOG) {
+	if (backlog > MAX_BACKLOG + connection->spare_backlog) {
 		box_fail(&error, BOX_TOO_LARGE, NULL, "the client has left %zu bytes of answers unread", backlog);
 		connection_drop(connection, error);
 	} else if (backlog > PAUSE_BACKLOG) {

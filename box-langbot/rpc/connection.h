@@ -17,6 +17,7 @@ struct connection {
 	void *user;
 	GHashTable *transfers;
 	size_t calls, weight;
+	size_t spare_backlog; /* bytes that it may leave unread beyond the usual */
 	bool authenticated, dropped;
 };
 

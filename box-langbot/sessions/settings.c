@@ -22,6 +22,7 @@ static json_t *accepted;  /* the clients' blocks so far */
 static bool admission;
 static bool awaits_policy; /* the last server here was in admission mode, and no client has said whether this one is */
 static char *policy_fault;
+static char *own_private_path; /* before any client has moved it, and so where the next server looks for the mark */
 
 bool settings_admission_is_on(void)
 {
@@ -194,17 +195,9 @@ static void take_policy(const json_t *block)
 	admission = admission || error || box_config_bool("admission.required");
 }
 
-static char *admission_mark_path(void)
+static bool set_mark(const char *private, GError **error)
 {
-	g_autofree char *private = box_private_path();
-
-	return g_build_filename(private, ADMISSION_MARK, NULL);
-}
-
-/* So that after a restart no request gets in ahead of the policy. */
-static bool note_admission(GError **error)
-{
-	g_autofree char *private = box_private_path(), *mark = admission_mark_path();
+	g_autofree char *mark = g_build_filename(private, ADMISSION_MARK, NULL);
 
 	if (!admission)
 		return !g_file_test(mark, G_FILE_TEST_EXISTS) || unlink(mark) == 0 ||
@@ -216,6 +209,15 @@ static bool note_admission(GError **error)
 	BOX_AUTO_FD int fd = openat(directory, ADMISSION_MARK, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
 
 	return fd >= 0 || box_fail_errno(error, "cannot create %s", mark);
+}
+
+/* So that after a restart no request gets in ahead of the policy. */
+static bool note_admission(GError **error)
+{
+	g_autofree char *private = box_private_path();
+
+	return set_mark(private, error) &&
+	       (set_mark(own_private_path, error) || box_refine(error, BOX_BAD_CONFIG, SETTINGS_MISMATCH_HINT));
 }
 
 static bool take_block(const json_t *block, bool may_choose_host, GError **error)
@@ -262,7 +264,8 @@ void settings_start(void)
 		for (size_t i = 0; i < G_N_ELEMENTS(directory_keys); i++)
 			g_ptr_array_add(bounds, box_resolve_existing(box_config_string(directory_keys[i])));
 	}
-	g_autofree char *mark = admission_mark_path();
+	own_private_path = box_private_path();
+	g_autofree char *mark = g_build_filename(own_private_path, ADMISSION_MARK, NULL);
 
 	awaits_policy = g_file_test(mark, G_FILE_TEST_EXISTS);
 	accepted = json_object();

@@ -1,15 +1,21 @@
-/* Installing and revoking grants. Neither needs the sandbox to be ready, and both answer once what they end is gone. */
+/*
+ * Installing and revoking grants. Neither needs the sandbox to be ready. Both answer once what they end is gone, and an
+ * install once the tenant's files are under their quotas.
+ */
 #include "box-langbot/actions/grant-actions.h"
 
 #include "box-langbot/rpc/access.h"
 #include "box-langbot/sessions/grants.h"
 #include "box-langbot/sessions/session.h"
 #include "box-langbot/sessions/settings.h"
+#include "box-langbot/sessions/tenant-quota.h"
 #include "common/base/json.h"
+#include "common/settings/config.h"
 
-static void stop_sessions(const char *tenant)
+static void on_grant_ended(const char *tenant)
 {
-	sessions_retire(tenant, G_MAXINT64);
+	tenant_quota_release(tenant);
+	sessions_stop_of(tenant);
 }
 
 static char *read_tenant(const json_t *data, GError **error)
@@ -33,14 +39,17 @@ static void send_receipt(struct call *call)
 		call_reply(call, json_incref(json_object_get(call->data, "receipt")));
 }
 
-static void answer(struct call *call, json_t *receipt, const GError *error)
+static void answer(struct call *call, const char *tenant, json_t *receipt, const GError *error)
 {
 	if (error) {
 		call_fail_with(call, grants_error_class(error), error);
 		return;
 	}
 	json_object_set(call->data, "receipt", receipt);
-	send_receipt(call);
+	/* A quota that cannot be had is a matter of readiness, which the tenant's first request reports. */
+	if (!box_json_int(receipt, "max_sessions") || !box_config_int("admission.workspace_quota_mb") ||
+	    !tenant_quota_await(tenant, call, send_receipt))
+		send_receipt(call);
 }
 
 static void serve_install(struct call *call)
@@ -51,20 +60,20 @@ static void serve_install(struct call *call)
 	}
 	g_autoptr(GError) error = NULL;
 	g_autofree char *tenant = read_tenant(call->data, &error);
-	json_auto_t *receipt = tenant ? grants_install(tenant, call->data, stop_sessions, &error) : NULL;
+	json_auto_t *receipt = tenant ? grants_install(tenant, call->data, on_grant_ended, &error) : NULL;
 
 	if (receipt)
 		sessions_fence(tenant, box_json_int(receipt, "execution_generation"), &error);
-	answer(call, receipt, error);
+	answer(call, tenant, receipt, error);
 }
 
 static void serve_revoke(struct call *call)
 {
 	g_autoptr(GError) error = NULL;
 	g_autofree char *tenant = read_tenant(call->data, &error);
-	json_auto_t *receipt = tenant ? grants_revoke(tenant, call->data, stop_sessions, &error) : NULL;
+	json_auto_t *receipt = tenant ? grants_revoke(tenant, call->data, on_grant_ended, &error) : NULL;
 
-	answer(call, receipt, error);
+	answer(call, tenant, receipt, error);
 }
 
 const struct action grant_actions[] = {

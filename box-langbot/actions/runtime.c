@@ -7,12 +7,14 @@
 #include "box-langbot/sessions/process.h"
 #include "box-langbot/sessions/readiness.h"
 #include "box-langbot/sessions/settings.h"
+#include "box-langbot/sessions/worker.h"
 #include "common/base/file.h"
 #include "common/base/json.h"
 #include "common/client/keeper.h"
 #include "common/settings/config.h"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #define CONFIG_VARIABLE "LANGBOT_BOX_CONFIG"
@@ -22,6 +24,7 @@ enum {
 	MARKER_DIGITS = 32,
 	LARGEST_MARKER = 1024,
 	STOP_PATIENCE_SEC = 20,
+	TENANTS_DESCRIPTORS = 1 << 16,
 };
 
 static bool take_spawners_config(GError **error)
@@ -37,6 +40,15 @@ static bool take_spawners_config(GError **error)
 	return settings_apply(block, true, error);
 }
 
+/* A tenant takes four for its quotas, one for its session and one for each command. The usual limit is 1024. */
+static void allow_tenants_descriptors(void)
+{
+	struct rlimit files;
+
+	if (getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur < TENANTS_DESCRIPTORS)
+		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ MIN(files.rlim_max, TENANTS_DESCRIPTORS), files.rlim_max });
+}
+
 /* In admission mode, a session that was started under other settings would keep to those. */
 static void follow_settings(void)
 {
@@ -44,6 +56,7 @@ static void follow_settings(void)
 		readiness_stop();
 		probe_refresh();
 	} else if (readiness_follow_settings()) {
+		allow_tenants_descriptors();
 		sessions_stop_all();
 	}
 }
@@ -73,7 +86,7 @@ void runtime_stop(void)
 	grants_stop();
 	readiness_stop();
 	timer = g_timeout_add_seconds(STOP_PATIENCE_SEC, on_out_of_patience, &timer);
-	for (sessions_stop_all(); sessions_all() && timer; sessions_stop_all())
+	for (sessions_stop_all(); (sessions_all() || workers_are_busy()) && timer; sessions_stop_all())
 		g_main_context_iteration(NULL, TRUE);
 	g_clear_handle_id(&timer, g_source_remove);
 }

@@ -2,6 +2,7 @@
 #include "box-langbot/actions/session-actions.h"
 
 #include "box-langbot/actions/keeper-request.h"
+#include "box-langbot/actions/skills.h"
 #include "box-langbot/rpc/fields.h"
 #include "box-langbot/sessions/admission.h"
 #include "box-langbot/sessions/process.h"
@@ -97,6 +98,11 @@ static void answer_exec(struct keeper_request *request, struct session *session,
 		call_reply(request->call, answer);
 }
 
+static struct session *provide(struct call *call, struct session_spec *wanted, void (*retry)(struct call *call))
+{
+	return skills_await_named(call, retry) ? NULL : session_provide(call, wanted, retry);
+}
+
 static void serve_exec(struct call *call)
 {
 	static const struct keeper_request_kind kind = { "run", answer_exec, .retry = serve_exec };
@@ -108,7 +114,7 @@ static void serve_exec(struct call *call)
 		call_fail(call, error);
 		return;
 	}
-	struct session *session = session_provide(call, &wanted, serve_exec);
+	struct session *session = provide(call, &wanted, serve_exec);
 
 	if (!session)
 		return;
@@ -139,7 +145,7 @@ static void serve_create(struct call *call)
 {
 	static const struct keeper_request_kind kind = { "show", answer_session, .retry = serve_create };
 	g_auto(SessionSpec) wanted = { 0 };
-	struct session *session = session_provide(call, &wanted, serve_create);
+	struct session *session = provide(call, &wanted, serve_create);
 
 	if (session)
 		keeper_request_start(&kind, call, session, session_spec_mount_fields(&wanted), NULL);

@@ -2,6 +2,10 @@
 #include "box-langbot/actions/skills.h"
 
 #include "box-langbot/rpc/transfer.h"
+#include "box-langbot/sessions/forced-spec.h"
+#include "box-langbot/sessions/grants.h"
+#include "box-langbot/sessions/refusal.h"
+#include "box-langbot/sessions/settings.h"
 #include "common/base/child.h"
 #include "common/base/file.h"
 #include "common/base/json.h"
@@ -22,6 +26,7 @@ struct task {
 	struct call *call; /* NULL once nobody waits for the answer */
 	int archive;
 	struct lane *lane;
+	void (*retry)(struct call *call); /* set if the call is a Spec, whose named skill is to be found */
 };
 
 static struct lane quick_lane, archive_lane;
@@ -63,18 +68,21 @@ static bool start(struct task *task, GError **error)
 {
 	g_autoptr(GStrvBuilder) words = g_strv_builder_new();
 
-	g_strv_builder_add_many(words, "request", task->call->action->name, "--config", "/dev/null", NULL);
+	g_strv_builder_add_many(words, "request", task->retry ? "box_get_skill" : task->call->action->name, "--config",
+				"/dev/null", NULL);
 	if (task->call->tenant)
 		g_strv_builder_add_many(words, "--tenant", task->call->tenant, NULL);
 	if (task->archive >= 0)
 		g_strv_builder_add_many(words, "--archive", "/proc/self/fd/3", NULL);
 	g_auto(GStrv) arguments = g_strv_builder_end(words);
 	g_auto(GStrv) env = child_environment();
+	json_auto_t *input = task->retry ? json_pack("{ss}", "name", forced_spec_named_skill(task->call->data))
+					 : json_incref(task->call->data);
 	const struct box_child_request request = {
 		.program = "box-skill",
 		.arguments = arguments,
 		.env = env,
-		.input = task->call->data,
+		.input = input,
 		.descriptor = task->archive >= 0 ? &task->archive : NULL,
 		.max_output = MAX_ANSWER,
 	};
@@ -109,12 +117,33 @@ static void answer(struct call *call, json_t *output)
 	refuse(call, error);
 }
 
+static void mount_found(struct call *call, const json_t *output, void (*retry)(struct call *call))
+{
+	const char *path = box_json_string(json_object_get(json_object_get(output, "data"), "skill"), "package_root");
+	g_autoptr(GError) error = NULL;
+
+	call->cancel = NULL;
+	if (path) {
+		forced_spec_mount_skill(call->data, path);
+		retry(call);
+		return;
+	}
+	if (box_json_bool(output, "ok"))
+		box_fail(&error, BOX_SKILL_NOT_FOUND, NULL, "there is no skill \"%.200s\"",
+			 forced_spec_named_skill(call->data));
+	else
+		box_error_from_json(output, &error);
+	refuse_call_as(call, "BoxValidationError", error);
+}
+
 static void on_finished(void *user, json_t *output, const GError *error)
 {
 	struct task *task = user;
 	struct lane *lane = task->lane;
 
-	if (task->call && output)
+	if (task->call && output && task->retry)
+		mount_found(task->call, output, task->retry);
+	else if (task->call && output)
 		answer(task->call, output);
 	else if (task->call)
 		call_fail(task->call, error);
@@ -134,21 +163,36 @@ static void cancel(void *state)
 }
 
 /* Takes over `archive`, which may be -1. */
-static void submit(struct call *call, int archive)
+static void submit(struct call *call, int archive, void (*retry)(struct call *call))
 {
+	/* Without a policy, nothing says how much a tenant may store. */
+	if (settings_admission_fault()) {
+		box_close_fd(&archive);
+		call_fail_as(call, "BoxReadinessError", "%s", settings_admission_fault());
+		return;
+	}
 	struct lane *lane = archive < 0 ? &quick_lane : &archive_lane;
 	struct task *task = g_new(struct task, 1);
 
-	*task = (struct task){ .call = call, .archive = archive, .lane = lane };
+	*task = (struct task){ .call = call, .archive = archive, .lane = lane, .retry = retry };
 	call->cancel = cancel;
 	call->state = task;
 	g_queue_push_tail(&lane->waiting, task);
 	advance(lane);
 }
 
+bool skills_await_named(struct call *call, void (*retry)(struct call *call))
+{
+	if (!settings_admission_is_on() || !forced_spec_named_skill(call->data) ||
+	    !grants_check(call->tenant, call->generation, NULL))
+		return false;
+	submit(call, -1, retry);
+	return true;
+}
+
 static void serve_plain(struct call *call)
 {
-	submit(call, -1);
+	submit(call, -1, NULL);
 }
 
 static void serve_with_archive(struct call *call)
@@ -159,7 +203,7 @@ static void serve_with_archive(struct call *call)
 	if (archive < 0)
 		refuse(call, error);
 	else
-		submit(call, archive);
+		submit(call, archive, NULL);
 }
 
 static void serve_file_chunk(struct call *call)

@@ -5,6 +5,7 @@
 #include "box-langbot/sessions/readiness.h"
 #include "box-langbot/sessions/refusal.h"
 #include "box-langbot/sessions/settings.h"
+#include "box-langbot/sessions/tenant-quota.h"
 #include "common/base/json.h"
 
 static bool check_request(struct call *call, enum admission_need need, GError **error)
@@ -30,8 +31,8 @@ bool admission_admit(struct call *call, enum admission_need need, void (*retry)(
 	}
 	if (readiness_await(call, retry))
 		return false;
-	if (readiness_check(&error) && grants_cap_skills(call->tenant, &error))
-		return true;
+	if (readiness_check(&error))
+		return !tenant_quota_require(call, retry);
 	refuse_call_as(call, "BoxReadinessError", error);
 	return false;
 }

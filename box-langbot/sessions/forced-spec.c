@@ -7,7 +7,6 @@
 #include "common/settings/config.h"
 #include "common/settings/layout.h"
 #include "common/settings/setting.h"
-#include "common/skills/store.h"
 #include "common/spec/mount.h"
 
 #define ARTIFACTS "/opt/langbot-artifacts/"
@@ -91,25 +90,18 @@ static bool check_mounts(const json_t *mounts, const char *tenant, GError **erro
 	return true;
 }
 
-/* LangBot 4.10 names a skill, where later ones send its mount. */
-static bool mount_named_skill(json_t *data, const char *tenant, GError **error)
+void forced_spec_mount_skill(json_t *data, const char *path)
 {
-	const char *name = box_json_string(data, "skill_name");
-
-	if (!name)
-		return true;
-	if (json_array_size(json_object_get(data, "extra_mounts")) > 0)
-		return refuse("skill_name and extra_mounts do not go together", error);
-	struct box_skill *skill = box_store_find(tenant, name, NULL, error);
-
-	if (!skill)
-		return false;
 	json_object_set_new(data, "extra_mounts",
-			    json_pack("[{so ss+ ss}]", "host_path", box_json_text(skill->path), "mount_path",
-				      BOX_WORKSPACE "/" BOX_SKILLS_DIRECTORY "/", name, "mode", "ro"));
+			    json_pack("[{ss ss+ ss}]", "host_path", path, "mount_path",
+				      BOX_WORKSPACE "/" BOX_SKILLS_DIRECTORY "/", box_json_string(data, "skill_name"),
+				      "mode", "ro"));
 	json_object_del(data, "skill_name");
-	box_skill_free(skill);
-	return true;
+}
+
+const char *forced_spec_named_skill(const json_t *data)
+{
+	return json_array_size(json_object_get(data, "extra_mounts")) ? NULL : box_json_string(data, "skill_name");
 }
 
 static bool check_reach(const json_t *data, const char *workspace, GError **error)
@@ -139,9 +131,10 @@ bool forced_spec_apply(json_t *data, const char *tenant, GError **error)
 	g_autofree char *workspace = box_workspace_path(tenant);
 	gint64 timeout_sec = SESSION_USUAL_TIMEOUT_SEC;
 
+	if (box_json_string(data, "skill_name"))
+		return refuse("skill_name and extra_mounts do not go together", error);
 	if (!check_reach(data, workspace, error) ||
 	    !field_whole(data, "timeout_sec", 1, G_MAXINT, &timeout_sec, error) ||
-	    !mount_named_skill(data, tenant, error) ||
 	    !check_mounts(json_object_get(data, "extra_mounts"), tenant, error))
 		return false;
 	/* clang-format off */

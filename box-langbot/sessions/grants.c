@@ -1,13 +1,9 @@
 #include "box-langbot/sessions/grants.h"
 
 #include "box-langbot/rpc/access.h"
-#include "common/base/file.h"
 #include "common/base/json.h"
 #include "common/base/text.h"
 #include "common/settings/config.h"
-#include "common/settings/layout.h"
-#include "common/spec/mount.h"
-#include "common/workspace/project.h"
 
 #define REFUSE(error, hint, ...) box_fail(error, BOX_PERMISSION_DENIED, hint, __VA_ARGS__)
 
@@ -23,8 +19,6 @@ struct record {
 	json_int_t revoked;
 	guint timer; /* 0 once the grant has ended */
 	grant_ended *ended;
-	struct box_project *skills; /* may be NULL */
-	gint64 skills_mib;
 };
 
 static GHashTable *records;
@@ -63,7 +57,6 @@ static bool is_live(const struct record *record)
 static void end(struct record *record)
 {
 	g_clear_handle_id(&record->timer, g_source_remove);
-	g_clear_pointer(&record->skills, box_project_release);
 	record->ended(record->tenant);
 }
 
@@ -200,25 +193,6 @@ bool grants_check(const char *tenant, json_int_t generation, GError **error)
 	if (!record->terms.sessions)
 		return REFUSE(error, NULL, "this workspace's grant allows no session");
 	return check_caps(&record->terms, error);
-}
-
-bool grants_cap_skills(const char *tenant, GError **error)
-{
-	struct record *record = find(tenant);
-	gint64 mib = box_config_int("admission.workspace_quota_mb");
-
-	if (record->skills && record->skills_mib == mib)
-		return true;
-	g_autofree char *private = box_private_path(), *path = box_skills_path(tenant);
-	g_autofree char *store = box_resolve_existing(path);
-	BOX_AUTO_FD int made = box_make_like_parent(store);
-
-	if (made < 0)
-		return box_fail_errno(error, "cannot create %s", store);
-	g_clear_pointer(&record->skills, box_project_release);
-	record->skills = box_project_hold(private, store, mib, box_config_int("limits.max_workspace_entries"), error);
-	record->skills_mib = mib;
-	return record->skills != NULL;
 }
 
 void grants_stop(void)

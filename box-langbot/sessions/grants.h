@@ -16,12 +16,6 @@ json_t *grants_revoke(const char *tenant, const json_t *data, grant_ended *ended
 /* Whether the tenant may have a session now, in this generation. */
 bool grants_check(const char *tenant, json_int_t generation, GError **error);
 
-/*
- * For a tenant that has passed that: holds its skills under the policy's quota until the grant ends. No sandbox can
- * write them, but LangBot does.
- */
-bool grants_cap_skills(const char *tenant, GError **error);
-
 /* Ends every grant. */
 void grants_stop(void);
 

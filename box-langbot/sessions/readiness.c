@@ -1,6 +1,7 @@
 #include "box-langbot/sessions/readiness.h"
 
 #include "box-langbot/sessions/forced-spec.h"
+#include "box-langbot/sessions/quota-probe.h"
 #include "box-langbot/sessions/session-spec.h"
 #include "box-langbot/sessions/settings.h"
 #include "box-langbot/sessions/wait-queue.h"
@@ -10,8 +11,6 @@
 #include "common/client/job.h"
 #include "common/settings/config.h"
 #include "common/settings/layout.h"
-#include "common/spec/mount.h"
-#include "common/workspace/project.h"
 
 #include <fcntl.h>
 
@@ -24,7 +23,7 @@
 static const char script[] =
 	"readlink /proc/self/ns/user /proc/self/ns/pid /proc/self/ns/ipc /proc/self/ns/uts /proc/self/ns/mnt "
 	"/proc/self/ns/net\n"
-	"[ -e \"$TENANTS\" ] || echo hidden\n"
+	"[ -e \"$TENANTS\" ] || [ -e \"$SKILLS\" ] || echo hidden\n"
 	"echo \"$NONCE\" >nonce\n"
 	"fill() { head -c 4096 /dev/zero >\"$1\" && ! head -c 2097152 /dev/zero >\"$1\" && echo \"$2\"; rm -f \"$1\"; "
 	"}\n"
@@ -36,6 +35,7 @@ enum {
 
 static struct {
 	char *settings;
+	struct quota_probe *probe; /* a trial is this, and then the job */
 	struct box_job *job;
 	guint timer;
 	GQueue waiting;
@@ -49,7 +49,7 @@ static struct {
 	json_t *checks, *failures;
 	struct box_capture output;
 	char *workspace, *nonce;
-	GError *workspace_quota, *scratch_quota;
+	struct quota_findings quotas;
 } trial;
 
 /* `fix` may be NULL if the cause has it. */
@@ -81,36 +81,6 @@ static void note_policy(void)
 	     "set box.admission.max_sessions to 1");
 	note("managed_process_cap", box_config_int("admission.max_managed_processes") == 0,
 	     "a tenant may have no managed process", "set box.admission.max_managed_processes to 0");
-}
-
-static GError *probe_quota(const char *path)
-{
-	g_autofree char *private = box_private_path(), *directory = box_resolve_existing(path);
-	BOX_AUTO_FD int made = -1;
-	GError *error = NULL;
-
-	if (!box_config_int("admission.workspace_quota_mb"))
-		box_fail(&error, BOX_BAD_CONFIG, "set box.admission.workspace_quota_mb",
-			 "tenants have no storage quota");
-	else if ((made = box_make_like_parent(directory)) < 0)
-		box_fail_errno(&error, "cannot create %s", directory);
-	else
-		box_project_probe(private, directory, &error);
-	return error;
-}
-
-static void probe_quotas(void)
-{
-	g_autofree char *private = box_private_path();
-
-	trial.workspace_quota = probe_quota(box_config_string("local.default_workspace"));
-	g_autoptr(GError) skills = probe_quota(box_config_string("local.skills_root"));
-
-	trial.scratch_quota = probe_quota(private);
-	/* The first is its name in LangBot 4.10. */
-	note_error("hard_skill_storage_quota", skills);
-	note_error("hard_read_only_mount_quota", skills);
-	note_error("inode_quota", trial.workspace_quota ?: skills ?: trial.scratch_quota);
 }
 
 static bool is_held_by(const json_t *description, const char *limit, const char *means)
@@ -188,10 +158,11 @@ static void note_sandbox(const json_t *reply, const GError *error)
 		     has_own_namespace("uts"),
 	     "the sandbox showed no namespaces of its own", fix);
 	note("mount_isolation", has_own_namespace("mnt") && has_printed("hidden\n"),
-	     "the tenants' directory was not shown to be hidden", error ? fix : "move box.local.host_root to /var/lib");
+	     "the tenants' directories were not shown to be hidden",
+	     error ? fix : "keep box.local.default_workspace and skills_root in /var/lib");
 	note("network_isolation", has_own_namespace("net"), "the sandbox showed no network of its own", fix);
-	note_quota("hard_workspace_quota", trial.workspace_quota, hard && has_printed("full-workspace"));
-	note_quota("bounded_ephemeral_storage", trial.scratch_quota,
+	note_quota("hard_workspace_quota", trial.quotas.workspaces, hard && has_printed("full-workspace"));
+	note_quota("bounded_ephemeral_storage", trial.quotas.scratch,
 		   hard && has_printed("full-tmp") && has_printed("full-home"));
 }
 
@@ -215,6 +186,7 @@ static json_t *reason_for(json_t *failures)
 
 static void end_trial(void)
 {
+	g_clear_pointer(&state.probe, quota_probe_cancel);
 	g_clear_pointer(&state.job, box_job_free);
 	g_clear_handle_id(&state.timer, g_source_remove);
 	json_decref(trial.checks);
@@ -222,8 +194,7 @@ static void end_trial(void)
 	box_capture_clear(&trial.output);
 	g_free(trial.workspace);
 	g_free(trial.nonce);
-	g_clear_error(&trial.workspace_quota);
-	g_clear_error(&trial.scratch_quota);
+	quota_findings_clear(&trial.quotas);
 	memset(&trial, 0, sizeof(trial));
 }
 
@@ -269,9 +240,11 @@ static void on_output(void *user G_GNUC_UNUSED, int stream, const char *bytes, s
 static bool make_spec(struct session_spec *wanted, GError **error)
 {
 	const char *tenants = box_config_string("local.default_workspace");
-	bool fills = !trial.workspace_quota && !trial.scratch_quota;
-	json_auto_t *data = json_pack("{ss s{ss so ss}}", "cmd", script, "env", "NONCE", trial.nonce, "TENANTS",
-				      box_json_text(tenants), "FILL", fills ? "yes" : "");
+	g_autofree char *skills = box_skills_path(NULL);
+	bool fills = !trial.quotas.workspaces && !trial.quotas.scratch;
+	json_auto_t *data =
+		json_pack("{ss s{ss so so ss}}", "cmd", script, "env", "NONCE", trial.nonce, "TENANTS",
+			  box_json_text(tenants), "SKILLS", box_json_text(skills), "FILL", fills ? "yes" : "");
 
 	trial.workspace = g_build_filename(tenants, TRIAL_WORKSPACE, NULL);
 	if (!box_config_require_enabled("running commands", error) || !forced_spec_apply(data, NULL, error))
@@ -286,19 +259,13 @@ static bool make_spec(struct session_spec *wanted, GError **error)
 	return session_spec_make_workspace(wanted, error);
 }
 
-static gboolean start_trial(void *user G_GNUC_UNUSED)
+static void start_sandbox(void)
 {
 	static const struct box_job_handlers handlers = { .output = on_output, .finished = on_finished };
 	json_auto_t *fields = json_pack("{si}", "timeout_sec", PATIENCE_SEC);
 	g_auto(SessionSpec) wanted = { 0 };
 	g_autoptr(GError) error = NULL;
 
-	end_trial();
-	trial.checks = json_object();
-	trial.failures = json_object();
-	trial.nonce = g_uuid_string_random();
-	note_policy();
-	probe_quotas();
 	if (make_spec(&wanted, &error))
 		state.job = box_job_start(
 			&(struct box_request){
@@ -308,6 +275,27 @@ static gboolean start_trial(void *user G_GNUC_UNUSED)
 		box_job_end_input(state.job);
 	else
 		on_finished(NULL, NULL, error);
+}
+
+static void on_probed(struct quota_findings quotas)
+{
+	state.probe = NULL;
+	trial.quotas = quotas;
+	/* The first is its name in LangBot 4.10. */
+	note_error("hard_skill_storage_quota", quotas.skills);
+	note_error("hard_read_only_mount_quota", quotas.skills);
+	note_error("inode_quota", quotas.workspaces ?: quotas.skills ?: quotas.scratch);
+	start_sandbox();
+}
+
+static gboolean start_trial(void *user G_GNUC_UNUSED)
+{
+	end_trial();
+	trial.checks = json_object();
+	trial.failures = json_object();
+	trial.nonce = g_uuid_string_random();
+	note_policy();
+	state.probe = quota_probe_start(on_probed);
 	return G_SOURCE_REMOVE;
 }
 
@@ -321,9 +309,7 @@ bool readiness_follow_settings(void)
 	g_free(state.settings);
 	state.settings = g_steal_pointer(&settings);
 	g_clear_pointer(&state.report, json_decref);
-	/* From the main loop, so that the caller has dealt with the old sessions before a waiting call goes on. */
-	end_trial();
-	state.timer = g_idle_add(start_trial, NULL);
+	start_trial(NULL);
 	return true;
 }
 
@@ -348,7 +334,7 @@ bool readiness_await(struct call *call, void (*resume)(struct call *call))
 	if (state.resuming || is_recent(0))
 		return false;
 	wait_queue_add(&state.waiting, call, resume);
-	if (!state.job)
+	if (!state.probe && !state.job)
 		start_trial(NULL);
 	return true;
 }

@@ -249,13 +249,13 @@ struct session *session_provide(struct call *call, struct session_spec *wanted, 
 }
 
 /* Stopping one resumes calls, which may change the list, so each search starts afresh. */
-static void stop_matching(bool any_tenant, const char *tenant, json_int_t before)
+static void stop_matching(bool any_tenant, const char *tenant, json_int_t last_generation)
 {
 	for (const GList *link = sessions; link;) {
 		struct session *session = link->data;
 
 		link = link->next;
-		if (session->stopping || session->generation >= before ||
+		if (session->stopping || session->generation > last_generation ||
 		    (!any_tenant && g_strcmp0(session->tenant, tenant) != 0))
 			continue;
 		session_stop(session);
@@ -265,7 +265,12 @@ static void stop_matching(bool any_tenant, const char *tenant, json_int_t before
 
 void sessions_retire(const char *tenant, json_int_t generation)
 {
-	stop_matching(false, tenant, generation);
+	stop_matching(false, tenant, generation - 1);
+}
+
+void sessions_stop_of(const char *tenant)
+{
+	stop_matching(false, tenant, G_MAXINT64);
 }
 
 static bool is_superseded_by(const struct call *call, const void *what)

@@ -45,6 +45,7 @@ void session_stop(struct session *session);
 bool sessions_fence(const char *tenant, json_int_t generation, GError **error);
 /* Stops those of a tenant's generations before this one. NULL and 1: those without a tenant. */
 void sessions_retire(const char *tenant, json_int_t generation);
+void sessions_stop_of(const char *tenant);
 void sessions_stop_all(void);
 /* If a session is stopping, returns true and passes the call to `retry` when it has gone. NULL: any tenant's. */
 bool sessions_await_stopped(const char *tenant, struct call *call, void (*retry)(struct call *call));

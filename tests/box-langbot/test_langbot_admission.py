@@ -4,14 +4,17 @@ A request is held to its grant and to the policy before readiness is asked, so t
 passes them gets as far as "not ready". What runs a command needs nsjail, cgroup v2 and project quotas.
 """
 
+import contextlib
+import fcntl
 import json
+import os
 import signal
 import subprocess
 from datetime import datetime
 
 import pytest
 
-from harness import wait_until
+from harness import VOLUMES, public_directory, remove_tree, wait_until
 from langbot_client import INSTANCE, context, grant, namespace, serving
 
 INSTALL, REVOKE = "box_upsert_sandbox_admission_grant", "box_revoke_sandbox_admission_grant"
@@ -26,13 +29,18 @@ QUOTA_CHECKS = {
 }
 DIGEST = "a" * 64
 TOKEN = "t" * 32
+STUBBORN = "trap '' TERM HUP; setsid sleep 987 & sleep 987"
 
 # An ordinary user can set no quota, and so is never ready.
 unready = pytest.mark.users("user")
 
 
+def capped(test):
+    return pytest.mark.users("root")(pytest.mark.quotas(test))
+
+
 def ready(test):
-    return pytest.mark.usefixtures("nsjail")(pytest.mark.users("root")(pytest.mark.quotas(test)))
+    return pytest.mark.usefixtures("nsjail")(capped(test))
 
 
 @pytest.fixture
@@ -75,6 +83,26 @@ def is_refusal(text, cause):
 def skill_of(box, tenant=None):
     store = box.workspace.parent / "skills/tenants" / namespace(tenant or context())
     return box.write(store / "greeter/SKILL.md", "---\nname: greeter\ndescription: Greets\n---\nHello\n").parent
+
+
+def is_capped(directory):
+    """LangBot writes a tenant's files itself. As root it would be exempt on ext4."""
+    big = directory / "big"
+    dd = ["setpriv", "--bounding-set=-sys_resource", "dd", "if=/dev/zero", f"of={big}", "bs=1M", "count=9"]
+    refused = subprocess.run(dd, check=False).returncode == 1
+    size = big.stat().st_size
+    big.unlink()
+    return refused and 0 < size <= 8 << 20
+
+
+@contextlib.contextmanager
+def locked(directory):
+    descriptor = os.open(directory, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def artifact(source):
@@ -154,6 +182,9 @@ def test_a_spec_may_ask_for_no_more_reach(box, client):
         ({"extra_mounts": [artifact(skill) | {"manifest_path": skill / "gone"}]}, "no manifest"),
     ]:
         assert is_refusal(verdict(client, **fields), cause)
+    assert is_refusal(verdict(client, skill_name="greeter", extra_mounts=[mount]), "do not go together")
+    assert verdict(client, skill_name="absent") == INVALID + 'there is no skill "absent"'
+    assert is_refusal(client.fail("box_exec", spec(skill_name="absent"), context=context("ws-2")), "no grant")
     assert is_refusal(client.fail("box_delete_session", {"session_id": "chat"}), "session_id")
     assert is_refusal(client.fail("box_start_managed_process", spec(spec={"command": "cat"})), "managed process")
     assert verdict(client, extra_mounts=[mount, artifact(skill)]).startswith(UNREADY)
@@ -200,6 +231,62 @@ def test_isolation_that_is_not_there_is_not_reported(serve):
 
 
 @unready
+def test_skills_that_every_sandbox_sees_are_not_isolated(serve):
+    client = serve().connect()
+    client.call("box_init", {"backend": "native", "admission": POLICY, "local": {"skills_root": "/usr/share"}})
+    assert "skills_root" in client.call("box_get_backend_info")["readiness"]["failures"]["mount_isolation"]
+
+
+@unready
+def test_readiness_is_tried_again_unasked(box, serve):
+    def is_shown():
+        return json.loads(client.server.get("/readyz")[1])["checks"].get("workspace_mount")
+
+    client = connect(serve(), readiness_cache_sec=2)
+    wait_until(is_shown)
+    (box.workspace / ".box-readiness/nonce").chmod(0o400)
+    wait_until(lambda: is_shown() is False)
+    (box.workspace / ".box-readiness/nonce").chmod(0o600)
+    wait_until(is_shown)
+
+
+@unready
+def test_a_tenant_has_only_its_share_of_the_connection(box, client):
+    def occupy(workspace, count):
+        return [client.start("box_delete_skill", {"name": "absent"}, context=context(workspace)) for _ in range(count)]
+
+    def refusal(workspace):
+        return client.fail("box_list_skills", context=context(workspace))
+
+    client.call("box_init", {"limits": {"max_sessions": 16}})
+    # These wait for the store's lock, and all later skill actions for their turn.
+    with locked(box.mkdir(skill_of(box).parent / ".box")):
+        waiting = occupy("ws-1", 16)
+        assert refusal("ws-1").startswith("BoxCapacityExceededError: this workspace is busy")
+        for number in range(2, 11):
+            waiting += occupy(f"ws-{number}", 16)
+        assert refusal("ws-11").startswith("BoxCapacityExceededError: the connection is busy with 160")
+        assert client.call(INSTALL, grant())["installed"] and client.call(REVOKE, revocation(1))["revoked"]
+        assert not client.answers
+        client.close()
+
+
+@unready
+def test_one_tenants_answers_do_not_close_the_connection(box, client):
+    text = "\1" * (1 << 20)  # six times as long in JSON
+    box.write(skill_of(box) / "large", text)
+    # The server stops reading once answers pile up, so until it has read all these they wait behind other requests.
+    other = context("ws-2")
+    with locked(box.mkdir(skill_of(box, other).parent / ".box")):
+        for _ in range(4):
+            client.start("box_delete_skill", {"name": "absent"}, context=other)
+        reads = [client.start("box_read_skill_file", {"name": "greeter", "path": "large"}) for _ in range(16)]
+        client.call("__ping")
+    assert client.server.connect(other).call("box_list_skills")["skills"]
+    assert all(client.result(read)["content"] == text for read in reads)
+
+
+@unready
 def test_the_mode_fails_closed_and_stays_on(box, serve):
     client = serve().connect()
     assert is_refusal(client.fail(INSTALL, grant()), "is off") and is_refusal(
@@ -208,7 +295,7 @@ def test_the_mode_fails_closed_and_stays_on(box, serve):
     client.call("box_create_session", spec())
     for block, cause in [({"requierd": True}, "requierd"), ({"cpus": "x"}, "cpus"), ({"required": False}, "stays on")]:
         client.call("box_init", {"admission": block})
-        for text in verdict(client), client.fail(INSTALL, grant()):
+        for text in verdict(client), client.fail(INSTALL, grant()), client.fail("box_list_skills"):
             assert text.startswith(UNREADY) and cause in text
     wait_until(lambda: box.session_names() == [])
 
@@ -227,12 +314,56 @@ def test_after_a_restart_nothing_runs_ahead_of_the_policy(serve, client):
     assert client.call("box_exec", spec())["exit_code"] == 0
 
 
+@unready
+def test_a_restart_remembers_the_mode_wherever_langbot_had_put_the_data(box, serve):
+    client = serve().connect()
+    client.call("box_init", {"admission": POLICY, "local": {"host_root": str(box.root / "moved")}})
+    client.server.stop()
+    assert "no policy yet" in verdict(serve().connect())
+
+
+@capped
+def test_a_tenants_files_are_capped_from_the_receipt_to_the_end_of_its_grant(box, serve):
+    client = connect(serve(token=TOKEN, wrapper=["prlimit", "--nofile=48:1024"]), readiness_cache_sec=300)
+    for number in range(12, 0, -1):
+        client.call(INSTALL, grant(f"ws-{number}"))
+    workspace, skill = box.workspace / "tenants" / namespace(), skill_of(box)
+    assert is_capped(workspace) and is_capped(skill)
+    client.call(REVOKE, revocation(1))
+    wait_until(lambda: not is_capped(workspace) and not is_capped(skill))
+
+    # What box writes for LangBot needs no grant, and is capped all the same.
+    box.write(skill / "filler", bytes(7 << 20))
+    request = {"name": "greeter", "path": "last", "content": "x" * (1 << 20)}
+    assert "cannot write last" in client.fail("box_write_skill_file", request) and not (skill / "last").exists()
+
+
+@capped
+def test_a_stuck_volume_keeps_only_those_waiting_who_need_it(serve, volume):
+    other = next((each for each in VOLUMES if each != volume), None) or pytest.skip("needs a second volume")
+    skills = public_directory(other)
+    client = serve(token=TOKEN).connect()
+    client.await_probe()
+    subprocess.run(["fsfreeze", "--freeze", other], check=True)
+    try:
+        client.call("box_init", {"backend": "native", "admission": POLICY, "local": {"skills_root": str(skills)}})
+        info, install = client.start("box_get_backend_info"), client.start(INSTALL, grant())
+        assert client.call(REVOKE, revocation(1))["revoked"] and client.server.get("/healthz")[0] == 200
+        assert not client.answers
+    finally:
+        subprocess.run(["fsfreeze", "--unfreeze", other], check=True)
+    assert client.result(info)["readiness"]["checks"]["hard_skill_storage_quota"]
+    assert client.result(install)["installed"] and is_refusal(verdict(client), "revoked")
+    client.server.stop()
+    remove_tree(skills)
+
+
 @ready
 def test_a_tenant_runs_for_as_long_as_its_grant(box, serve):
     def run(cmd, generation=1, **fields):
         return client.call("box_exec", spec(cmd, **fields), context=context(generation=generation))
 
-    client = connect(serve(token=TOKEN), "nsjail", max_timeout_sec=5, readiness_cache_sec=300)
+    client = connect(serve(token=TOKEN), "nsjail", readiness_cache_sec=300)
     assert all(client.call("box_health")["checks"].values()) and client.server.get("/readyz")[0] == 200
     client.call(INSTALL, grant())
     script = f"echo kept >file; : >/tmp/mark; cd /opt/langbot-artifacts/{DIGEST}; tail -1 SKILL.md; : >new"
@@ -245,32 +376,42 @@ def test_a_tenant_runs_for_as_long_as_its_grant(box, serve):
     assert client.call("box_status")["capacity"] == {"limit": 1, "used": 1, "remaining": 0}
     result = run("head -c 16M /dev/zero >big; stat -c %s big; rm big")
     assert int(result["stdout"]) <= 8 << 20
-    # LangBot writes the skills itself, and as root would be exempt on ext4.
-    big = skill_of(box) / "big"
-    dd = ["setpriv", "--bounding-set=-sys_resource", "dd", "if=/dev/zero", f"of={big}", "bs=1M", "count=16"]
-    assert subprocess.run(dd, check=False).returncode == 1 and 0 < big.stat().st_size <= 8 << 20
-    big.unlink()
+    assert is_capped(skill_of(box))
+    assert run("tail -1 .skills/greeter/SKILL.md", skill_name="greeter")["stdout"] == "Hello"
 
     client.call(INSTALL, grant(revision=2))
     assert run("ls /tmp")["stdout"] == "mark"
     client.call(INSTALL, grant(revision=2, generation=2))
     assert box.session_names() == []
     assert run("ls /tmp; cat file", 2)["stdout"] == "kept"
-    running = client.start("box_exec", spec("sleep 60"), context=context(generation=2))
+    running = client.start("box_exec", spec(STUBBORN), context=context(generation=2))
+    wait_until(lambda: len(box.running("sleep 987")) == 2)
     client.call(REVOKE, revocation(2))
+    assert not box.running("sleep 987")
     assert box.session_names() == [] and client.answer(running)["data"].get("exit_code") != 0
 
     client.call(INSTALL, grant(revision=3, generation=2))
-    run("true", 2)
+    client.start("box_exec", spec(STUBBORN), context=context(generation=2))
+    wait_until(lambda: len(box.running("sleep 987")) == 2)
     client.server.process.send_signal(signal.SIGKILL)
     client.server.process.wait()
-    wait_until(lambda: box.session_names() == [])
+    wait_until(lambda: not box.running("sleep 987") and box.session_names() == [])
     client = connect(serve(token=TOKEN), "nsjail", readiness_cache_sec=300)
     assert is_refusal(verdict(client, 2), "no grant")
     client.call(INSTALL, grant(revision=3, generation=2))
     assert run("cat file", 2)["stdout"] == "kept"
-    client.call(INSTALL, grant(revision=4, generation=2, ttl=1))
-    wait_until(lambda: box.session_names() == [])
+    client.start("box_exec", spec(STUBBORN), context=context(generation=2))
+    wait_until(lambda: len(box.running("sleep 987")) == 2)
+    client.call(INSTALL, grant(revision=4, generation=2, ttl=3))
+    wait_until(lambda: not box.running("sleep 987") and box.session_names() == [])
+
+
+@ready
+def test_a_command_has_at_most_the_policys_time(serve):
+    client = connect(serve(token=TOKEN), "nsjail", max_timeout_sec=1, readiness_cache_sec=300)
+    client.call(INSTALL, grant())
+    result = client.call("box_exec", spec("sleep 987", timeout_sec=900))
+    assert (result["status"], result["stderr"]) == ("timed_out", "Command timed out after 1 seconds.")
 
 
 @ready
@@ -279,5 +420,10 @@ def test_a_workspace_that_box_cannot_cap_runs_nothing(box, serve):
     subprocess.run(["chattr", "-p", "4242", "+P", workspace], check=True)
     client = connect(serve(token=TOKEN), "nsjail", readiness_cache_sec=300)
     client.call(INSTALL, grant())
-    assert "needs a hard quota" in verdict(client, cmd=": >ran")
-    assert not (workspace / "ran").exists()
+    assert "hard quota on this tenant's files" in verdict(client, cmd=": >ran")
+
+    # Nor does one whose /tmp cannot be capped, although the trial's could.
+    subprocess.run(["chattr", "-p", "4242", "+P", box.data / ".box/sandboxes"], check=True)
+    client.call(INSTALL, grant("ws-2"))
+    assert "sandbox did not get" in client.fail("box_exec", spec(": >ran"), context=context("ws-2"))
+    assert not list(box.workspace.rglob("ran"))

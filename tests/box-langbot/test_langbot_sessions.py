@@ -523,3 +523,10 @@ def test_any_order_of_requests_is_answered_and_leaves_nothing(box, client):
 
 def test_commands_run_in_bash(client):
     assert run(client, "set -o pipefail; [[ a < b ]] && echo yes") == "yes"
+
+
+def test_a_session_of_the_highest_generation_can_be_stopped(box, serve):
+    client = serve().connect(context(generation=2**63 - 1))
+    client.call("box_create_session", {"session_id": "s"})
+    client.call("box_shutdown")
+    assert box.session_names() == []

@@ -6,7 +6,7 @@ Open-source LangBot as a whole cannot enter the mode. This needs nsjail and the 
 import shutil
 
 import pytest
-from releases import serve
+from releases import SLOW_START, serve
 from sdk import Sdk, SdkError, config
 
 pytestmark = [
@@ -18,7 +18,9 @@ pytestmark = [
 POLICY = {"required": True, "workspace_quota_mb": 8, "readiness_cache_sec": 300}
 
 
-def test_an_entitlement_opens_and_closes_a_sandbox(box, releases, nsjail_peer):
+def test_an_entitlement_opens_and_closes_a_sandbox(box, releases, nsjail_peer, monkeypatch):
+    # Under emulation, a call that has to import LangBot and compile its packages takes minutes.
+    monkeypatch.setattr("sdk.PATIENCE", 3 * SLOW_START)
     nsjail_peer(box)
     serve(box, releases["4.11.2"])
     sdk = Sdk(box, releases["4.11.2"])

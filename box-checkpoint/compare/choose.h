@@ -3,8 +3,7 @@
 
 #include "box-checkpoint/store/record.h"
 
-/* The checkpoint whose id is, or alone starts with, `id`; with NULL, the latest but for safety saves. It may be
- * damaged. */
+/* The one checkpoint whose id starts with `id`; with NULL, the latest but for safety saves. It may be damaged. */
 struct record *find_record(struct store *store, const char *id, GError **error);
 
 /* The same, but a damaged one is an error. */

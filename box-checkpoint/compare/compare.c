@@ -5,20 +5,13 @@
 
 static const struct hash *listing_of(const struct entry *entry)
 {
-	return entry && entry->kind == ENTRY_DIRECTORY ? &entry->hash : NULL;
+	return is_directory(entry) ? &entry->hash : NULL;
 }
 
 static bool is_unchanged(const struct entry *a, const struct entry *b)
 {
-	return a && b && entry_alike(a, b) && a->mtime.tv_sec == b->mtime.tv_sec &&
-	       a->mtime.tv_nsec == b->mtime.tv_nsec && (!listing_of(a) || hash_equal(&a->hash, &b->hash));
-}
-
-static bool is_within(const char *path, const char *parent)
-{
-	size_t length = strlen(parent);
-
-	return !length || (strncmp(path, parent, length) == 0 && (!path[length] || path[length] == '/'));
+	return a && b && entry_alike(a, b) && same_time(a->mtime, b->mtime) &&
+	       (!listing_of(a) || hash_equal(&a->hash, &b->hash));
 }
 
 static bool is_wanted(char *const *paths, struct difference *difference)
@@ -26,9 +19,9 @@ static bool is_wanted(char *const *paths, struct difference *difference)
 	bool leads_on = false;
 
 	for (char *const *path = paths; path && *path; path++) {
-		if (is_within(difference->path, *path))
+		if (!**path || box_path_beneath(difference->path, *path))
 			return true;
-		leads_on |= is_within(*path, difference->path);
+		leads_on |= box_path_beneath(*path, difference->path) != NULL;
 	}
 	difference->on_the_way = leads_on;
 	return leads_on || !paths || !*paths;

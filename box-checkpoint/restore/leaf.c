@@ -1,6 +1,5 @@
 #include "box-checkpoint/restore/leaf.h"
 
-#include "box-checkpoint/scan/examine.h"
 #include "box-checkpoint/store/object.h"
 #include "common/base/file.h"
 #include "common/workspace/change.h"

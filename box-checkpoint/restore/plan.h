@@ -27,8 +27,3 @@ struct plan *plan_restore(struct store *store, const struct hash *now, const str
 			  GError **error);
 void plan_free(struct plan *plan);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Plan, plan_free)
-
-static inline bool is_directory(const struct entry *entry)
-{
-	return entry && entry->kind == ENTRY_DIRECTORY;
-}

@@ -23,11 +23,11 @@ bool examine_failure(struct entry *entry, GError **error)
 	return true;
 }
 
-static gint64 microseconds_until(struct timespec time)
+static gint64 microseconds_until(struct timespec time, clockid_t clock)
 {
 	struct timespec now;
 
-	clock_gettime(CLOCK_REALTIME_COARSE, &now);
+	clock_gettime(clock, &now);
 	return (CLAMP(time.tv_sec, now.tv_sec - 10, now.tv_sec + 10) - now.tv_sec) * G_USEC_PER_SEC +
 	       (time.tv_nsec - now.tv_nsec) / 1000;
 }
@@ -38,13 +38,15 @@ static gint64 microseconds_until(struct timespec time)
  */
 static bool outlast(struct timespec ctime)
 {
-	gint64 ahead;
-
 	if (ctime.tv_nsec == 0)
-		return microseconds_until(ctime) < -COARSEST_STAMP_US;
-	while ((ahead = microseconds_until(ctime)) >= 0 && ahead < MAX_TICK_US)
+		return microseconds_until(ctime, CLOCK_REALTIME_COARSE) < -COARSEST_STAMP_US;
+	while (microseconds_until(ctime, CLOCK_REALTIME_COARSE) >= 0) {
+		/* The precise clock tells a time that is ahead from a tick that is late, as in a busy VM. */
+		if (microseconds_until(ctime, CLOCK_REALTIME) >= MAX_TICK_US)
+			return false;
 		g_usleep(1000);
-	return ahead < 0;
+	}
+	return true;
 }
 
 static bool describes(const struct entry *entry, const struct stat *st)
@@ -102,6 +104,8 @@ static bool read_file(struct store *store, int directory, struct entry *entry, G
 		return examine_failure(entry, error);
 	/* A write sets the times before it copies. This takes the inode's lock, and so waits for one under way. */
 	lseek(fd, 0, SEEK_DATA);
+	/* A write through a memory map sets them only if its page is clean, which this makes every page. */
+	sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE);
 	enum object_outcome outcome = object_add_file(store, fd, entry->size, &entry->hash, error);
 
 	if (outcome == OBJECT_FAILED)

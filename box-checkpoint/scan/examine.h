@@ -16,8 +16,3 @@ bool examine(struct store *store, int directory, struct entry *entry, const stru
 
 /* What errno makes of a name that cannot be opened or read. Fails if the fault is not that name's. */
 bool examine_failure(struct entry *entry, GError **error);
-
-static inline bool same_time(struct timespec a, struct timespec b)
-{
-	return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
-}

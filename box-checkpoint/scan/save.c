@@ -45,8 +45,7 @@ struct record *scan_save(struct store *store, const struct scan *scan, const str
 {
 	g_autoptr(Record) record = copy_record(label);
 	g_auto(BoxRights) rights = { 0 };
-	/* A restore without an id passes over a safety save, which therefore cannot stand for an action's checkpoint.
-	 */
+	/* A restore without an id passes over a safety save, so that cannot stand for an action's checkpoint. */
 	bool repeats = label->automatic && !scan->changed && !scan->latest->safety &&
 		       g_strv_equal((const char *const *)record->excludes, (const char *const *)scan->latest->excludes);
 

@@ -69,7 +69,7 @@ static void push_directory(struct scanner *scanner, struct directory *parent, st
 	struct directory *directory = g_new(struct directory, 1);
 
 	*directory = (struct directory){ .parent = parent, .entry = entry, .fd = -1, .batches = 1, .tasks = 1 };
-	directory->before = before && before->kind == ENTRY_DIRECTORY ? before : NULL;
+	directory->before = is_directory(before) ? before : NULL;
 	if (parent) {
 		directory->depth = parent->depth + 1;
 		parent->tasks++;

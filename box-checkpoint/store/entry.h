@@ -32,12 +32,22 @@ struct entry {
 	guint32 uid, gid; /* for what a restore makes; a new owner alone is no change */
 };
 
+static inline bool same_time(struct timespec a, struct timespec b)
+{
+	return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
+}
+
+static inline bool is_directory(const struct entry *entry)
+{
+	return entry && entry->kind == ENTRY_DIRECTORY;
+}
+
 /* In place of the ctime of a file that changed while it was read, whose contents may be of several moments. */
 #define ENTRY_TORN ((struct timespec){ .tv_nsec = 1 })
 
 static inline bool entry_is_torn(const struct entry *entry)
 {
-	return entry->ctime.tv_sec == 0 && entry->ctime.tv_nsec == ENTRY_TORN.tv_nsec;
+	return same_time(entry->ctime, ENTRY_TORN);
 }
 
 /* Why the entry is not recorded, as a word for people and for JSON; NULL if it is recorded. */

@@ -8,6 +8,7 @@
  *	stamps            the latest checkpoint's tree with newer inodes and ctimes, which spares reading files again
  *	opened-TOKEN      a directory that a restore has made writable (restore/opened.h)
  *	damaged           there from when damage is found until a save has read every file again
+ *	weighed           its time is when the store's size was last checked (upkeep/thin.c)
  *
  * An object is on disk before it gets its name in objects/, and that name is before a record needs it. So a crash or a
  * full disk leaves only garbage. The lock is a flock on the store's directory.

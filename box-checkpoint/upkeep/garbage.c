@@ -94,9 +94,9 @@ static bool sweep(const struct marks *marks, struct garbage *garbage, GError **e
 {
 	struct store *store = marks->store;
 
-	/* So that no power cut brings back a checkpoint whose objects have gone. */
-	/* No record needs its listings. */
+	/* No record needs its listings, so they are about to go. */
 	unlinkat(store->root, STORE_STAMPS, 0);
+	/* So that no power cut brings back a checkpoint whose objects have gone. */
 	if (!box_sync_directory(store->records))
 		return box_fail_errno(error, "cannot write %s/" STORE_RECORDS, store->path);
 	g_autoptr(GArray) objects = object_list(store, error);

@@ -1,5 +1,4 @@
-/* Keeping automatic checkpoints within box.checkpoints.max_count and box.checkpoints.max_mb, and expiring safety saves.
- */
+/* Keeping automatic checkpoints within the limits of box.checkpoints, and expiring safety saves. */
 #pragma once
 
 #include "box-checkpoint/upkeep/garbage.h"

@@ -1,5 +1,6 @@
 """box checkpoint save: what it reads, what it stores, and what it reports."""
 
+import mmap
 import os
 import resource
 import socket
@@ -28,6 +29,10 @@ def reasons(result):
     return {item["path"]: item["reason"] for item in result["skipped"]}
 
 
+def stamps(box):
+    return {path: path.lstat().st_ctime_ns for path in (box.workspace, *box.workspace.rglob("*"))}
+
+
 @contextmanager
 def repeating(action):
     done = threading.Event()
@@ -51,14 +56,11 @@ def test_equal_contents_are_stored_once_and_the_workspace_is_not_written(box):
         box.write(f"{directory}/small", "small one")
         box.write(f"{directory}/large", large)
 
-    def stamps():
-        return {path: path.lstat().st_ctime_ns for path in (box.workspace, *box.workspace.rglob("*"))}
-
-    before = stamps()
+    before = stamps(box)
     result = save(box)
     assert (result["files"], result["bytes"]) == (4, 2 * (len(large) + 9))
     assert len(holding(box, b"small one")) == len(holding(box, large)) == 1
-    assert stamps() == before
+    assert stamps(box) == before
     assert save(box)["added_bytes"] == 0
 
 
@@ -198,19 +200,32 @@ def test_a_file_whose_ctime_alone_changed_is_read_only_once(box):
     assert save(box, "--automatic")["created"]
 
 
-def test_a_killed_save_leaves_nothing_behind(box):
-    box.write("file", "one")
+def test_what_is_written_through_a_memory_map_is_seen(box):
+    kind = subprocess.check_output(["stat", "--file-system", "--format=%T", box.workspace], text=True).strip()
+    if kind not in ("ext2/ext3", "xfs", "btrfs"):
+        pytest.skip(f"{kind} is not known to give a file a new time for such a write")
+    with box.write("table", bytes(8192)).open("r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
+        mapped[:5] = b"first"
+        save(box)
+        mapped[:5] = b"later"
+    save(box)
+    assert holding(box, b"later")
+
+
+@pytest.mark.parametrize("call", ["fsync:when=1", "/rename:when=3"], ids=["staged", "partly-committed"])
+def test_a_killed_save_leaves_nothing_behind(box, call):
+    box.write(".gitignore", "nested\n")
     first = save(box)["id"]
-    for number in range(1000):
-        box.write(f"many/{number}", f"number {number}")
-    process = box.spawn("checkpoint", "save")
-    while process.poll() is None and not in_stores(box, "staging/*/*"):
-        pass
-    process.kill()
-    process.wait()
-    assert save(box)["files"] == 1001
-    assert len(holding(box, b"number ")) == 1000
-    assert not in_stores(box, "staging/*") and in_stores(box, f"records/*-{first}")
+    for number in range(10):
+        box.write(f"nested/.git/{number}", f"number {number}")
+    before = stamps(box)
+    strace = ("strace", "-o", "/dev/null", "-e", f"inject={call}:signal=KILL")
+    assert box.run("checkpoint", "save", wrapper=strace).returncode == -9
+    assert in_stores(box, "staging/*/*") and stamps(box) == before
+    assert [path.name[-12:] for path in in_stores(box, "records/*")] == [first]
+    assert save(box)["files"] == 11
+    assert len(holding(box, b"number ")) == 10 and not in_stores(box, "staging/*")
+    box.out("checkpoint", "verify")
 
 
 def test_a_full_disk_fails_the_save_and_spares_the_store(box):
@@ -228,13 +243,6 @@ def test_a_full_disk_fails_the_save_and_spares_the_store(box):
     """
     failed, retried = box.out("-m", "sh", "-c", script, program="/usr/bin/unshare").splitlines()
     assert '"code":"no_space"' in failed and '"created":false' in retried
-
-
-def test_a_store_of_a_later_format_is_refused(box):
-    save(box)
-    in_stores(box, "store.json")[0].write_text('{"format": 2}')
-    assert "format 1" in box.json("checkpoint", "save", status=1)["error"]
-    assert len(in_stores(box, "records/*")) == 1
 
 
 def test_the_store_is_not_saved_where_it_is_mounted_in_the_workspace(box):

@@ -94,8 +94,8 @@ def test_each_tool_that_changes_files_saves_and_no_other(box):
 
 def test_the_callers_limit_thins_what_a_keeper_saves(box):
     config = box.write(box.home / "few.yaml", "box: {checkpoint: true, checkpoints: {max_count: 2}}\n")
-    saved = [box.json("exec", "--config", config, "--", "touch", name)["checkpoint"] for name in "abcde"]
-    assert saved[-1] in ids(box) and len(ids(box)) <= 2
+    saved = [box.json("exec", "--config", config, "--", "touch", name)["checkpoint"] for name in "abc"]
+    assert ids(box) == set(saved[1:])
 
 
 def test_a_shell_saves_when_it_starts(box):

@@ -13,6 +13,7 @@ import pytest
 from harness import remove_tree, wait_until
 
 LONG_AGO = 1_000_000_000
+CLOCK_REALTIME_COARSE = 5
 
 
 def save(box, *flags):
@@ -29,6 +30,12 @@ def changes(result):
 
 def shell(box, script):
     box.out("-ec", script, program="/bin/sh", cwd=box.workspace)
+
+
+def await_next_tick():
+    """Files get their times from a clock that lags, so only then is a new file newer than all before it."""
+    now = time.time_ns()
+    wait_until(lambda: time.clock_gettime_ns(CLOCK_REALTIME_COARSE) > now)
 
 
 def tree(root):
@@ -339,7 +346,9 @@ def test_make_builds_what_was_restored(box, magic, flags, paths):
 
     rules = f"all: $(patsubst %.c,%.o,$(wildcard src/*.c)); cat $^ >$@\n%.o: %.c; printf '{magic}' | cat - $< >$@\n"
     box.write("Makefile", rules)
-    shell(box, "mkdir src; echo a1 >src/a.c; echo b1 >src/b.c; make -s; sleep .02; echo a2 >src/a.c")
+    shell(box, "mkdir src; echo a1 >src/a.c; echo b1 >src/b.c; make -s")
+    await_next_tick()
+    box.write("src/a.c", "a2\n")
     checkpoint = save(box, *flags)  # with an a.o that is out of date
     changes = [
         "echo a3 >src/a.c",
@@ -348,10 +357,11 @@ def test_make_builds_what_was_restored(box, magic, flags, paths):
     ]
     # Text that was built looks like a source, so it must not be restored without its own.
     for change in ["true"] * bool(magic) + changes:
-        shell(box, f"{change}; make -s; sleep .02")
+        shell(box, f"{change}; make -s")
+        await_next_tick()
         restore(box, checkpoint, *paths)
         assert built() == ["a2", "b1"], change
-        shell(box, "sleep .02")
+        await_next_tick()
 
 
 @pytest.mark.users("user")

@@ -94,12 +94,6 @@ def test_automatic_checkpoints_are_thinned_by_count(box):
     assert_sound(box)
 
 
-def test_the_configs_limits_hold_for_the_checkpoints_of_commands(box):
-    box.write(box.config, "box: {checkpoint: true, checkpoints: {max_count: 2}}\n")
-    saved = [box.json("exec", "-c", f"touch {number}", status=0)["checkpoint"] for number in range(3)]
-    assert ids(box) == saved[1:]
-
-
 def test_automatic_checkpoints_are_thinned_by_size(box):
     box.write("big", noise("named", 2 * MIB))
     named = save(box)
@@ -122,16 +116,16 @@ def test_deleting_more_than_the_size_limit_can_be_undone(box):
 
 @pytest.mark.parametrize("saved_already", [False, True])
 def test_the_checkpoint_that_undoes_a_restore_is_not_thinned(box, saved_already):
-    first = step(box, "old")
-    box.write("result", "a week of work")
+    first, work = step(box, "old"), noise("a week of work", 2 * MIB)
+    box.write("result", work)
     if saved_already:
         save(box, "--automatic")
     undo = box.json("checkpoint", "restore", first, status=0)["undo"]
     for number in range(2):
-        step(box, f"step {number}", max_count=1)
+        step(box, f"step {number}", max_count=1, max_mb=1)
     box.out("checkpoint", "prune", "--keep", 0)
     box.out("checkpoint", "restore", undo)
-    assert (box.workspace / "result").read_text() == "a week of work"
+    assert (box.workspace / "result").read_bytes() == work
 
 
 def test_thinning_passes_over_a_store_that_is_being_read(box):

@@ -279,7 +279,9 @@ class SandboxOperations:
 
     def _ask_checkpoint(self, verb: str, *words: Path) -> Steps[Json]:
         workspace = (yield from self._info())["workspace"]
-        return (yield from self._ask(f"checkpoint {verb}", GENERAL, *flags(workspace=workspace), *words))
+        answer = yield from self._ask(f"checkpoint {verb}", GENERAL, *flags(workspace=workspace), *words)
+        _warn_of_gaps(verb, answer)
+        return answer
 
     def _checkpoint(self, message: str | None = None, *, exclude: Several | None = None) -> Steps[str]:
         """Saves the workspace, and returns the checkpoint's id."""
@@ -296,6 +298,17 @@ class SandboxOperations:
     def _restore(self, checkpoint: str | None = None, *paths: Path) -> Steps[Json]:
         """Puts back the workspace, or these paths. "undo" is the id of a checkpoint that takes the restore back."""
         return (yield from self._ask_checkpoint("restore", *_checkpoint_id(checkpoint), "--", *paths))
+
+
+def _warn_of_gaps(verb: str, answer: Json) -> None:
+    """With --json, box puts these in its answer and not on stderr."""
+    for each in answer.get("skipped", []):
+        if each["reason"] != "repository":
+            log.warning("checkpoint %s left out %r (%s)", verb, each["path"], each["reason"])
+    for path in answer.get("changing", []):
+        log.warning("%r changed while it was saved, so it may not be consistent", path)
+    if "warning" in answer:
+        log.warning("%s", answer["warning"])
 
 
 def _checkpoint_id(text: str | None) -> list[str]:
@@ -325,6 +338,9 @@ class ProcessOperations:
 
     def _write(self, content: str | bytes) -> Steps[None]:
         """Sends this to the process's standard input, which stays open."""
+        # To attach to a process that has ended is no failure for box.
+        if not (yield from self._logs()).running:
+            raise BoxError(f"the process {self.name!r} has ended", "process_conflict", "`logs` has its exit code")
         (yield self._invocation("attach", input=_encoded(content))).raise_trailing_failure()
 
     def _kill(self) -> Steps[None]:

@@ -8,7 +8,7 @@ import textwrap
 
 import pytest
 
-from harness import PROJECT, read_until, wait_until
+from harness import PATIENCE, PROJECT, proc_file, read_until, wait_until
 
 pytestmark = pytest.mark.users("user")
 
@@ -190,6 +190,8 @@ def test_background_processes_and_ports(box):
             end = asker.wait()
             assert (end.output, end.running, end.exit_code) == ("hello you\\n", False, 3)
             assert asker.logs(6, wait=0.5).output == "you\\n"
+            with fails("process_conflict"):
+                asker.write("too late")
 
             box.write("page", "served")
             server = box.start("python3 -u -m http.server -b 127.0.0.1 8000", name="web")
@@ -248,6 +250,20 @@ def test_checkpoints_are_of_the_sessions_workspace(box):
     assert all_sessions(box) == []
 
 
+def test_what_a_checkpoint_lacks_is_logged(box):
+    program = """
+        with Sandbox(checkpoint=True) as box:
+            box.write("locked", "text")
+            box.restore(box.exec("rm locked").details["checkpoint"])
+            box.exec("chmod 0 locked")
+            assert box.changes() == []
+            box.checkpoint()
+            box.restore()
+        """
+    lines = [f"checkpoint {verb} left out 'locked' (unreadable)\n" for verb in ("diff", "save", "restore")]
+    python(box, program, stderr=re.escape("".join(lines)))
+
+
 def test_asyncio(box):
     program = """
         import asyncio
@@ -289,8 +305,10 @@ def test_ctrl_c_ends_the_command_and_not_the_sandbox(box):
         """
     process = start_python(box, program)
     wait_until(lambda: box.running("sleep 99"))
+    # Once Python sleeps it is waiting for the command, and is no longer inside Popen().
+    wait_until(lambda: b"State:\tS" in proc_file(process.pid, "status"))
     process.send_signal(signal.SIGINT)
-    assert process.communicate()[0] == b"True\n"
+    assert process.communicate(timeout=PATIENCE)[0] == b"True\n"
 
 
 @pytest.mark.users("root", "user")
@@ -336,6 +354,14 @@ def test_an_unnamed_sandbox_lasts_as_long_as_its_object(box):
         print(subprocess.check_output(["box", "session", "list", "--all"], text=True), end="")
         """
     assert python(box, program, env={"BOX__SESSION_TTL_SEC": 1}) == ""
+
+
+def test_the_keywords_are_the_flags(box):
+    keywords = python(box, "print(*Options.__optional_keys__)").replace("_", "-").split()
+    listed = box.out("exec", "--help") + box.out("call", "exec", "--help")
+    flags = set(re.findall(r"^  (?:-\w, |    )--([\w-]+)", listed, re.MULTILINE))
+    of_one_run = {"command", "script", "tty", "no-stdin", "detach", "result-fd", "json", "help", "version"}
+    assert flags - of_one_run == set(keywords)
 
 
 def test_the_flags_behind_the_package_refuse_misuse(box):

@@ -107,6 +107,24 @@ json_t *jsonc_load(const char *path, GError **error)
 	return text ? parse(text, path, error) : NULL;
 }
 
+static bool may_have(const char *text, const char *word)
+{
+	g_autofree char *quoted = g_strdup_printf("\"%s\"", word);
+
+	for (const char *escape = text; (escape = strstr(escape, "\\u00")); escape++)
+		if (g_ascii_isxdigit(escape[4]) && g_ascii_isxdigit(escape[5]) &&
+		    g_ascii_isalpha(g_ascii_xdigit_value(escape[4]) << 4 | g_ascii_xdigit_value(escape[5])))
+			return true;
+	return strstr(text, quoted) != NULL;
+}
+
+json_t *jsonc_load_if_it_has(const char *path, const char *word)
+{
+	g_autoptr(GString) text = read_text(path, NULL);
+
+	return text && may_have(text->str, word) ? parse(text, path, NULL) : NULL;
+}
+
 static char *skip_punctuation(char *at)
 {
 	return at + strspn(at, " \t\r\n,:");

@@ -6,6 +6,9 @@
 /* The path "-" is stdin. An error has the line and the cause, and quotes nothing of the file. */
 json_t *jsonc_load(const char *path, GError **error);
 
+/* The same, but NULL at once if none of the file's strings can be this word of letters. It reports no error. */
+json_t *jsonc_load_if_it_has(const char *path, const char *word);
+
 /* The same, for a file that is to be edited in place. */
 typedef struct jsonc_file {
 	GString *text, *blanked; /* the second has spaces in place of comments */

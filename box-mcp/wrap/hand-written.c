@@ -79,7 +79,9 @@ static void search_configs(struct search *search)
 	for (size_t i = 0; i < G_N_ELEMENTS(places); i++) {
 		g_autofree char *path = *places[i] == '~' ? g_build_filename(g_get_home_dir(), places[i] + 1, NULL)
 							  : g_strdup(places[i]);
-		json_auto_t *root = g_file_test(path, G_FILE_TEST_IS_REGULAR) ? jsonc_load(path, NULL) : NULL;
+		/* A client may keep megabytes of history in the same file. */
+		json_auto_t *root =
+			g_file_test(path, G_FILE_TEST_IS_REGULAR) ? jsonc_load_if_it_has(path, "run") : NULL;
 		struct import import = { .take = take_entry, .user = search };
 
 		if (root)

@@ -2,11 +2,12 @@
 
 import json
 import os
+import re
 import time
 
 import pytest
 
-from harness import PATIENCE, read_until
+from harness import PATIENCE, proc_file, read_until
 
 pytestmark = pytest.mark.users("user")
 SHOW = ["sh", "-c", 'echo "key=$KEY other=$OTHER"']
@@ -122,6 +123,27 @@ def test_a_variable_is_passed_where_a_known_config_has_its_value(box):
     log = start_as_client(box, entry)
     assert "key=k other=\n" in log and "does not get OTHER;" in log
     assert "key= other=\n" in start_as_client(box, entry, KEY="another")
+
+
+def test_an_entry_is_found_however_its_letters_are_written(box):
+    entry = {"command": "box", "args": ["mcp", "run", "--", *SHOW], "env": {"KEY": "k"}}
+    path = entry_file(box, box.home / ".claude.json", **entry)
+    box.write(path, path.read_text().replace('"run"', '"ru\\u006E"'))
+    assert "key=k other=\n" in start_as_client(box, entry)
+
+
+def test_a_config_that_cannot_hold_the_entry_is_not_parsed(box):
+    def peak_mib():
+        process = box.spawn("mcp", "run", "--", "sh", "-c", "echo ready >&2; cat")
+        read_until(process.stderr, b"ready")
+        peak = int(re.search(rb"VmHWM:\s*(\d+)", proc_file(process.pid, "status"))[1])
+        process.communicate(timeout=PATIENCE)
+        return peak >> 10
+
+    usual = peak_mib()
+    # Parsed, this takes over 60 MiB.
+    box.write(box.home / ".claude.json", json.dumps({"history": ['\x1b npm "run" it', *[{}] * 300_000]}))
+    assert peak_mib() < usual + 30
 
 
 def test_hints_name_a_scripts_package_and_a_path_in_a_variable(box):

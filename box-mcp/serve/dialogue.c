@@ -1,7 +1,7 @@
 #include "box-mcp/serve/dialogue.h"
 
 #include "box-mcp/serve/abilities.h"
-#include "box-mcp/serve/options.h"
+#include "box-mcp/serve/watches.h"
 #include "common/base/json.h"
 #include "common/base/token.h"
 
@@ -245,8 +245,8 @@ static bool call_server(struct dialogue *dialogue, GError **error)
 		.stays = true,
 	};
 
-	dialogue->call = hosted_request(serve_flags.shared, dialogue->server, json_string_value(dialogue->method),
-					dialogue->params, 0, &handlers, dialogue, error);
+	dialogue->call = watches_request(dialogue->server, json_string_value(dialogue->method), dialogue->params,
+					 &handlers, dialogue, error);
 	return dialogue->call != NULL;
 }
 

@@ -4,7 +4,6 @@
 #include "box-mcp/serve/links.h"
 #include "box-mcp/serve/listeners.h"
 #include "box-mcp/serve/offer.h"
-#include "box-mcp/serve/watches.h"
 #include "common/base/json.h"
 #include "common/workspace/checkpoint.h"
 
@@ -127,7 +126,6 @@ static void send_on(struct forward *forward)
 	mcp_set_meta(forward->params, MCP_META_CHECKPOINT, json_incref(request->checkpoint));
 	listeners_stamp(request, forward->params);
 	forward->call = dialogue_start(request, forward->server, forward->params, &handlers, forward, &error);
-	watches_add(forward->server);
 	request->forwarded = forward->call != NULL;
 	if (!forward->call)
 		on_answered(forward, NULL, error);

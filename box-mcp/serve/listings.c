@@ -220,9 +220,7 @@ static void ask(struct listing *listing)
 	const struct list *list = listing->list;
 	g_autoptr(GError) error = NULL;
 
-	listing->call =
-		hosted_request(serve_flags.shared, listing->name, list->method, NULL, 0, &handlers, listing, &error);
-	watches_add(listing->name);
+	listing->call = watches_request(listing->name, list->method, NULL, &handlers, listing, &error);
 	if (listing->call)
 		listing->patience = g_timeout_add(MAX(list->deadline_ms - g_get_monotonic_time() / 1000, 0),
 						  on_patience_lost, listing);

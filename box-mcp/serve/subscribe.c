@@ -140,9 +140,7 @@ static bool ask_server(struct subscription *subscription, const char *uri, GErro
 	if (reason)
 		return box_fail(error, BOX_SERVER_FAILED, NULL, "%s", reason);
 	listeners_stamp(subscription->request, params);
-	subscription->call = hosted_request(serve_flags.shared, server, "resources/subscribe", params, 0, &handlers,
-					    subscription, error);
-	watches_add(server);
+	subscription->call = watches_request(server, "resources/subscribe", params, &handlers, subscription, error);
 	return subscription->call != NULL;
 }
 

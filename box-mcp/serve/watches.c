@@ -1,6 +1,5 @@
 #include "box-mcp/serve/watches.h"
 
-#include "box-mcp/client/hosted.h"
 #include "box-mcp/rpc/log-level.h"
 #include "box-mcp/serve/changes.h"
 #include "box-mcp/serve/listeners.h"
@@ -132,7 +131,7 @@ static gboolean on_retry(void *user)
 	return G_SOURCE_REMOVE;
 }
 
-void watches_add(const char *server)
+static void add(const char *server)
 {
 	if (!watches)
 		return;
@@ -145,6 +144,17 @@ void watches_add(const char *server)
 	}
 	if (!watch->link)
 		try_to_connect(watch);
+}
+
+/* The supervisor takes connections in their order. If there is none yet, the request starts it, and then the server. */
+struct hosted_call *watches_request(const char *server, const char *method, json_t *params,
+				    const struct hosted_handlers *handlers, void *user, GError **error)
+{
+	add(server);
+	struct hosted_call *call = hosted_request(serve_flags.shared, server, method, params, 0, handlers, user, error);
+
+	add(server);
+	return call;
 }
 
 void watches_update(void)
@@ -162,7 +172,7 @@ void watches_start(void)
 	watches = watches ?: g_hash_table_new_full(g_str_hash, g_str_equal, NULL, watch_free);
 	watches_update();
 	json_object_foreach (servers, name, unused)
-		watches_add(name);
+		add(name);
 }
 
 void watches_stop(void)

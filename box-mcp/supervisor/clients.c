@@ -234,7 +234,7 @@ static bool may_send(const struct client *client)
 	const json_t *caller = mcp_meta(json_object_get(client->request, "params"), MCP_META_CALLER);
 
 	return mcp_list_member(box_json_string(client->request, "method")) ||
-	       roots_admit(json_string_value(caller), clients_advance);
+	       (subscriptions_settled(clients_advance) && roots_admit(json_string_value(caller), clients_advance));
 }
 
 void clients_advance(void)

@@ -9,6 +9,7 @@
 enum {
 	AFTER_END_MS = 1000,
 	AFTER_REFUSAL_MS = 30000,
+	PATIENCE_MS = 10000, /* with a server that does not acknowledge a stream */
 };
 
 static json_t *subscribed; /* the URIs, as keys */
@@ -18,6 +19,13 @@ static int server_level = LEVEL_NONE;
 /* The newer era has one stream for everything. It is replaced to change it, and kept until the next is acknowledged. */
 static gint64 stream, next_stream;
 static guint reopening;
+
+/* A client has been told that it is subscribed, so a request must not reach the server before the stream does. */
+static struct {
+	bool made, unsent;
+	guint timer; /* while requests are held back */
+	void (*resume)(void);
+} promise;
 
 /* No client waits for the answer. Returns the id, which is negative. */
 static gint64 ask(const char *method, json_t *params)
@@ -70,6 +78,7 @@ static void replace_stream(void)
 
 	g_clear_handle_id(&reopening, g_source_remove);
 	close_stream(&next_stream);
+	promise.unsent = false;
 	if (subscribed && json_object_size(filter) > 0)
 		next_stream = ask("subscriptions/listen", json_pack("{sO}", "notifications", filter));
 	else
@@ -99,7 +108,7 @@ void subscriptions_set(json_t *uris)
 	if (mcp_is_legacy_version(supervisor.version)) {
 		ask_for_each("resources/subscribe", uris, before);
 		ask_for_each("resources/unsubscribe", before, uris);
-	} else if (!json_equal(before, uris)) {
+	} else if (promise.unsent || !json_equal(before, uris)) {
 		replace_stream();
 	}
 }
@@ -123,6 +132,8 @@ void subscriptions_forget(void)
 {
 	g_clear_pointer(&subscribed, json_decref);
 	g_clear_handle_id(&reopening, g_source_remove);
+	g_clear_handle_id(&promise.timer, g_source_remove);
+	promise.made = promise.unsent = false;
 	stream = next_stream = 0;
 	server_level = LEVEL_NONE;
 }
@@ -131,11 +142,42 @@ const char *subscriptions_answer(const char *uri)
 {
 	if (!uri || !declares("resources", "subscribe"))
 		return "{\"error\":{\"code\":-32602,\"message\":\"its server offers no subscriptions\"}}";
-	if (!mcp_is_legacy_version(supervisor.version))
-		return "{\"result\":{}}";
+	bool is_new = !json_object_get(subscribed, uri);
+
 	subscribed = subscribed ?: json_object();
 	json_object_set_new(subscribed, uri, json_true());
-	return NULL;
+	if (mcp_is_legacy_version(supervisor.version))
+		return NULL;
+	/* The stream is replaced later, since a client may name a thousand URIs, one by one. */
+	promise.made = true;
+	promise.unsent |= is_new;
+	return "{\"result\":{}}";
+}
+
+static gboolean end_holding(void *user G_GNUC_UNUSED)
+{
+	g_clear_handle_id(&promise.timer, g_source_remove);
+	promise.made = promise.unsent;
+	promise.resume();
+	return G_SOURCE_REMOVE;
+}
+
+bool subscriptions_settled(void (*resume)(void))
+{
+	if (promise.unsent)
+		replace_stream();
+	promise.made = promise.made && next_stream;
+	promise.resume = resume;
+	if (promise.made && !promise.timer)
+		promise.timer = g_timeout_add(PATIENCE_MS, end_holding, NULL);
+	return !promise.made;
+}
+
+static void stop_awaiting_stream(void)
+{
+	next_stream = 0;
+	if (promise.timer)
+		end_holding(NULL);
 }
 
 static gboolean reopen(void *user G_GNUC_UNUSED)
@@ -152,7 +194,10 @@ void subscriptions_ended(gint64 id)
 		return;
 	g_clear_handle_id(&reopening, g_source_remove);
 	reopening = g_timeout_add(id == stream ? AFTER_END_MS : AFTER_REFUSAL_MS, reopen, NULL);
-	*(id == stream ? &stream : &next_stream) = 0;
+	if (id == stream)
+		stream = 0;
+	else
+		stop_awaiting_stream();
 }
 
 bool subscriptions_take(const char *method, const json_t *params)
@@ -164,7 +209,7 @@ bool subscriptions_take(const char *method, const json_t *params)
 	if (g_str_equal(method, "notifications/subscriptions/acknowledged") && id && id == next_stream) {
 		close_stream(&stream);
 		stream = id;
-		next_stream = 0;
+		stop_awaiting_stream();
 	}
 	return (!id || id == stream) &&
 	       (g_str_has_suffix(method, "/list_changed") || g_str_equal(method, "notifications/resources/updated"));

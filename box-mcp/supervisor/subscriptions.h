@@ -14,6 +14,8 @@ void subscriptions_forget(void);
 
 /* For a client's "resources/subscribe": the response, or NULL if the server is to give it. */
 const char *subscriptions_answer(const char *uri);
+/* Whether the server has the subscriptions that were answered here. If not, `resume` is called when it has. */
+bool subscriptions_settled(void (*resume)(void));
 
 /* A request with a negative id, which is one of these, has been answered or cancelled. */
 void subscriptions_ended(gint64 id);

@@ -109,6 +109,15 @@ def test_subscriptions_outlast_the_server(box, serve, era):
         wait_until(lambda: subscribed(client) == ["note://one"])
 
 
+def test_a_call_does_not_overtake_the_subscription_before_it(box, serve):
+    add(box, "modern")
+    client = serve(Stdio)
+    client.call("a__lag", seconds=0.3)
+    client.result("resources/subscribe", uri=ONE)
+    client.call("a__touch", uri="note://one")
+    assert client.hear(UPDATED) == {"uri": ONE}
+
+
 def test_a_subscription_that_cannot_be_had_is_refused(box, serve):
     add(box)
     add_server(box, "plain")
@@ -123,6 +132,16 @@ def test_a_subscription_that_cannot_be_had_is_refused(box, serve):
     ]:
         assert cause in client.ask("resources/subscribe", uri=uri)["error"]["message"]
     assert subscribed(client) == []
+
+
+def test_a_change_by_a_clients_first_call_is_heard(box, serve):
+    """The client was there before the server, so it has no watch on it yet."""
+    add(box)
+    client = serve(Stdio)
+    client.result("ping")
+    box.out("mcp", "start", "a")
+    client.call("a__change", kind="prompts")
+    client.hear(changed("prompts"))
 
 
 def test_of_a_narrowed_server_only_the_tools_are_heard_of(box, serve):
@@ -171,6 +190,7 @@ def test_a_message_that_could_be_anothers_goes_to_nobody(box, serve, cancels):
 
 def test_a_message_between_calls_goes_to_the_only_caller(box, serve):
     add(box)
+    box.out("mcp", "start", "a")
     first, second = serve(Stdio), serve(Stdio)
     second.tools()
     first.call("a__log_later", words="mine")

@@ -15,7 +15,7 @@ CHANGING = {"listChanged": True}
 class Server(mcp_server.Server):
     def __init__(self, options):
         super().__init__(options)
-        self.uris, self.streams, self.level = set(), {}, None
+        self.uris, self.streams, self.level, self.lag = set(), {}, None, 0
         self.released = threading.Event()
 
     def notify(self, method, wants, **params):
@@ -42,6 +42,11 @@ class Server(mcp_server.Server):
         """Returns the URIs that are subscribed to."""
         streams = list(self.streams.values())
         return json.dumps(sorted(self.uris.union(*(each.get("resourceSubscriptions", []) for each in streams))))
+
+    def tool_lag(self, _, seconds):
+        """From now on, opens each subscriptions/listen that much later."""
+        self.lag = seconds
+        return "lagging"
 
     def tool_end_streams(self, _):
         """Ends every subscriptions/listen."""
@@ -87,10 +92,15 @@ class Server(mcp_server.Server):
             self.streams.pop(params["requestId"], None)
         if method != "subscriptions/listen":
             super().take(message)
-            return
-        granted = {"notifications": params["notifications"], "_meta": {META + "subscriptionId": message["id"]}}
+        elif self.lag:
+            threading.Timer(self.lag, self.open_stream, [message["id"], params["notifications"]]).start()
+        else:
+            self.open_stream(message["id"], params["notifications"])
+
+    def open_stream(self, number, wanted):
+        self.streams[number] = wanted
+        granted = {"notifications": wanted, "_meta": {META + "subscriptionId": number}}
         self.send(method="notifications/subscriptions/acknowledged", params=granted)
-        self.streams[message["id"]] = params["notifications"]
 
     def result_of(self, request):
         method, params = request["method"], request.get("params", {})

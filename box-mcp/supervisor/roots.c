@@ -8,13 +8,14 @@
 
 enum {
 	PINGS = 2, /* by the first answer the server has asked, and by the second it has read the empty list */
-	PATIENCE_MS = 2000,
+	PATIENCE_MS = 10000, /* with a server that does not answer a ping; a busy one may well take seconds */
 };
 
 static struct {
 	char *holder; /* the caller that was last asked for its roots */
 	bool started, emptied;
 	guint pings, timer; /* while requests are held back */
+	guint unanswered;   /* pings, with those of earlier holds */
 	void (*resume)(void);
 } roots;
 
@@ -27,6 +28,7 @@ static void ping(void)
 {
 	json_auto_t *id = json_integer(ROOTS_PING_ID);
 
+	roots.unanswered++;
 	input_send(rpc_request(id, "ping", NULL));
 }
 
@@ -98,7 +100,8 @@ void roots_check_answer(const char *caller, json_t *answer)
 
 void roots_take_ping(void)
 {
-	if (roots.pings == 0)
+	roots.unanswered -= roots.unanswered > 0;
+	if (roots.pings == 0 || roots.unanswered > 0)
 		return;
 	if (--roots.pings > 0)
 		ping();
@@ -110,6 +113,6 @@ void roots_reset(void)
 {
 	g_clear_pointer(&roots.holder, g_free);
 	g_clear_handle_id(&roots.timer, g_source_remove);
-	roots.pings = 0;
+	roots.pings = roots.unanswered = 0;
 	roots.started = roots.emptied = false;
 }

@@ -77,7 +77,9 @@ class Caller:
             heard = self.next()
             if "method" in heard:
                 assert not self.modern
-                self.respond(heard, result={"method": heard["method"], "params": heard["params"]})
+                # Over HTTP, a question that is not the call's may come so late that box withdraws it.
+                if "id" in heard:
+                    self.respond(heard, result={"method": heard["method"], "params": heard["params"]})
             elif (result := heard["result"]).get("resultType") == "input_required":
                 assert self.modern and "ttlMs" not in result
                 self.begin(
@@ -161,8 +163,7 @@ def test_a_question_that_may_be_another_clients_is_refused(box, serve, cancelled
     if not cancelled:
         assert answers_in(one.next())["name"]["code"] == -32601
     # Once the server has ended the first call, there is no doubt.
-    while other.call("seen", number=3) or len(answers_in(other.next())["responses"]) < 2:
-        pass
+    wait_until(lambda: other.call("seen", number=3) or answers_in(other.next())["ended_asks"] == 1)
     assert seen(box)["responses"] == [-32601, -32601]
     other.call("open", number=4)
     assert "elicitation/create" in {other.next().get("method") for _ in range(2)}
@@ -183,7 +184,7 @@ def test_only_the_client_that_was_asked_can_answer(box, serve):
 
 
 def test_one_clients_roots_are_taken_back_before_anothers_call(box, serve):
-    add(box, LEGACY)
+    add(box, LEGACY, options=["--slow-roots"])
     one, other = Caller(serve(Stdio)), Caller(serve(Stdio))
     own = {"roots": [{"uri": "file:///one"}]}
     one.call("remember")
@@ -198,7 +199,7 @@ def test_one_clients_roots_are_taken_back_before_anothers_call(box, serve):
 
 
 def test_a_held_call_goes_on_only_with_its_own_state(box, serve):
-    add(box, LEGACY, "--timeout", "0.5")
+    add(box, LEGACY, "--timeout", "4")
     caller = Caller(serve(Stdio, version=MODERN))
     caller.call(rounds=ONE)
     held = caller.next()["result"]
@@ -208,7 +209,7 @@ def test_a_held_call_goes_on_only_with_its_own_state(box, serve):
         assert caller.next()["error"]["code"] == -32602
     caller.begin(name="srv__ask", requestState=state, inputResponses={"unknown": {}})
     assert caller.next()["result"] == held
-    time.sleep(0.7)  # A person's time is not the server's.
+    time.sleep(4.2)  # A person's time is not the server's.
     caller.begin(name="srv__ask", requestState=state, inputResponses=answers)
     assert answers_in(caller.next()) == {"name": {"action": "decline"}}
     caller.begin(name="srv__ask", requestState=state, inputResponses=answers)

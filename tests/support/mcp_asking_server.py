@@ -9,6 +9,7 @@ import os
 import queue
 import sys
 import threading
+import time
 from pathlib import Path
 
 SOURCE = Path(__file__).read_text(encoding="utf-8")
@@ -77,7 +78,7 @@ class Server:
     def __init__(self, era):
         self.modern = era == MODERN
         self.writing, self.numbers = threading.Lock(), itertools.count()
-        self.waiting, self.states, self.seen = {}, {}, {"responses": [], "gates": 0}
+        self.waiting, self.states, self.seen = {}, {}, {"responses": [], "gates": 0, "ended_asks": 0}
         self.gate = threading.Semaphore(0)
         self.roots, self.refresh = None, None
 
@@ -167,6 +168,7 @@ class Server:
             self.send(id=request["id"], result=self.result_of(request["method"], request.get("params", {})))
         except RpcError as error:
             self.send(id=request["id"], error=dict(zip(("code", "message", "data"), error.args, strict=False)))
+        self.seen["ended_asks"] += request.get("params", {}).get("name") == "ask"
 
     def run(self):
         for message in map(json.loads, sys.stdin):
@@ -177,6 +179,8 @@ class Server:
                 if message["id"] == self.refresh:
                     self.roots = message.get("result", self.roots)
             elif method == "notifications/roots/list_changed":
+                if "--slow-roots" in sys.argv and self.refresh is None:
+                    time.sleep(2.5)
                 self.refresh = self.request(ROOTS)
             elif method == "notifications/initialized":
                 self.request(ROOTS)  # as the official filesystem server does

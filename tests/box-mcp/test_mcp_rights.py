@@ -51,6 +51,8 @@ def test_a_home_is_one_servers_and_outlasts_an_import(box):
     box.out("mcp", "import", "--force", "-", stdin=json.dumps({"mcpServers": {"srv": entry, "other": entry}}))
     assert in_server(box, "cat ~/memory") == "one"
     assert box.out("mcp", "call", "other", "sh", '{"script": "ls ~"}').strip() == ""
+    assert in_server(box, "touch ~/.cache/mine; ls ~/.cache") == "mine"
+    assert box.out("mcp", "call", "other", "sh", '{"script": "ls ~/.cache"}').strip() == ""
 
 
 @pytest.mark.users("root", "user")
@@ -85,6 +87,12 @@ def servers_in(client):
     return {name.split("__")[0] for name in client.tools() if "__" in name}
 
 
+def wait_for_servers(client, names):
+    """A list leaves out a server that a busy machine is slow to start."""
+    wait_until(lambda: servers_in(client) >= names, f"the tools of {names}")
+    assert servers_in(client) == names
+
+
 def test_a_read_only_or_offline_server_offers_nothing_that_escapes_it(box, serve):
     shared = box.mkdir(box.root / "shared")
     add(box, name="closed", flags=["--network", "off"])
@@ -93,15 +101,17 @@ def test_a_read_only_or_offline_server_offers_nothing_that_escapes_it(box, serve
     add(box, name="mounts", flags=["--network", "off", "--mount", f"{shared}:/data:rw"])
     add(box, name="works", flags=["--network", "off", "-w", shared])
     locked = serve(Stdio, "--profile", "offline_readonly")
-    assert servers_in(locked) == {"closed"} and not WRITERS & set(locked.tools())
+    wait_for_servers(locked, {"closed"})
+    assert not WRITERS & set(locked.tools())
     for tool, cause in [("register_skill", "read-only"), ("mounts__echo", "read-only"), ("online__echo", "offline")]:
         assert cause in locked.ask("tools/call", name=tool, arguments={})["error"]["message"]
     assert [each["name"] for each in box.json("mcp", "list")["servers"] if each["state"] != "stopped"] == ["closed"]
     assert not locked.call("exec", command="true")["isError"]
     offline = serve(Http, "--network", "off")
-    assert servers_in(offline) == {"closed", "mounts", "works"} and set(offline.tools()) > WRITERS
-    assert servers_in(serve(Stdio, "--profile", "offline_readonly", "--servers", "online")) == {"online"}
-    assert len(servers_in(serve(Stdio))) == 5
+    wait_for_servers(offline, {"closed", "mounts", "works"})
+    assert set(offline.tools()) > WRITERS
+    wait_for_servers(serve(Stdio, "--profile", "offline_readonly", "--servers", "online"), {"online"})
+    wait_for_servers(serve(Stdio), {"closed", "online", "listed", "mounts", "works"})
 
 
 def test_a_server_with_an_allow_list_offers_nothing_that_reaches_further(box, serve):
@@ -113,9 +123,9 @@ def test_a_server_with_an_allow_list_offers_nothing_that_reaches_further(box, se
     add(box, name="online")
     flags = ("--allow-host", "a.test", "--allow-host", "*.b.test", "--allow-host", "d.test:443")
     client = serve(Stdio, *flags)
-    assert servers_in(client) == {"closed", *within}
+    wait_for_servers(client, {"closed", *within})
     assert "does not list" in client.ask("tools/call", name="online__echo", arguments={})["error"]["message"]
-    assert servers_in(serve(Stdio, *flags, "--servers", "online")) == {"online"}
+    wait_for_servers(serve(Stdio, *flags, "--servers", "online"), {"online"})
 
 
 def test_a_server_with_the_public_network_offers_nothing_that_reaches_private_hosts(box, serve):
@@ -124,7 +134,7 @@ def test_a_server_with_the_public_network_offers_nothing_that_reaches_private_ho
     beyond = {"host": ["--network", "on"], "lan": ["--allow-host", "10.0.0.1"], "more": [*public, "a.test"]}
     for name, flags in (within | beyond).items():
         add(box, name=name, flags=flags)
-    assert servers_in(serve(Stdio, *public, "db.test:5432")) == set(within)
+    wait_for_servers(serve(Stdio, *public, "db.test:5432"), set(within))
 
 
 def test_a_server_that_joins_a_read_only_session_is_read_only(box, serve):
@@ -137,11 +147,13 @@ def test_named_tools_are_the_only_ones(box, serve, transport):
     add(box, name="one")
     add(box, name="two")
     client = serve(transport, "--profile", "offline_readonly", "--tools", "register_skill,one__echo", "--tools", "glob")
+    wait_for_servers(client, {"one"})
     assert set(client.tools()) == {"register_skill", "glob", "one__echo"}
     assert client.call("one__echo", text="hi")["content"][0]["text"] == "hi"
     assert not client.call("glob", pattern="*")["isError"]
     for tool in ("exec", "one__env", "two__echo"):
         assert "--tools" in client.ask("tools/call", name=tool, arguments={})["error"]["message"]
+    box.out("mcp", "start", "two")
     assert {"two__echo", "two__env"} < set(serve(transport, "--tools", "two__*").tools())
 
 

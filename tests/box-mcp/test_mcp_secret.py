@@ -61,6 +61,7 @@ def test_the_configs_secrets_are_for_the_model_and_not_for_a_server(box, api):
     add_raw(box, SHELL)
     assert in_server(box, "echo [$KEY]") == "[]"
     add(box, name="real")
+    box.out("mcp", "start", "real")
     client = Stdio(box)
     assert any(tool["name"].startswith("real") for tool in client.result("tools/list")["tools"])
     assert "hello" in client.result("tools/call", name="exec", arguments={"command": ASK})["content"][0]["text"]

@@ -69,7 +69,7 @@ def test_the_reference_server_is_used_across_its_restart(box, kit):
         harness.wait_until(listening)
         assert box.out("mcp", "call", "far", "echo", '{"message": "hi"}') == "Echo: hi\n"
         with Client(box, kit, "typescript-2", command=[box.bin / "box", "mcp", "serve"]) as client:
-            assert client.call("far__trigger-long-running-operation", duration=0.3, steps=3)["progress"][:2] == [1, 2]
+            assert client.call("far__trigger-long-running-operation", duration=0.3, steps=3)["progress"] == [1, 2, 3]
         # These messages belong to no request, so they come on the GET stream.
         heard = messages()
         box.out("mcp", "call", "far", "toggle-simulated-logging")

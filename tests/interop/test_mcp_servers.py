@@ -41,8 +41,7 @@ def test_server_everything(box, kit, way):
         assert client.call("get-tiny-image") == image
         assert client.text("echo", message="汉" * 100_000) == "Echo: " + "汉" * 100_000
         assert "temperature" in client.call("get-structured-content", location="Chicago")["structuredContent"]
-        # The SDK may drop the last step, which comes together with the result.
-        assert client.call("trigger-long-running-operation", duration=0.6, steps=3)["progress"][:2] == [1, 2]
+        assert client.call("trigger-long-running-operation", duration=0.6, steps=3)["progress"] == [1, 2, 3]
         variables = json.loads(client.text("get-env"))
         assert variables["GIVEN"] == "yes" and "HOST_ONLY" not in variables
 

@@ -24,6 +24,9 @@ transport.setProtocolVersion = (agreed) => {
 
 const client = new sdk.Client({ name: "test", version: "1" }, modern ? { versionNegotiation: { mode: "auto" } } : {});
 await client.connect(transport);
+// The SDK drops progress that it reads together with the result, so each message gets a turn of its own.
+const take = transport.onmessage;
+transport.onmessage = (...message) => setImmediate(take, ...message);
 console.log(JSON.stringify(modern ? client.getNegotiatedProtocolVersion() : version));
 
 async function call(parameters, signal) {

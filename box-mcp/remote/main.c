@@ -13,10 +13,32 @@ enum {
 	DELIVERY_MS = 10000,
 };
 
+static GMutex lock;
+static GCond ended;
+static const struct exchange *awaited; /* the request that the next line waits for */
+
 static void run_request(void *exchange, void *user G_GNUC_UNUSED)
 {
 	request_run(exchange);
+	g_mutex_lock(&lock);
+	if (awaited == exchange)
+		awaited = NULL;
+	g_cond_signal(&ended);
+	g_mutex_unlock(&lock);
 	exchange_free(exchange);
+}
+
+/* Requests run side by side, but a call must not overtake the log level or the subscription that is meant for it. */
+static void start_request(GThreadPool *requests, struct exchange *exchange)
+{
+	gint64 deadline = g_get_monotonic_time() + DELIVERY_MS * G_TIME_SPAN_MILLISECOND;
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
+
+	awaited = session_is_changed_by(exchange) ? exchange : NULL;
+	g_thread_pool_push(requests, exchange, NULL);
+	while (awaited)
+		if (!g_cond_wait_until(&ended, &lock, deadline))
+			awaited = NULL;
 }
 
 /* Notifications and answers are delivered before the next line is read, which keeps their order. */
@@ -45,7 +67,7 @@ static void take_line(GThreadPool *requests, const char *line, size_t length)
 
 	session_note(exchange);
 	if (json_object_get(message, "method") && json_object_get(message, "id"))
-		g_thread_pool_push(requests, g_steal_pointer(&exchange), NULL);
+		start_request(requests, g_steal_pointer(&exchange));
 	else
 		deliver(exchange);
 }
@@ -57,6 +79,8 @@ int main(void)
 	size_t room = 0;
 
 	signal(SIGPIPE, SIG_IGN);
+	/* It follows the end of the input by half a second, in which a distant server's session cannot be ended. */
+	signal(SIGTERM, SIG_IGN);
 	if (!http_start(&error)) {
 		box_print_error(error);
 		return 2;

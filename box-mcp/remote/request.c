@@ -120,6 +120,7 @@ void request_run(struct exchange *exchange)
 {
 	g_autoptr(GError) error = NULL;
 
+	session_await();
 	if (!exchange_wait(exchange, 0))
 		return;
 	request_post(exchange, &error);

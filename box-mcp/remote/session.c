@@ -4,7 +4,7 @@
 
 enum {
 	SETUP_MS = 30000,
-	ENDING_MS = 1000,
+	ENDING_MS = 4000, /* SIGKILL comes after 5 s */
 	SHORTEST_PAUSE_MS = 100,
 	LONGEST_PAUSE_MS = 30000,
 };
@@ -13,21 +13,24 @@ static GMutex lock;
 static json_t *setup; /* messages, in the order of their sending */
 static gint listening;
 
+bool session_is_changed_by(const struct exchange *exchange)
+{
+	return exchange_is(exchange, "notifications/initialized") || exchange_is(exchange, "logging/setLevel") ||
+	       exchange_is(exchange, "resources/subscribe") || exchange_is(exchange, "resources/unsubscribe");
+}
+
 void session_note(const struct exchange *exchange)
 {
-	static const char *const methods[] = { "initialize", "notifications/initialized", "logging/setLevel",
-					       "resources/subscribe", NULL };
-	const char *method = box_json_string(exchange->message, "method") ?: "";
-	const char *key = box_json_string(json_object_get(exchange->message, "params"), "uri") ?: method;
-	bool undoes = g_str_equal(method, "resources/unsubscribe");
+	const char *key = box_json_string(json_object_get(exchange->message, "params"), "uri")
+				  ?: box_json_string(exchange->message, "method");
 
-	if (!undoes && !g_strv_contains(methods, method))
+	if (!exchange_is(exchange, "initialize") && !session_is_changed_by(exchange))
 		return;
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
 
 	if (!setup)
 		setup = json_object();
-	if (undoes)
+	if (exchange_is(exchange, "resources/unsubscribe"))
 		json_object_del(setup, key);
 	else
 		json_object_set_new(setup, key, json_deep_copy(exchange->message));
@@ -67,6 +70,12 @@ bool session_renew(const struct exchange *failed)
 	g_autofree char *present = exchange_session();
 
 	return g_strcmp0(present, failed->session) != 0 || repeat_setup();
+}
+
+void session_await(void)
+{
+	g_mutex_lock(&lock);
+	g_mutex_unlock(&lock);
 }
 
 /* A server with no such stream may say 404 too, so only one that has had it open is taken to have forgotten. */

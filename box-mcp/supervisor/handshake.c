@@ -1,14 +1,16 @@
 #include "box-mcp/supervisor/handshake.h"
-#include "box-mcp/servers/instructions.h"
 
 #include "box-mcp/rpc/rpc.h"
+#include "box-mcp/servers/instructions.h"
+#include "box-mcp/servers/remote.h"
 #include "box-mcp/supervisor/input.h"
 #include "box-mcp/supervisor/log.h"
 #include "box-mcp/supervisor/state.h"
 #include "common/base/json.h"
 
 enum {
-	PATIENCE_MS = 2000 /* with one of the two requests */
+	PATIENCE_MS = 2000,         /* with one of the two requests */
+	REMOTE_PATIENCE_MS = 20000, /* over HTTP a request gets some reply, so silence is only slowness */
 };
 
 static struct {
@@ -75,7 +77,8 @@ static gboolean on_silence(void *user G_GNUC_UNUSED)
 static void wait_briefly(void)
 {
 	g_clear_handle_id(&handshake.timer, g_source_remove);
-	handshake.timer = g_timeout_add(PATIENCE_MS, on_silence, NULL);
+	handshake.timer =
+		g_timeout_add(remote_is(supervisor.server) ? REMOTE_PATIENCE_MS : PATIENCE_MS, on_silence, NULL);
 }
 
 void handshake_begin(bool probe, void (*agreed)(const char *version), void (*failed)(const char *reason))

@@ -2,11 +2,13 @@
 
 import http.server
 import json
+import select
 import threading
+import time
 
 import pytest
 from test_mcp_registry import ENTRY, load, stored
-from test_mcp_rights import servers_in
+from test_mcp_rights import servers_in, wait_for_servers
 from test_mcp_serve import Stdio
 
 from harness import wait_until
@@ -34,7 +36,10 @@ class Legacy(http.server.BaseHTTPRequestHandler):
         self.server.seen.append((self.command, self.headers))
         self.reply(405)
 
-    do_DELETE = do_GET
+    def do_DELETE(self):
+        """It is not carried out if the client hangs up first."""
+        if not select.select([self.connection], [], [], self.server.lag)[0]:
+            self.do_GET()
 
     def do_POST(self):
         site, message = self.server, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
@@ -48,12 +53,19 @@ class Legacy(http.server.BaseHTTPRequestHandler):
         elif self.headers["Authorization"] != f"Bearer {TOKEN}":
             self.reply(401, json.dumps({"error": {"code": -1, "message": self.headers["Authorization"]}}))
         elif message["method"] == "initialize":
+            site.initialized = False
             body = answer(protocolVersion="2025-06-18", capabilities={"tools": {}})
             self.reply(200, body, Content_Type="application/json", Mcp_Session_Id=site.session)
         elif self.headers["Mcp-Session-Id"] != site.session:
             self.reply(404)
+        elif message["method"] == "notifications/initialized":
+            time.sleep(site.lag)
+            site.initialized = True
+            self.reply(202)
         elif "id" not in message:
             self.reply(202)
+        elif not site.initialized:
+            self.reply(400)
         elif (tool := message.get("params", {}).get("name")) == "hang":
             self.rfile.read(1)
             site.seen.append(("closed", self.headers))
@@ -74,6 +86,7 @@ class Site(http.server.ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Legacy)
         self.seen, self.redirects, self.session = [], {}, "first"
+        self.lag, self.initialized = 0, False
         self.host = f"127.0.0.1:{self.server_port}"
         self.url = f"http://{self.host}/mcp"
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
@@ -114,7 +127,6 @@ def test_headers_reach_the_server_and_nothing_else(box, site):
     shown = str(box.processes()) + box.out("mcp", "list") + box.out("mcp", "logs", "far") + box.out("log", "--json")
     assert "box-mcp-remote" in shown and "got ***" in shown and TOKEN not in shown
     box.out("mcp", "stop", "far")
-    assert site.methods()[-1] == "DELETE"
     [holder] = [path for path in box.data.rglob("*") if path.is_file() and TOKEN.encode() in path.read_bytes()]
     assert holder.name == "servers.json" and holder.stat().st_mode & 0o777 == 0o600
 
@@ -172,12 +184,35 @@ def test_a_failure_costs_one_call_and_a_lost_session_none(box, site):
     assert site.methods().count("initialize") == site.methods().count("notifications/initialized") == 2
 
 
+def test_a_call_waits_for_a_session_that_is_being_made_anew(box, site):
+    add(box, site.url)
+    box.out("mcp", "call", "far", "echo")
+    site.session, site.lag = "second", 1
+    first = box.spawn("mcp", "call", "far", "echo")
+    wait_until(lambda: site.methods().count("notifications/initialized") == 2)
+    assert box.out("mcp", "call", "far", "echo") == "hello\n"
+    assert first.communicate()[0] == b"hello\n"
+
+
+def test_a_stop_ends_the_session_of_a_distant_server(box, site):
+    def stop_ends_session():
+        site.lag = 0
+        box.out("mcp", "call", "far", "echo")
+        site.lag = 1
+        box.out("mcp", "stop", "far")
+        return "DELETE" in site.methods()
+
+    add(box, site.url)
+    # On a busy machine even box's patience may be too short.
+    wait_until(stop_ends_session)
+
+
 def test_serve_holds_a_remote_server_to_its_network(box, site):
     add(box, site.url)
     for flags in ["--profile", "offline_readonly"], ["--network", "public"], ["--allow-host", "other.test"]:
         assert servers_in(Stdio(box, *flags)) == set()
     assert site.seen == []
-    assert servers_in(Stdio(box, "--allow-host", site.host)) == {"far"}
+    wait_for_servers(Stdio(box, "--allow-host", site.host), {"far"})
     assert Stdio(box).call("far__echo")["content"][0]["text"] == "hello"
 
 

@@ -6,15 +6,15 @@ import queue
 import subprocess
 import sys
 import threading
+import time
 
 import pytest
-from test_mcp_events import ONE, UPDATED, changed, log, subscribed
+from test_mcp_events import ONE, UPDATED, changed, log
 from test_mcp_questions import Caller
 from test_mcp_serve import Stdio, serve  # noqa: F401
 
 import mcp_asking_server
 import telling_server
-from harness import wait_until
 from mcp_asking_server import NAME, ROOTS, SAMPLE
 from mcp_server import LEGACY, META, MODERN
 
@@ -39,6 +39,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers["Content-Length"]))
         message, replies = json.loads(body), queue.Queue()
         asks = {"id", "method"} <= message.keys()
+        time.sleep(self.server.lags.get(message.get("method"), 0))
         if asks:
             self.server.streams[message["id"]] = replies
         self.server.child.stdin.write(body + b"\n")
@@ -56,9 +57,11 @@ class Handler(http.server.BaseHTTPRequestHandler):
 class Bridge(http.server.ThreadingHTTPServer):
     """Questions and log messages go on the newest request's stream, and changes on the one that listens."""
 
-    def __init__(self, box, name, module, *arguments):
+    request_queue_size = 64
+
+    def __init__(self, box, name, module, *arguments, lags=()):
         super().__init__(("127.0.0.1", 0), Handler)
-        self.streams, self.unasked = {}, queue.Queue()
+        self.streams, self.unasked, self.lags = {}, queue.Queue(), dict(lags)
         argv = [sys.executable, "-B", module.__file__, *arguments]
         self.child = subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         self.router = threading.Thread(target=self.route, daemon=True)
@@ -104,12 +107,18 @@ def test_its_questions_reach_a_client_of_either_era(box, serve, era):
 
 @pytest.mark.parametrize("era", ["legacy", "modern"])
 def test_its_updates_changes_and_messages_reach_a_client(box, serve, era):
-    with Bridge(box, "a", telling_server, "--era", era):
+    # Each message is a request of its own, which the next could overtake.
+    lags = dict.fromkeys(["notifications/initialized", "logging/setLevel", "subscriptions/listen"], 0.3)
+    with Bridge(box, "a", telling_server, "--era", era, lags=lags):
         client = serve(Stdio)
+        assert log(client, "hello") == [("info", "hello"), ("error", "hello")]
         assert client.result("resources/subscribe", uri=ONE) == {}
-        wait_until(lambda: subscribed(client) == ["note://one"], "the subscription")
         client.call("a__touch", uri="note://one")
         assert client.hear(UPDATED)["uri"] == ONE
         client.call("a__change", kind="prompts")
         client.hear(changed("prompts"))
-        assert log(client, "hello") == [("info", "hello"), ("error", "hello")]
+
+
+def test_a_slow_server_of_both_eras_is_not_held_to_the_older(box):
+    with Bridge(box, "a", telling_server, "--era", "both", lags={"server/discover": 2.5}):
+        assert box.json("mcp", "start", "a")["protocol_version"] == MODERN

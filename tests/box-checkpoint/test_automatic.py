@@ -170,9 +170,9 @@ def test_mcp_serve_saves_before_its_own_tools_and_a_hosted_one(box):
     own = ask("tools/call", name="write", arguments={"path": "a", "content": ""})["structuredContent"]["checkpoint"]
     hosted = ask("tools/call", name="other__echo")["_meta"]["box/checkpoint"]
     assert changes_since(box, own) == {"a": "added"} and changes_since(box, hosted) == {}
-    assert [line["checkpoint"] for line in logged(box) if line.get("server") == "other" and line.get("tool")] == [
-        hosted
-    ]
+    # A hosted call is logged after its reply.
+    calls = wait_until(lambda: [line for line in logged(box) if line.get("server") == "other" and line.get("tool")])
+    assert [line["checkpoint"] for line in calls] == [hosted]
     (box.data / ".box/checkpoints-1").rename(box.data / "away")
     box.write(box.data / ".box/checkpoints-1", "in the store's way")
     assert "no checkpoint could be saved" in ask("tools/call", name="other__echo")["content"][0]["text"]

@@ -438,7 +438,5 @@ def test_a_timeout_holds_when_box_init_is_stuck(box):
     client = box.spawn("exec", "-s", "work", "--timeout", 2, "sleep", 99)
     wait_until(lambda: box.running("sleep 99"), "the command to start")
     os.kill(pid_of(box, "init"), signal.SIGSTOP)
-    # A remote sandbox first has 40 s to give up its last files, which is also box-init's work.
-    last_sync = 40 if box.backend == "e2b" else 0
-    wait_until(lambda: not box.running("sleep 99"), "the command to end", timeout=PATIENCE + last_sync)
+    wait_until(lambda: not box.running("sleep 99"), "the command to end")
     assert client.wait(PATIENCE) == 124

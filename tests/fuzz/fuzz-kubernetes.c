@@ -18,9 +18,7 @@ static void read_kubeconfig(const GString *text)
 
 static void read_messages(const uint8_t *data, size_t size)
 {
-	g_autoptr(GError) error = NULL;
 	struct channels channels;
-	int code;
 
 	channels_init(&channels);
 	for (size_t start = 0, i = 0; i <= size; i++)
@@ -28,11 +26,9 @@ static void read_messages(const uint8_t *data, size_t size)
 			channels_take(&channels, data + start, i - start);
 			start = i + 1;
 		}
-	if (channels_verdict(&channels, &code, &error))
-		g_assert_cmpint(code, ==, 0);
-	else
-		g_assert_true(code != 0 && g_utf8_validate(error->message, -1, NULL) &&
-			      !strchr(error->message, '\033'));
+	g_autofree char *complaint = channels_complaint(&channels);
+
+	g_assert_true(!complaint || (g_utf8_validate(complaint, -1, NULL) && !strchr(complaint, '\033')));
 	channels_clear(&channels);
 }
 

@@ -96,21 +96,18 @@ static void test_handshake(void)
 
 static void test_channels(void)
 {
-	g_autoptr(GError) lost = NULL, failed = NULL;
 	struct channels channels;
-	int code;
 
 	channels_init(&channels);
 	TAKE(&channels, "\1");
 	TAKE(&channels, "\1out");
 	TAKE(&channels, "\2no\033[2J\n");
-	TAKE(&channels, "\3{\"status\": \"Failure\", \"details\": ");
-	g_assert_false(channels_verdict(&channels, &code, &lost));
-	g_assert_true(box_error_is(lost, BOX_SESSION_LOST) && code == -1);
-	TAKE(&channels, "\3{\"causes\": [{\"reason\": \"ExitCode\", \"message\": \"7\"}]}}");
-	g_assert_false(channels_verdict(&channels, &code, &failed));
-	g_assert_cmpint(code, ==, 7);
-	g_assert_true(strstr(failed->message, "7: no") && !strchr(failed->message, '\033'));
+	TAKE(&channels, "\3{\"status\": \"Failure\", \"message\": ");
+	g_assert_null(channels_complaint(&channels));
+	TAKE(&channels, "\3\"exit code 7\"}");
+	g_autofree char *complaint = channels_complaint(&channels);
+
+	g_assert_true(strstr(complaint, "7: no") && !strchr(complaint, '\033'));
 	g_assert_cmpstr(channels.output->str, ==, "out");
 	channels_clear(&channels);
 }

@@ -27,10 +27,10 @@ static const struct kube_right rights[] = {
 static json_t *admitted;
 static struct kube_stream *stream;
 
-static void finish_stream(void)
+/* Returns the cluster's complaint about it, or NULL. */
+static char *finish_stream(void)
 {
-	if (stream)
-		kube_stream_finish(g_steal_pointer(&stream), NULL, NULL);
+	return stream ? kube_stream_finish(g_steal_pointer(&stream)) : NULL;
 }
 
 static int connect_to_init(const char *const *arguments, GError **error)
@@ -38,7 +38,7 @@ static int connect_to_init(const char *const *arguments, GError **error)
 	g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
 	int socket = -1;
 
-	finish_stream();
+	g_free(finish_stream());
 	if (pod_is_over()) {
 		pod_explain_loss(error);
 		return -1;
@@ -47,7 +47,7 @@ static int connect_to_init(const char *const *arguments, GError **error)
 	g_strv_builder_addv(builder, (const char **)arguments);
 	g_auto(GStrv) argv = g_strv_builder_end(builder);
 	struct kube_process process = { field_text(admitted, "metadata.name"), POD_CONTAINER, (const char *const *)argv,
-					.has_input = true, .patience_sec = POD_LEASE_SEC };
+					POD_LEASE_SEC };
 
 	stream = kube_stream_open(&process, &socket, error);
 	return stream ? socket : -1;
@@ -114,6 +114,23 @@ static bool add_trust(GError **error)
 	return mkdir(source, 0755) == 0 || box_fail_errno(error, "cannot make %s", source);
 }
 
+static bool reach_init(GError **error)
+{
+	struct remote_sandbox sandbox = { .name = "the pod",
+					  .lease_sec = POD_LEASE_SEC,
+					  .uid = id_of("runAsUser"),
+					  .gid = id_of("runAsGroup"),
+					  .connect = connect_to_init };
+
+	if (remote_start(&sandbox, error))
+		return true;
+	g_autofree char *complaint = finish_stream();
+
+	if (complaint)
+		g_prefix_error(error, "the cluster could not run box-init (%s): ", complaint);
+	return false;
+}
+
 static bool start(GError **error)
 {
 	if (!open_cluster(error) || !remote_check(error) || !create_pod(error))
@@ -123,13 +140,7 @@ static bool start(GError **error)
 	describe_mount(provider.spec->workspace_writable);
 	for (guint i = 0; i < provider.spec->mounts->len; i++)
 		describe_mount(((const struct box_mount *)provider.spec->mounts->pdata[i])->writable);
-	bool started = add_trust(error) && pod_await_running(error) &&
-		       remote_start(&(struct remote_sandbox){ .name = "the pod",
-							      .lease_sec = POD_LEASE_SEC,
-							      .uid = id_of("runAsUser"),
-							      .gid = id_of("runAsGroup"),
-							      .connect = connect_to_init },
-				    error);
+	bool started = add_trust(error) && pod_await_running(error) && reach_init(error);
 
 	/* The session may idle for hours, and this thread's next request is its last. */
 	box_fetch_disconnect();
@@ -153,14 +164,11 @@ int main(void)
 
 	if (!provider_begin("box-exec-kubernetes"))
 		return 2;
-#ifdef M_ARENA_MAX
-	mallopt(M_ARENA_MAX, 1); /* the threads mostly wait, and each would keep a heap of its own */
-#endif
 	umask(0); /* modes come from the sandbox */
 	if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
 		return 1;
 	remote_serve(&operations);
-	finish_stream();
+	g_free(finish_stream());
 	pod_delete();
 	program_forget();
 	json_decref(admitted);

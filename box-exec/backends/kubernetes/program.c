@@ -102,7 +102,7 @@ static long own(const json_t *pod, GError **error)
 		json_pack("{s{ss s{ss} s[{ss ss ss ss}]}}", "metadata", "name", program.name, "labels",
 			  "app.kubernetes.io/managed-by", "box", "ownerReferences", "apiVersion", "v1", "kind", "Pod",
 			  "name", field_text(pod, "metadata.name"), "uid", field_text(pod, "metadata.uid"));
-	struct kube_request request = { program.exists ? "PATCH" : "POST", path, .body = map };
+	struct kube_request request = { program.exists ? "PATCH" : "POST", path, .body = map, .brief = true };
 
 	if (!program.exists)
 		json_object_update_new(

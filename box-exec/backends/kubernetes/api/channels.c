@@ -76,39 +76,16 @@ void channels_take(struct channels *channels, const guint8 *message, size_t leng
 		g_string_erase(channels->errors, 0, (gssize)(channels->errors->len - KEPT_ERRORS));
 }
 
-static int find_exit_code(const json_t *status)
-{
-	json_t *cause;
-	guint64 code;
-	size_t i;
-
-	if (g_strcmp0(box_json_string(status, "status"), "Success") == 0)
-		return 0;
-	json_array_foreach (json_object_get(json_object_get(status, "details"), "causes"), i, cause)
-		if (g_strcmp0(box_json_string(cause, "reason"), "ExitCode") == 0 &&
-		    g_ascii_string_to_unsigned(box_json_string(cause, "message") ?: "", 10, 1, 255, &code, NULL))
-			return (int)code;
-	return -1;
-}
-
-bool channels_verdict(const struct channels *channels, int *exit_code, GError **error)
+char *channels_complaint(const struct channels *channels)
 {
 	json_auto_t *status = json_loadb(channels->status->str, channels->status->len, 0, NULL);
-	int code = find_exit_code(status);
+	const char *reason = box_json_string(status, "message");
 
-	if (exit_code)
-		*exit_code = code;
-	if (code == 0)
-		return true;
-	if (!status)
-		return box_fail(error, BOX_SESSION_LOST, NULL, "the connection to the pod was lost");
-	const char *reason = box_json_string(status, "message") ?: "no reason was given";
-	g_autofree char *valid = code < 0 ? g_utf8_make_valid(reason, (gssize)strnlen(reason, KEPT_ERRORS))
-					  : g_utf8_make_valid(channels->errors->str, (gssize)channels->errors->len);
-	g_autofree char *words = box_printable_line(g_strstrip(valid));
+	if (!reason)
+		return NULL;
+	g_autofree char *words = g_strdup_printf("%.*s%s%s", KEPT_ERRORS, reason, channels->errors->len ? ": " : "",
+						 channels->errors->str);
+	g_autofree char *valid = g_utf8_make_valid(words, -1);
 
-	if (code < 0)
-		return box_fail(error, BOX_FAILED, NULL, "the cluster could not run a command in the pod: %s", words);
-	return box_fail(error, BOX_FAILED, NULL, "a command in the pod exited with %d%s%s", code, *words ? ": " : "",
-			words);
+	return box_printable_line(g_strstrip(valid));
 }

@@ -1,4 +1,4 @@
-/* The bytes of `exec` and `attach`: the reply to the handshake, and then messages whose first byte is a channel. */
+/* The bytes of `exec`: the reply to the handshake, and then messages whose first byte is a channel. */
 #pragma once
 
 #include "common/base/fetch.h"
@@ -30,5 +30,5 @@ void channels_init(struct channels *channels);
 void channels_clear(struct channels *channels);
 void channels_take(struct channels *channels, const guint8 *message, size_t length);
 
-/* How the process ended, as kube_stream_finish says it. */
-bool channels_verdict(const struct channels *channels, int *exit_code, GError **error);
+/* If the process failed or could not be run, a printable line with the cluster's reason and the end of stderr. */
+char *channels_complaint(const struct channels *channels);

@@ -7,6 +7,8 @@
 
 #include <stdatomic.h>
 
+#define ONLY_METADATA "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
+
 enum {
 	FEW_TRIES = 3,
 	CONNECT_PATIENCE_SEC = 10,
@@ -76,19 +78,9 @@ char *kube_path(const char *format, ...)
 	return g_strdup_printf("/api/v1/namespaces/%s/%s", cluster.namespace, rest);
 }
 
-bool kube_pause(int milliseconds)
-{
-	return box_fetch_pause(cluster.cancel, milliseconds);
-}
-
 int exchange_cancel_fd(void)
 {
 	return cluster.cancel;
-}
-
-bool exchange_back_off(int failures, gint64 at_least_ms, gint64 deadline, int cancel)
-{
-	return box_fetch_back_off(failures, at_least_ms, deadline, cancel);
 }
 
 void exchange_note_outage(void)
@@ -112,7 +104,9 @@ static bool try_once(struct exchange *exchange, gint64 deadline, struct box_fetc
 	const char *type = g_strcmp0(request->method, "PATCH") == 0 ? "application/strategic-merge-patch+json"
 								    : "application/json";
 
-	g_strv_builder_add_many(builder, cluster.endpoint.host_header, "Accept: application/json, */*", NULL);
+	g_strv_builder_add_many(
+		builder, cluster.endpoint.host_header,
+		request->brief ? "Accept: " ONLY_METADATA ", application/json" : "Accept: application/json, */*", NULL);
 	g_strv_builder_addv(builder, (const char **)exchange->credentials.headers);
 	g_auto(GStrv) headers = g_strv_builder_end(builder);
 	struct box_fetch fetch = {

@@ -28,6 +28,7 @@ struct kube_request {
 	const json_t *body;
 	int patience_sec; /* for all of its tries; 0 for a minute */
 	bool cleans_up;   /* it goes ahead though requests are cancelled */
+	bool brief;       /* the object's metadata is reply enough */
 	/* These are set by the call. */
 	long status;   /* 0 if the server did not answer */
 	bool doubtful; /* an earlier try may have had its effect, which would explain a 409 or a 404 */
@@ -40,6 +41,3 @@ struct kube_request {
  * BOX_BACKEND_UNAVAILABLE.
  */
 json_t *kube_call(struct kube_request *request, GError **error);
-
-/* Returns false as soon as requests are cancelled. */
-bool kube_pause(int milliseconds);

@@ -25,8 +25,5 @@ bool exchange_run(struct exchange *exchange, struct box_fetch_reply *reply, GErr
 /* kube_open's descriptor. */
 int exchange_cancel_fd(void);
 
-/* Waits the longer the more tries have failed, and not at all past the deadline. False if it is time to give up. */
-bool exchange_back_off(int failures, gint64 at_least_ms, gint64 deadline, int cancel);
-
 /* Says that a connection broke, so that the server may be starting again. */
 void exchange_note_outage(void);

@@ -199,15 +199,12 @@ static void add_parameter(GString *query, const char *name, const char *value)
 static char *make_path(const struct kube_process *process)
 {
 	g_autofree char *pod = g_uri_escape_string(process->pod, NULL, FALSE);
-	g_autoptr(GString) query = g_string_new("stdout=true&stderr=true");
+	g_autoptr(GString) query = g_string_new("stdin=true&stdout=true&stderr=true");
 
-	if (process->has_input)
-		add_parameter(query, "stdin", "true");
-	if (process->container)
-		add_parameter(query, "container", process->container);
-	for (const char *const *word = process->argv; word && *word; word++)
+	add_parameter(query, "container", process->container);
+	for (const char *const *word = process->argv; *word; word++)
 		add_parameter(query, "command", *word);
-	return kube_path("pods/%s/%s?%s", pod, process->argv ? "exec" : "attach", query->str);
+	return kube_path("pods/%s/exec?%s", pod, query->str);
 }
 
 struct kube_stream *kube_stream_open(const struct kube_process *process, int *socket, GError **error)
@@ -228,21 +225,21 @@ struct kube_stream *kube_stream_open(const struct kube_process *process, int *so
 	wslay_event_config_set_max_recv_msg_length(stream->frames, LONGEST_MESSAGE);
 	channels_init(&stream->channels);
 	stream->unsent = g_string_new(NULL);
-	stream->takes_input = process->has_input;
+	stream->takes_input = true;
 	stream->thread = g_thread_new("stream", carry, stream);
 	return g_steal_pointer(&stream);
 }
 
-bool kube_stream_finish(struct kube_stream *stream, int *exit_code, GError **error)
+char *kube_stream_finish(struct kube_stream *stream)
 {
 	shutdown(stream->local, SHUT_RDWR);
 	g_thread_join(stream->thread);
-	bool succeeded = channels_verdict(&stream->channels, exit_code, error);
+	char *complaint = channels_complaint(&stream->channels);
 
 	close(stream->local);
 	wslay_event_context_free(stream->frames);
 	channels_clear(&stream->channels);
 	g_string_free(stream->unsent, TRUE);
 	g_free(stream);
-	return succeeded;
+	return complaint;
 }

@@ -129,7 +129,7 @@ bool kube_watch(const struct kube_watch *watch, GError **error)
 		}
 		if (g_get_monotonic_time() - began > (gint64)HEALTHY_SEC * G_USEC_PER_SEC)
 			failures = 1;
-		if (!exchange_back_off(failures, 0, watcher.deadline, watcher.cancel))
+		if (!box_fetch_back_off(failures, 0, watcher.deadline, watcher.cancel))
 			break;
 		exchange_note_outage();
 	}

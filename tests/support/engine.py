@@ -104,7 +104,7 @@ def busybox():
 
 def root_archive(programs=()):
     """A tar of busybox and of these programs of this machine's, with their libraries."""
-    files = {f"usr/bin/{name}": Path(shutil.which(name, path="/usr/bin:/bin")) for name in programs}
+    files = {f"usr/bin/{Path(name).name}": Path(shutil.which(name, path="/usr/bin:/bin")) for name in programs}
     if "python3" in programs:
         library = Path("/usr/lib") / files["usr/bin/python3"].resolve().name
         wanted = (path for path in library.rglob("*") if path.is_file() and path.suffix in (".py", ".pyc", ".so"))

@@ -4,6 +4,7 @@ Nothing here runs a pod: tests/vm/cluster starts a whole cluster, in a virtual m
 """
 
 import base64
+import contextlib
 import http.client
 import json
 import os
@@ -21,7 +22,7 @@ from harness import public_directory, remove_tree, wait_until
 VERSION = "1.34.3"
 ETCD = "etcd==3.4.16"
 SERVICE_ADDRESS = "10.96.0.1"  # where a pod finds the API server
-OBSERVER = "/api/v1/namespaces/default/pods/observer/proxy"  # tests/vm/observer.py
+BOX_IMAGE = "box:test"  # the node's image with the programs of a server
 START_SECONDS = 180
 
 # What the user of a namespace may do there, unless a test says otherwise.
@@ -105,12 +106,22 @@ class Cluster:
         assert not check or answer.status < 300, text
         return json.loads(text) if "json" in answer.getheader("Content-Type", "") else text.decode()
 
+    def kubectl_command(self, *args):
+        return [program("kubectl"), f"--kubeconfig={self.kubeconfig}", f"--cache-dir={self.root}/cache", *args]
+
     def kubectl(self, *args, stdin="", check=True):
         """What `kubectl ARGS` prints; None if it fails and `check` is false."""
-        argv = [program("kubectl"), f"--kubeconfig={self.kubeconfig}", f"--cache-dir={self.root}/cache", *args]
+        argv = self.kubectl_command(*args)
         result = subprocess.run(argv, input=stdin, capture_output=True, text=True, check=False)
         assert not check or result.returncode == 0, result
         return None if result.returncode else result.stdout
+
+    def observe(self, namespace):
+        """The answer of tests/vm/observer.py."""
+        address = (self.root / "observer-address").read_text()
+        with contextlib.closing(http.client.HTTPConnection(address)) as connection:
+            connection.request("GET", f"/{namespace}")
+            return json.load(connection.getresponse())
 
     def is_ready(self):
         try:
@@ -167,7 +178,7 @@ class Namespace:
     def processes(self):
         """Those in its pods, like Box.processes(). Their ids are text, which no signal can be sent to."""
         time.sleep(0.2)  # tests poll this, and would starve the emulated node
-        return {f"node:{pid}": line for pid, line in self.cluster.request("GET", f"{OBSERVER}/{self.name}").items()}
+        return {f"node:{pid}": line for pid, line in self.cluster.observe(self.name).items()}
 
     def close(self):
         """The namespace stays: removing one takes a controller a hundred requests."""

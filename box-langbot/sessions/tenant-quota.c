@@ -87,6 +87,8 @@ static void change(void *state)
 	g_autofree char *workspace = g_build_filename(root, "tenants", quota->tenant, NULL);
 
 	quota->held.workspace = hold_tree(caps, workspace, &quota->held.failure);
+	if (quota->held.workspace)
+		box_project_stand_by(quota->held.workspace);
 	quota->held.skills = hold_tree(caps, skills, quota->held.failure ? NULL : &quota->held.failure);
 }
 

@@ -19,6 +19,7 @@
 #define CAPS_SPAN ((gint64)1 << 40)
 #define MIB_LOCKS 0
 #define ENTRY_LOCKS CAPS_SPAN
+#define WRITER_LOCKS (2 * CAPS_SPAN) /* a third byte, of each holder that does not just stand by */
 
 enum {
 	VERSION = 1,
@@ -210,7 +211,7 @@ static bool become_holder(const struct box_project *project, gint64 mib, gint64 
 
 	/* A killed holder's limits would keep files from being taken in. */
 	if ((is_first && !set_limits(project)) || !lock_cap(project->record, MIB_LOCKS, mib) ||
-	    !lock_cap(project->record, ENTRY_LOCKS, entries))
+	    !lock_cap(project->record, ENTRY_LOCKS, entries) || !lock_cap(project->record, WRITER_LOCKS, 1))
 		return box_fail_errno(error, "cannot hold the project %u", project->id);
 	if (is_first &&
 	    !box_project_mark_tree(project->tree, project->id, is_own_and_idle, project->private_path, error))
@@ -238,6 +239,11 @@ struct box_project *box_project_hold(const char *private_path, const char *tree,
 	return g_steal_pointer(&project);
 }
 
+void box_project_stand_by(const struct box_project *project)
+{
+	fcntl(project->record, F_OFD_SETLK, &(struct flock){ .l_type = F_UNLCK, .l_start = WRITER_LOCKS });
+}
+
 void box_project_release(struct box_project *project)
 {
 	/* Closing would not do, since a forked child may have the descriptor too. */
@@ -251,7 +257,7 @@ void box_project_release(struct box_project *project)
 /* ext4 refuses to move a file into a full project, unless root has CAP_SYS_RESOURCE, as in a container it may not. */
 static bool add_without_limits(const struct box_project *project, int tree, GError **error)
 {
-	if (lock_record(project, 0) && !tightest_cap(project->record, MIB_LOCKS))
+	if (lock_record(project, 0) && !tightest_cap(project->record, WRITER_LOCKS))
 		box_project_set_limits(project->tree, project->id, 0, 0);
 	bool added = box_project_mark_tree(tree, project->id, is_own_and_idle, project->private_path, error);
 

@@ -23,6 +23,9 @@ struct box_project *box_project_hold(const char *private_path, const char *tree,
 void box_project_release(struct box_project *project);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(BoxProject, box_project_release)
 
+/* For a holder that runs no command: its hold does not keep a sandbox from joining a project that is full. */
+void box_project_stand_by(const struct box_project *project);
+
 /* Puts a directory that will be removed under the same cap. It must be on the same file system. */
 bool box_project_add(const struct box_project *project, const char *tree, GError **error);
 

@@ -427,3 +427,12 @@ def test_a_workspace_that_box_cannot_cap_runs_nothing(box, serve):
     client.call(INSTALL, grant("ws-2"))
     assert "sandbox did not get" in client.fail("box_exec", spec(": >ran"), context=context("ws-2"))
     assert not list(box.workspace.rglob("ran"))
+
+
+@ready
+def test_a_tenant_can_empty_a_full_workspace(box, serve):
+    big = box.write(box.workspace / "tenants" / namespace() / "big", bytes(9 << 20))
+    as_in_a_container = ["setpriv", "--bounding-set=-sys_resource"]
+    client = connect(serve(token=TOKEN, wrapper=as_in_a_container), "nsjail", readiness_cache_sec=300)
+    client.call(INSTALL, grant())
+    assert client.call("box_exec", spec("rm big"))["exit_code"] == 0 and not big.exists()

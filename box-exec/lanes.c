@@ -97,7 +97,7 @@ void lanes_connect(struct lanes *lanes, int wire)
 	disconnect(lanes);
 	lanes->wire = wire;
 	lanes->connected_ms = now_ms();
-	lanes->answered = false;
+	lanes->answered = lanes->said_gone = false;
 	lanes->incoming = lanes->outgoing = (struct transit){ 0 };
 	lanes->said_ms = -lanes->lease_ms;
 	for (int i = 0; i < LANE_COUNT; i++)
@@ -210,6 +210,11 @@ static bool compose(struct lanes *lanes)
 			release_if_empty(&lane->in);
 		}
 	}
+	if (packet.length == 0 && lanes->lane[LANE_FILES].ended && !lanes->said_gone) {
+		lanes->outgoing = (struct transit){ { .lane = LANE_GONE }, 0, true };
+		lanes->said_gone = true;
+		return true;
+	}
 	if (!is_needed && packet.length == 0)
 		return false;
 	for (int i = 0; i < LANE_COUNT; i++)
@@ -228,10 +233,10 @@ static bool transmit(struct lanes *lanes)
 	if (!transit->busy && !compose(lanes))
 		return false;
 	size_t of_header = MIN(transit->done, sizeof(*packet));
+	const struct lane *lane = &lanes->lane[packet->lane == LANE_GONE ? 0 : packet->lane];
 	struct iovec parts[] = {
 		{ (char *)packet + of_header, sizeof(*packet) - of_header },
-		span(&lanes->lane[packet->lane].out, packet->offset + transit->done - of_header,
-		     packet->offset + packet->length),
+		span(&lane->out, packet->offset + transit->done - of_header, packet->offset + packet->length),
 	};
 	ssize_t sent = sendmsg(lanes->wire, &(struct msghdr){ .msg_iov = parts, .msg_iovlen = 2 },
 			       MSG_DONTWAIT | MSG_NOSIGNAL);

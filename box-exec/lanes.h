@@ -14,7 +14,7 @@ enum {
 	LANE_FRAMES,
 	LANE_FILES, /* box-exec/file-record.h */
 	LANE_COUNT,
-	LANE_GONE = LANE_COUNT, /* in a packet: there is no box-init to connect to */
+	LANE_GONE = LANE_COUNT, /* in a packet: the end of the session, as there is no box-init or no reader of files */
 
 	LANE_WINDOW = 1 << 20,
 	LANES_FDS = LANE_COUNT + 1,
@@ -56,6 +56,7 @@ struct lanes {
 	bool reassures;              /* it acknowledges within a second, even with nothing to say, for lanes_stuck_at */
 	bool answered;               /* a packet has come on the latest connection */
 	bool gone;                   /* LANE_GONE has come */
+	bool said_gone;              /* on the latest connection */
 };
 
 /* Takes over one socket for each lane. */

@@ -373,11 +373,13 @@ def test_hosted_and_served_calls_are_logged_once(box):
         rpc(1, "tools/call", name="srv__echo", arguments={"text": SECRET}),
         rpc(2, "tools/call", name="write", arguments={"path": "a", "content": SECRET}),
     )
-    assert rows(box, "mcp", "server", "tool", "outcome") == [
-        ("srv", "fail", "tool_error"),
+    # The supervisor writes its line after it has passed the answer on.
+    wait_until(lambda: ("echo",) in rows(box, "mcp", "tool"), "the hosted call's line")
+    assert sorted(rows(box, "mcp", "server", "tool", "outcome"), key=str) == [
+        ("box", "write", "ok"),
         ("box", None, "ok"),
         ("srv", "echo", "ok"),
-        ("box", "write", "ok"),
+        ("srv", "fail", "tool_error"),
     ]
     assert paths(box, "--kind", "file") == ["a"] and SECRET not in log_file(box).read_text()
 

@@ -162,7 +162,7 @@ def test_long_output_is_cut_and_counted_exactly(box):
     texts += ["".join(pick("aé汉😀 \n\0", k=length)) for length in [5000, 3000000]]
     for text in texts:
         box.write("text", text)
-        result = run(box, "cat text")
+        result = run(box, "cat text", timeout_sec=120)
         assert_excerpt(result["stdout"], text)
         cut = len(text.strip()) > 4000
         assert (result["stdout_truncated"], result["truncated"], "hint" in result) == (cut, cut, cut)

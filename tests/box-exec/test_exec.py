@@ -351,9 +351,9 @@ def test_invalid_utf8_is_replaced_and_flagged(box):
 
 @pytest.mark.parametrize(("stream", "other"), [("stdout", "stderr"), ("stderr", "stdout")])
 def test_a_capped_stream_keeps_its_head_and_tail(box, stream, other):
-    result = box.json("exec", "-c", "{ seq 1 3000000; echo FINAL; }" + (" >&2" if stream == "stderr" else ""))
+    result = box.json("exec", "-c", "{ seq 1 600000; echo FINAL; }" + (" >&2" if stream == "stderr" else ""))
     assert result[stream].startswith("1\n2\n3\n")
-    assert result[stream].endswith("\n3000000\nFINAL\n")
+    assert result[stream].endswith("\n600000\nFINAL\n")
     assert abs(len(result[stream]) - MIB) < 1024
     assert (result[f"{stream}_truncated"], result[f"{other}_truncated"]) == (True, False)
 

@@ -124,6 +124,7 @@ def test_streams_are_whole_and_each_direction_ends_by_itself(box, served):
 
 
 @on_own_networks
+@pytest.mark.not_on("kubernetes", reason="commands have no IPv6 unless the network is on")
 def test_a_server_on_the_ipv6_loopback_alone_is_found(box):
     if "lo" not in box.run("exec", "cat", "/proc/net/if_inet6").stdout.split():
         pytest.skip("this engine gives a container no IPv6 loopback")

@@ -79,9 +79,9 @@ static bool start(GError **error)
 		return false;
 	e2b.renewer = g_thread_new("keep-alive", keep_alive, NULL);
 	if (!init_start(&e2b.envd, error) ||
-	    !remote_start(
-		    &(struct remote_sandbox){ "E2B", INIT_LEASE_SEC, e2b.envd.uid, e2b.envd.gid, connect_to_init },
-		    error))
+	    !remote_start(&(struct remote_sandbox){ "E2B", INIT_LEASE_SEC, e2b.envd.uid, e2b.envd.gid,
+						    .connect = connect_to_init },
+			  error))
 		return false;
 	describe();
 	return true;

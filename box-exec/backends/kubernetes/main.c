@@ -120,6 +120,7 @@ static bool reach_init(GError **error)
 					  .lease_sec = POD_LEASE_SEC,
 					  .uid = id_of("runAsUser"),
 					  .gid = id_of("runAsGroup"),
+					  .lingers = true,
 					  .connect = connect_to_init };
 
 	if (remote_start(&sandbox, error))

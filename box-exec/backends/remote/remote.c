@@ -14,6 +14,7 @@
 enum {
 	TICK_US = 200000,
 	TICKS_BEFORE_NOTICE = 10,
+	FAREWELL_MS = 5000,
 	LAST_SYNC_US = 40 * G_USEC_PER_SEC, /* the keeper waits a minute for this program's exit */
 };
 
@@ -21,6 +22,7 @@ static struct {
 	struct remote_sandbox sandbox;
 	struct mirror *mirror;
 	struct tunnel *tunnel;
+	int files;             /* the mirror's socket */
 	GAsyncQueue *finished; /* of threads that the first one waits for */
 	GString *notes;
 	bool bridged, keeper_gone;
@@ -109,7 +111,8 @@ bool remote_start(const struct remote_sandbox *sandbox, GError **error)
 		return false;
 	BOX_AUTO_FD int frames = sockets[LANE_FRAMES];
 
-	remote.mirror = mirror_new(&remote.sandbox, sockets[LANE_FILES], provider.scratch_path, &failure);
+	remote.files = sockets[LANE_FILES];
+	remote.mirror = mirror_new(&remote.sandbox, remote.files, provider.scratch_path, &failure);
 	if (!remote.mirror || !send_with_notices(&failure)) {
 		box_close_fd(&frames);
 		close_tunnel(&cause);
@@ -127,6 +130,13 @@ static gboolean on_request(int fd G_GNUC_UNUSED, GIOCondition condition G_GNUC_U
 	return !remote.keeper_gone;
 }
 
+/* The tunnel tells box-init, whose end takes all processes along, and hangs up once the connection has ended. */
+static void end_processes(void)
+{
+	shutdown(remote.files, SHUT_WR);
+	poll(&(struct pollfd){ remote.files, 0, 0 }, 1, FAREWELL_MS);
+}
+
 static void *fetch_last_changes(void *user G_GNUC_UNUSED)
 {
 	bool wanted = bridge_may_have_changes();
@@ -142,6 +152,8 @@ static void *fetch_last_changes(void *user G_GNUC_UNUSED)
 		box_refine(&failure, BOX_SESSION_LOST, "check the workspace, and run again what is missing from it");
 		provider_report_unsaved(failure);
 	}
+	if (remote.sandbox.lingers)
+		end_processes();
 	g_async_queue_push(remote.finished, &remote);
 	return NULL;
 }

@@ -72,7 +72,7 @@ static bool use_one_connection(struct tunnel *tunnel, GError **error)
 	if (wire >= 0) {
 		send(wire, &tunnel->key, sizeof(tunnel->key), MSG_NOSIGNAL);
 		lanes_connect(&tunnel->lanes, wire);
-		if (!carry(tunnel))
+		if (!carry(tunnel) || tunnel->lanes.said_gone)
 			return false;
 	}
 	if (tunnel->lanes.gone || lanes_have_expired(&tunnel->lanes) ||

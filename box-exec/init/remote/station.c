@@ -94,7 +94,7 @@ static void hear_caller(void)
 static void *carry_lanes(void *unused)
 {
 	station.lanes.reassures = true;
-	while (!lanes_have_expired(&station.lanes) && !station.lanes.lane[LANE_FILES].ended) {
+	while (!lanes_have_expired(&station.lanes) && !station.lanes.lane[LANE_FILES].ended && !station.lanes.gone) {
 		struct pollfd fds[2 + LANES_FDS] = { { station.caller.socket, POLLIN, 0 },
 						     { station.listener, POLLIN, 0 } };
 

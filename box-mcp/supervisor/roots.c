@@ -8,7 +8,8 @@
 
 enum {
 	PINGS = 2, /* by the first answer the server has asked, and by the second it has read the empty list */
-	PATIENCE_MS = 10000, /* with a server that does not answer a ping; a busy one may well take seconds */
+	PATIENCE_MS = 10000,      /* with a server that does not answer a ping; a busy one may well take seconds */
+	START_PATIENCE_MS = 2000, /* no other caller's roots are at stake then */
 };
 
 static struct {
@@ -40,12 +41,12 @@ static gboolean end_holding(void *user G_GNUC_UNUSED)
 	return G_SOURCE_REMOVE;
 }
 
-static void hold_requests(guint pings, void (*resume)(void))
+static void hold_requests(guint pings, guint patience_ms, void (*resume)(void))
 {
 	g_clear_handle_id(&roots.timer, g_source_remove);
 	roots.pings = pings;
 	roots.resume = resume;
-	roots.timer = g_timeout_add(PATIENCE_MS, end_holding, NULL);
+	roots.timer = g_timeout_add(patience_ms, end_holding, NULL);
 	ping();
 }
 
@@ -54,13 +55,13 @@ bool roots_admit(const char *caller, void (*resume)(void))
 	/* Servers ask as soon as they are initialized. That is no call's doing, and comes before a ping's answer. */
 	if (caller && !roots.started && mcp_is_legacy_version(supervisor.version)) {
 		roots.started = true;
-		hold_requests(1, resume);
+		hold_requests(1, START_PATIENCE_MS, resume);
 	}
 	if (roots.holder && g_strcmp0(roots.holder, caller) != 0) {
 		g_clear_pointer(&roots.holder, g_free);
 		roots.emptied = true;
 		announce_change();
-		hold_requests(PINGS, resume);
+		hold_requests(PINGS, PATIENCE_MS, resume);
 	}
 	if (roots.pings > 0)
 		return false;

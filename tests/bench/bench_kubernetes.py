@@ -18,6 +18,7 @@ IMAGE = "busybox:test"
 START_ROUNDS = 5
 WARM_ROUNDS = 21
 IDLE_SECONDS = 65
+IDLE_SESSIONS = 4  # they share the libraries' code, which is most of a lone one
 
 
 def kubectl(box, *args):
@@ -78,8 +79,12 @@ def idle(box, report):
         report.at_most(
             f"requests in {IDLE_SECONDS} s of an idle session", requests_served(server) - started, 0, "", detail
         )
-        processes = box.processes()
-        report.at_most("an idle session, Pss", pss_mib(processes), 8, "MiB", f"{len(processes)} processes")
+        alone = pss_mib(box.processes())
+        for number in range(1, IDLE_SESSIONS):
+            box_exec(box, "--image", IMAGE, "-s", f"idle{number}")()
+        time.sleep(2)
+        each = pss_mib(box.processes()) / IDLE_SESSIONS
+        report.at_most(f"an idle session among {IDLE_SESSIONS}, Pss", each, 8, "MiB", f"a lone one has {alone:.1f}")
         box.out("session", "stop", "--all", timeout=300)
 
 

@@ -28,12 +28,15 @@ EXCESSES = {
     "disk": f"dd if=/dev/zero of=big bs=4k count={4 * DISK_MIB * 256}",
     "memory": f"dd if=/dev/zero of=/dev/null bs={4 * MEMORY_MIB}M count=1",
     "processes": f"trap wait EXIT; for n in $(seq {4 * PIDS}); do sleep 2 & done",
+    # The control: it shows what any busy neighbour costs on this machine.
+    "a processor": "timeout 4 sh -c 'while :; do :; done' || { echo spun >&2; false; }",
 }
 SIGNS = {
     "inodes": ("No space", "quota"),
     "disk": ("No space", "quota"),
     "memory": ("memory", "Killed"),
     "processes": ("fork",),
+    "a processor": ("spun",),
 }
 
 

@@ -8,7 +8,7 @@ import zipfile
 
 import pytest
 
-from harness import ENCLOSURES, is_alive, wait_until
+from harness import ENCLOSURES, PATIENCE, is_alive, wait_until
 
 every_backend = pytest.mark.every_backend
 enclosed = pytest.mark.backends(*ENCLOSURES)
@@ -262,7 +262,7 @@ def test_a_python_environment_is_built_once_and_again_on_change(box):
     command = ("exec", "--skill", "greet", "--", "python3", "-c", code)
     # Two remote sandboxes have copies of the workspace, and so share no lock.
     racers = [box.spawn(*command) for _ in range(1 if box.backend in ("e2b", "kubernetes") else 2)]
-    assert [racer.communicate(b"in", 120) for racer in racers] == [(b"1 in\n", b"")] * len(racers)
+    assert [racer.communicate(b"in", max(120, 2 * PATIENCE)) for racer in racers] == [(b"1 in\n", b"")] * len(racers)
     witness = box.write(".skill-envs/greet/venv/witness", "")
     activate(box, "greet")
     assert call(box, "exec", command=f"python3 -c '{code}'", workdir=".skills/greet")["stdout"].strip() == "1"

@@ -8,7 +8,7 @@ import pytest
 
 import kube
 from harness import PROJECT, read_until, wait_until
-from langbot_client import Server
+from langbot_client import Server, namespace
 
 pytestmark = [pytest.mark.backends("kubernetes"), pytest.mark.users("user")]
 
@@ -61,13 +61,14 @@ def applied_manifests(cluster):
 
 def test_the_deployment_runs_commands_and_keeps_files_across_a_restart(box, cluster, deployed):
     def run(script):
+        spec = {"session_id": "chat", "host_path": f"/data/box/default/tenants/{namespace()}", "timeout_sec": 120}
         with contextlib.closing(Forwarded(cluster)) as server:
-            result = server.connect().call("box_exec", {"session_id": "chat", "cmd": script, "timeout_sec": 120})
+            result = server.connect().call("box_exec", spec | {"cmd": script})
         assert (result["backend_name"], result["exit_code"]) == ("kubernetes", 0), result
         return result["stdout"]
 
-    def pods(namespace):
-        return cluster.request("GET", f"/api/v1/namespaces/{namespace}/pods")["items"]
+    def pods(where):
+        return cluster.request("GET", f"/api/v1/namespaces/{where}/pods")["items"]
 
     assert run(f"echo {box.root.name} >kept; id -u") == "1000"
     assert len(pods("box-sandboxes")) == 1

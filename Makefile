@@ -179,8 +179,10 @@ $(BIN)/box-langbot: $(call objects,box-langbot/*.c box-langbot/*/*.c) $(COMMON) 
 	$(link) $(HTTP_LIBS)
 
 # A sandbox started by root runs it under another user id, whatever the builder's umask.
-# It is sent to each remote sandbox, and its debugging information would be most of it.
-$(BIN)/box-init: BOX_LDFLAGS += -Wl,--strip-debug
+# It is sent to each remote sandbox, and its debugging information would be most of it. A package that strips its
+# programs itself sets INIT_LDFLAGS to nothing.
+INIT_LDFLAGS ?= -Wl,--strip-debug
+$(BIN)/box-init: BOX_LDFLAGS += $(INIT_LDFLAGS)
 $(BIN)/box-init: $(call static_objects,box-exec/init/*.c $(addprefix box-exec/,$(LISTENERS)) box-exec/channels.c box-exec/tag.c \
 		box-exec/init/remote/*.c $(REMOTE_STREAMS) common/spec/frame.c) | $(BIN)
 	$(link_static)

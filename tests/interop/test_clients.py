@@ -6,6 +6,7 @@ import glob
 import http.server
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import threading
@@ -72,7 +73,7 @@ def database():
             lambda: subprocess.run(["pg_isready", "-q", "-h", directory], check=False).returncode == 0, "PostgreSQL"
         )
         yield f"{directory}/.s.PGSQL.5432"
-        server.terminate()
+        server.send_signal(signal.SIGINT)  # after TERM it would wait for a connection that the relay keeps
     remove_tree(directory)
 
 

@@ -190,6 +190,8 @@ bool network_start(GError **error)
 void network_stop(void)
 {
 	if (proxy.pid > 0) {
+		if (shutdown(proxy.reports, SHUT_WR) == 0)
+			TEMP_FAILURE_RETRY(poll(&(struct pollfd){ proxy.reports, 0, 0 }, 1, PROXY_LAST_BYTES_MS));
 		kill(proxy.pid, SIGKILL);
 		TEMP_FAILURE_RETRY(waitpid(proxy.pid, NULL, 0));
 		network_take_decisions();

@@ -13,6 +13,7 @@
 #include <netinet/tcp.h>
 #include <pthread.h>
 #include <signal.h>
+#include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -233,4 +234,16 @@ void clients_receive(int keeper)
 
 	memcpy(&destination, &named, sizeof(named));
 	admit(fd, &destination);
+}
+
+/* Bytes move from the sockets to the tunnels, so the sockets are looked at first. */
+bool clients_have_unsent(void)
+{
+	int unread = 0;
+
+	g_mutex_lock(&lock);
+	for (GList *link = staying.head; link && !unread; link = link->next)
+		ioctl(((struct client *)link->data)->fd, FIONREAD, &unread);
+	g_mutex_unlock(&lock);
+	return unread || connections_hold_bytes();
 }

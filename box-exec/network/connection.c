@@ -119,12 +119,26 @@ static void answer_failure(const struct connection *connection, const GError *er
 	answer(connection, box_error_is(error, BOX_PERMISSION_DENIED) ? 403 : 502, error->message);
 }
 
+static gint holders;
+
+bool connections_hold_bytes(void)
+{
+	return g_atomic_int_get(&holders) > 0;
+}
+
+static void set_holding(bool *holding, bool now)
+{
+	g_atomic_int_add(&holders, now - *holding);
+	*holding = now;
+}
+
 /* A tunnel may be idle for as long as it likes. A signal ends it, when its place is needed. */
 static void carry(struct connection *connection, bool both_ways)
 {
 	struct side *client = &connection->client, *server = &connection->server;
 	struct tunnel tunnel;
 	struct pollfd fds[2];
+	bool holding = false;
 	bool going = tunnel_open(&tunnel, client->fd, server->fd) &&
 		     send_bytes(client, server->bytes, server->length) &&
 		     (!both_ways || send_bytes(server, client->bytes, client->length));
@@ -132,7 +146,10 @@ static void carry(struct connection *connection, bool both_ways)
 	tunnel.flows[0].ended = !both_ways;
 	while (going) {
 		tunnel_want(&tunnel, fds);
-		going = poll(fds, 2, -1) > 0 && tunnel_serve(&tunnel, fds);
+		going = poll(fds, 2, -1) > 0;
+		set_holding(&holding, true);
+		going = going && tunnel_serve(&tunnel, fds);
+		set_holding(&holding, going && tunnel.flows[0].held);
 	}
 	tunnel_close(&tunnel);
 }

@@ -11,3 +11,6 @@ void connection_serve(int client);
 
 /* From a program that knows of no proxy, and has connected to `endpoint`. */
 void connection_serve_caught(int client, const struct box_endpoint *endpoint);
+
+/* Whether some tunnel has taken bytes from its client that its server's socket does not have yet. */
+bool connections_hold_bytes(void);

@@ -47,3 +47,8 @@ static inline uint32_t proxy_made_up_address(const char *name, unsigned attempt)
 		hash = (hash + (unsigned char)*name++) * 16777619U;
 	return PROXY_MADE_UP_FIRST + ((hash ^ hash >> 15) + attempt) % PROXY_MADE_UP_COUNT;
 }
+
+/* Once the keeper has shut its end, the proxy has this long to pass on what the sandbox has sent. */
+enum {
+	PROXY_LAST_BYTES_MS = 2000
+};

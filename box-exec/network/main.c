@@ -28,7 +28,26 @@ static taker *choose_taker(int listener)
 	return type == SOCK_SEQPACKET ? clients_receive : clients_accept;
 }
 
-/* Until the keeper goes. Each listener has a turn in each round, so a flood of one holds up no other. */
+/* Each listener has a turn in each round, so a flood of one holds up no other. */
+static void take_turns(const struct pollfd *fds, taker *const *take, unsigned count)
+{
+	for (unsigned i = 0; i < count; i++)
+		if (fds[i].revents)
+			take[i](fds[i].fd);
+}
+
+/* A command may send and exit at once, and without a sandbox its bytes would still arrive. */
+static void pass_on_last_bytes(struct pollfd *fds, taker *const *take, unsigned count)
+{
+	gint64 deadline = g_get_monotonic_time() + PROXY_LAST_BYTES_MS * G_TIME_SPAN_MILLISECOND;
+
+	if (poll(fds, count, 0) > 0)
+		take_turns(fds, take, count);
+	while (clients_have_unsent() && g_get_monotonic_time() < deadline)
+		poll(NULL, 0, 1);
+}
+
+/* Until the keeper goes. */
 static void serve(void)
 {
 	struct pollfd fds[1 + MOST_LISTENERS] = { { PROXY_REPORTS, POLLIN, 0 } };
@@ -43,9 +62,8 @@ static void serve(void)
 		take[i] = choose_taker(listeners.fds[i]);
 	}
 	while (TEMP_FAILURE_RETRY(poll(fds, 1 + listeners.count, -1)) > 0 && !fds[0].revents)
-		for (unsigned i = 0; i < listeners.count; i++)
-			if (fds[1 + i].revents)
-				take[i](listeners.fds[i]);
+		take_turns(fds + 1, take, listeners.count);
+	pass_on_last_bytes(fds + 1, take, listeners.count);
 }
 
 static bool prepare(const json_t *settings, json_t *greeting, GError **error)

@@ -150,7 +150,9 @@ def programs(wheel, uv):
 def test_the_command_leaves_no_trace_of_python(box):
     script = 'grep SigIgn /proc/self/status; echo "${LC_CTYPE-unset}"; exit 7'
     result = box.run("langbot", "run", "--", "sh", "-c", script, env={"LANG": None})
-    assert (result.stdout, result.returncode) == (f"SigIgn:\t{0:016}\nunset\n", 7)
+    _, ignored, locale = result.stdout.split()
+    # make(1) passes on as ignored the two signals that the C library reserves.
+    assert (int(ignored, 16) & ~(3 << 31), locale, result.returncode) == (0, "unset", 7)
 
 
 def test_it_serves_langbot(box):

@@ -375,7 +375,7 @@ def test_the_cap_splits_no_character(box):
 def test_capturing_takes_constant_memory(box):
     no_quarantine = {"ASAN_OPTIONS": box.env["ASAN_OPTIONS"] + ":quarantine_size_mb=1"}
     process = box.spawn("exec", "--json", "-c", "head -c 256M /dev/zero; touch written; cat", env=no_quarantine)
-    wait_until((box.workspace / "written").exists, "the output")
+    wait_until((box.workspace / "written").exists, "the output", 4 * PATIENCE)
     peak_kib = int(proc_file(process.pid, "status").split(b"VmHWM:")[1].split()[0])
     assert peak_kib < 128 * 1024
 

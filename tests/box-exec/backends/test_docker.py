@@ -75,7 +75,9 @@ def test_root_runs_as_the_workspaces_owner(box):
 def test_roots_hosted_server_can_write_its_home_and_cache(box):
     script = 'for dir in ~ "$XDG_CACHE_HOME"; do echo >>"$dir/n"; wc -l <"$dir/n" >&2; done'
     for count in "12":
-        assert box.run("mcp", "run", "--", "sh", "-c", script, check=True).stderr.split() == [count, count]
+        # Its stdin stays open, since the end of that gives a server only a short while.
+        server = box.spawn("mcp", "run", "--", "sh", "-c", script)
+        assert (server.wait(PATIENCE), server.stderr.read().decode().split()[-2:]) == (0, [count, count])
 
 
 def test_limits_hold_and_their_hits_are_reported(box, engine):

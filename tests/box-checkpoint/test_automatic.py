@@ -1,7 +1,5 @@
 """--checkpoint: a save before each action, wherever the action comes from."""
 
-import contextlib
-import fcntl
 import json
 import os
 import shutil
@@ -12,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import mcp_server
-from harness import ENCLOSURES, PATIENCE, read_until, send, wait_until
+from harness import ENCLOSURES, PATIENCE, locked, read_until, send, wait_until
 from langbot_client import Server, context, namespace
 
 pytestmark = pytest.mark.users("user")
@@ -126,16 +124,10 @@ def test_a_file_that_could_not_be_saved_is_named(box):
         assert "the checkpoint lacks locked (unreadable)" in box.run(*action, check=True).stderr
 
 
-@contextlib.contextmanager
 def store_held(box):
     """As a prune holds it, so that a save has to wait."""
     [store] = box.data.glob(".box/checkpoints-1/*")
-    descriptor = os.open(store, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
+    return locked(store)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])

@@ -4,17 +4,14 @@ A request is held to its grant and to the policy before readiness is asked, so t
 passes them gets as far as "not ready". What runs a command needs nsjail, cgroup v2 and project quotas.
 """
 
-import contextlib
-import fcntl
 import json
-import os
 import signal
 import subprocess
 from datetime import datetime
 
 import pytest
 
-from harness import VOLUMES, public_directory, remove_tree, wait_until
+from harness import VOLUMES, locked, public_directory, remove_tree, wait_until
 from langbot_client import INSTANCE, context, grant, namespace, serving
 
 INSTALL, REVOKE = "box_upsert_sandbox_admission_grant", "box_revoke_sandbox_admission_grant"
@@ -93,16 +90,6 @@ def is_capped(directory):
     size = big.stat().st_size
     big.unlink()
     return refused and 0 < size <= 8 << 20
-
-
-@contextlib.contextmanager
-def locked(directory):
-    descriptor = os.open(directory, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
 
 
 def artifact(source):

@@ -1,6 +1,7 @@
 """Runs the real programs as one user, in a directory tree of their own. conftest.py makes fixtures of this."""
 
 import contextlib
+import fcntl
 import json
 import os
 import pwd
@@ -39,6 +40,16 @@ def wait_until(condition, what="the condition", timeout=PATIENCE):
         assert time.monotonic() < deadline, f"waited {timeout} s for {what}"
         time.sleep(0.01)
     return value
+
+
+@contextlib.contextmanager
+def locked(directory):
+    descriptor = os.open(directory, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def read_until(stream, end):

@@ -40,9 +40,14 @@ class Disk:
         with pytest.raises(OSError, match="No space"):
             (self.path / "filler").write_bytes(bytes(2 << 20))
 
-    def leave_inodes(self, spare):
+    def inodes_in_use(self):
         usage = os.statvfs(self.path)
-        self.remount(f"nr_inodes={usage.f_files - usage.f_ffree + spare}")
+        return usage.f_files - usage.f_ffree
+
+    def leave_inodes(self, spare):
+        # A keeper holds its removed files open to the end of its exit, when /proc no longer tells whose it is.
+        wait_until(lambda: self.inodes_in_use() == 1 + len(list(self.path.rglob("*"))), "removed files to be freed")
+        self.remount(f"nr_inodes={self.inodes_in_use() + spare}")
 
     def spoil(self, how):
         """Returns the code that errors should now have."""
@@ -119,7 +124,6 @@ def test_a_disk_that_fills_during_a_start_is_not_blamed_on_the_backend(box, disk
     (disk.path / "default").mkdir()
     outcomes = []
     for spare in range(8):
-        # A keeper gives its inodes back only as it exits.
         wait_until(lambda: len(box.processes()) == 1)
         disk.leave_inodes(spare)
         outcomes.append(box.json("exec", "--", "true", **disk.inside).get("code"))
@@ -155,7 +159,6 @@ def test_langbot_is_told_and_served_again(box, disk, how):
     client = server.connect()
     order = {"session_id": "s", "cmd": "echo fine", "host_path": str(box.workspace / "tenants" / namespace())}
     client.call("box_exec", order)
-    # The keeper of the server's probe gives its inodes back only as it exits.
     client.await_probe()
     wait_until(lambda: sum(line.endswith("--keeper") for line in box.processes().values()) == 1)
     cause = {"no_space": "No space left", "read_only": "Read-only file system"}[disk.spoil(how)]

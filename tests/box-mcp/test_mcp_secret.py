@@ -5,6 +5,7 @@ import json
 import pytest
 from test_mcp_hosting import add, add_raw
 from test_mcp_rights import SHELL, in_server
+from test_mcp_run import run
 from test_mcp_serve import Stdio
 
 from keyed_site import FETCH, FLAGS, VALUE, api_fixture, other_fixture  # noqa: F401
@@ -39,7 +40,7 @@ def test_a_new_value_replaces_the_old_by_force(box, api):
 
 def test_a_server_keeps_its_network_and_the_callers_authorities(box, api, other):
     script = f"{ASK}; {FETCH} https://other.test/"
-    result = box.run("mcp", "run", *FLAGS, "--", "sh", "-c", script, env={"REQUESTS_CA_BUNDLE": other.certificate})
+    result = run(box, *FLAGS, "--", "sh", "-c", script, env={"REQUESTS_CA_BUNDLE": other.certificate})
     assert api.seen == [VALUE] and [token[:9] for token in other.seen] == ["stand_in_"], result
 
 

@@ -141,7 +141,8 @@ def test_a_grant_is_held_to_the_policy_and_to_those_before_it(client):
     assert is_refusal(client.fail(INSTALL, grant(revision=6, generation=2)), "revoked")
     client.call(INSTALL, grant(revision=7, generation=2, max_sessions=0))
     assert is_refusal(verdict(client, 2), "no session")
-    client.call(INSTALL, grant(revision=8, generation=2, ttl=0.5))
+    # On a busy machine so brief a grant can expire on its way, and is then not installed.
+    wait_until(lambda: client.answer(client.start(INSTALL, grant(revision=8, generation=2, ttl=0.5)))["code"] == 0)
     wait_until(lambda: is_refusal(verdict(client, 2), "expired"))
 
     client.call("box_init", {"limits": {"max_admission_records": 1}})

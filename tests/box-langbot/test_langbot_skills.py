@@ -366,7 +366,8 @@ def test_installs_that_take_long_delay_neither_a_ping_nor_the_list(box, server, 
     leaving.close()
     wait_until(lambda: len(open_uploads(box, server)) == 6, "the abandoned install to be dropped")
     assert client.call("__ping") == {} and names(client) == [] and not client.answers
-    assert sum("box_install_skill_zip" in line for line in box.processes().values()) == 4
+    # Until its exec, an install's unpacker has the same command line.
+    wait_until(lambda: sum("box_install_skill_zip" in line for line in box.processes().values()) == 4, "four installs")
     os.close(lock)
     installed = [client.result(number)["skills"][0]["name"] for number in installs]
     assert sorted(names(client)) == installed

@@ -11,7 +11,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from harness import PATIENCE, read_until
+from harness import PATIENCE, read_until, wait_until
 from images import index
 from registry_standin import StandIn, certify, encode
 from world import OTHER_PUBLIC, PUBLIC
@@ -177,6 +177,7 @@ def test_the_next_pull_finishes_a_killed_one(box, registry, damaged):
     go_on = hold_back(registry, layer)
     process = box.spawn("image", "pull", registry.name, "--progress")
     read_until(process.stderr, f"pulling {registry.name}: 0.1 of 0.3 MB\n".encode())
+    wait_until(lambda: partial(box) == [100_000])  # the line rounds up from half of that
     process.kill()
     process.wait()
     go_on.set()

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import ELSEWHERE, remove_tree
-from images import Image, directory, file, hard_link, layer, opaque, programs, store_of, symlink, whiteout
+from harness import ELSEWHERE, PATIENCE, remove_tree
+from images import Image, directory, file, hard_link, layer, opaque, programs, store_of, symlink, whiteout, write_files
 from langbot_client import serving
 from registry_standin import StandIn
 
@@ -67,7 +67,9 @@ def test_its_variables_apply_and_its_user_and_entry_point_do_not(box):
 
 
 def test_over_a_hundred_layers_keep_their_order(box):
-    add(box, *(layer(file("last", str(n)), file(f"n/{n}")) for n in range(120)))
+    image = Image([tools(), *(layer(file("last", str(n)), file(f"n/{n}")) for n in range(120))], compression=None)
+    # Each layer syncs the file system, and so waits for what other tests have written.
+    box.out("image", "import", write_files(box, image.layout()), NAME, timeout=5 * PATIENCE)
     assert box.sh("set -- /n/*; echo $#; cat /last", *IN_IMAGE) == "120\n119"
 
 
@@ -229,15 +231,20 @@ ECHO = ["sh", "-c", 'echo "$PWD $WORD $*" $(cat ~/seen) >&2; echo seen >~/seen',
 
 @pytest.mark.backends("native")
 def test_a_server_is_its_images_entry_point(box):
+    def said(*words):
+        """The input stays open, since its end would leave the sandbox only a few seconds to start."""
+        process = box.spawn("mcp", "run", "--network", "off", *words)
+        process.wait(PATIENCE)
+        return process.stderr.read().decode()
+
     add(box, Entrypoint=ECHO, Cmd=["usual"], WorkingDir="/bin", Env=["WORD=one"])
     add(box, name="localhost:1/other", Cmd=ECHO)
     add(box, name="localhost:1/bare")
-    run = functools.partial(box.run, "mcp", "run", "--network", "off")
-    assert "/bin one usual\n" in run(*IN_IMAGE).stderr
-    assert "/bin one given\n" in run(*IN_IMAGE, "--", "@entrypoint", "given").stderr
-    assert "\n/  \n" in run("--image", "localhost:1/other").stderr  # and has not the first one's home
-    assert "no image with an entry point" in run("--image", "localhost:1/bare").stderr
-    assert "COMMAND is missing" in run().stderr
+    assert "/bin one usual\n" in said(*IN_IMAGE)
+    assert "/bin one given\n" in said(*IN_IMAGE, "--", "@entrypoint", "given")
+    assert "\n/  \n" in said("--image", "localhost:1/other")  # and has not the first one's home
+    assert "no image with an entry point" in said("--image", "localhost:1/bare")
+    assert "COMMAND is missing" in said()
 
 
 @pytest.mark.backends("native")

@@ -3,6 +3,7 @@
 import functools
 import http.server
 import json
+import os
 import threading
 import zipfile
 
@@ -61,6 +62,11 @@ def call(box, tool, *flags, **arguments):
     return json.loads(box.run("call", tool, *flags, stdin=json.dumps(arguments), timeout=SLOW).stdout)
 
 
+def count_copies(box, name):
+    """A keeper removes its scratch directory after its reply, and rglob fails on a directory that goes meanwhile."""
+    return sum(name in files for _, _, files in os.walk(box.data))
+
+
 def test_one_environment_serves_every_workspace_of_its_tenant(box, index):
     put_skill(box, {"requirements.txt": "tiny==1\n", "core/make.py": "import extra, tiny\nprint(tiny.VERSION)\n"})
     assert missing(box) == {("environment", "greet"), ("import", "extra"), ("import", "tiny")}
@@ -84,7 +90,7 @@ def test_one_environment_serves_every_workspace_of_its_tenant(box, index):
 
     put_skill(box, {"requirements.txt": "tiny==1\n"}, at=box.data / "skills/tenants/ws-other/greet")
     assert box.run("exec", "--tenant", "ws-other", "--skill", "greet", "--", "extra").returncode == 127
-    assert len(list(box.data.rglob("extra.py"))) == 1
+    assert count_copies(box, "extra.py") == 1
 
 
 @as_user
@@ -106,7 +112,7 @@ def test_an_environment_follows_its_skill(box, index):
     assert missing(box) == {("environment", "greet")}
 
     box.out("skill", "remove", "greet")
-    assert not list(box.data.rglob("tiny.py"))
+    assert count_copies(box, "tiny.py") == 0
     assert box.sh("ls -A .skills; printenv PYTHONPATH; true", "-s", "s") == ""
 
 

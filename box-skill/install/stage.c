@@ -1,7 +1,6 @@
 #include "box-skill/install/stage.h"
 
 #include "box-skill/install/copy.h"
-#include "box-skill/install/erase.h"
 #include "box-skill/install/lfs.h"
 #include "box-skill/install/record.h"
 #include "box-skill/install/walk.h"
@@ -10,6 +9,7 @@
 #include "common/settings/config.h"
 #include "common/settings/layout.h"
 #include "common/skills/langbot-store.h"
+#include "common/skills/skill.h"
 #include "common/skills/store.h"
 
 #include <errno.h>
@@ -75,8 +75,8 @@ static void discard(int home, const char *name)
 	BOX_AUTO_FD int holder = box_open_beneath(home, path, O_PATH);
 
 	if (holder >= 0)
-		erase_tree(holder, "_");
-	erase_tree(home, name);
+		box_remove_tree(holder, "_");
+	box_remove_tree(home, name);
 }
 
 /* A stage that nobody holds is a dead process's. */
@@ -334,6 +334,19 @@ static void prune(const struct stage *stage, const char *directory)
 
 	if (!g_str_equal(outer, ".") && unlinkat(parent, name, AT_REMOVEDIR) == 0)
 		prune(stage, outer);
+}
+
+/* Its SKILL.md goes last, so that what a killed process leaves can still be removed by name. */
+static bool erase_package(int parent, const char *name)
+{
+	BOX_AUTO_FD int package = box_open_directory(parent, name);
+	g_autofree char *entry = package < 0 ? NULL : box_skill_find_entry(package);
+	g_autoptr(GPtrArray) names = entry ? box_list_directory(package) : NULL;
+
+	for (guint i = 0; names && i < names->len; i++)
+		if (!g_str_equal(names->pdata[i], entry) && !box_remove_tree(package, names->pdata[i]))
+			return false;
+	return (!entry || names) && box_remove_tree(parent, name);
 }
 
 bool stage_take_out(const struct stage *stage, int parent, const char *name)

@@ -11,6 +11,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+enum {
+	DEEPEST_DESCENT = 256 /* in a removal; each level holds a descriptor */
+};
+
 void box_close_fd(int *fd)
 {
 	int cause = errno;
@@ -199,7 +203,7 @@ static int open_doomed(int directory, const char *name)
 }
 
 /* Removes the leaves of `directory`, and moves its other children into `top`, where `pending` lists them. */
-static bool flatten(int top, int directory, GPtrArray *pending)
+static bool flatten(int top, int directory, GPtrArray *pending, int depth)
 {
 	g_autoptr(GPtrArray) names = box_list_directory(directory);
 
@@ -211,9 +215,17 @@ static bool flatten(int top, int directory, GPtrArray *pending)
 		if (errno != ENOTEMPTY && errno != EEXIST)
 			return false;
 		BOX_AUTO_FD int child = open_doomed(directory, name); /* a rename needs to write its ".." */
+		g_autofree char *moved = directory == top ? g_strdup(name) : g_uuid_string_random();
 
-		g_ptr_array_add(pending, directory == top ? g_strdup(name) : g_uuid_string_random());
-		if (child < 0 || renameat(directory, name, top, pending->pdata[pending->len - 1]) < 0)
+		if (child < 0)
+			return false;
+		if (renameat(directory, name, top, moved) == 0) {
+			g_ptr_array_add(pending, g_steal_pointer(&moved));
+			continue;
+		}
+		/* On a full disk or quota `top` cannot grow, so the child is emptied where it is. */
+		if ((errno != ENOSPC && errno != EDQUOT) || depth == DEEPEST_DESCENT ||
+		    !flatten(top, child, pending, depth + 1) || !remove_leaf(directory, name))
 			return false;
 	}
 	return names != NULL;
@@ -227,13 +239,13 @@ bool box_remove_tree(int directory, const char *name)
 	BOX_AUTO_FD int top = open_doomed(directory, name);
 	g_autoptr(GPtrArray) pending = g_ptr_array_new_with_free_func(g_free);
 
-	if (top < 0 || !flatten(top, top, pending))
+	if (top < 0 || !flatten(top, top, pending, 0))
 		return false;
 	while (pending->len > 0) {
 		g_autofree char *next = g_ptr_array_steal_index(pending, pending->len - 1);
 		BOX_AUTO_FD int child = open_doomed(top, next);
 
-		if (child < 0 || !flatten(top, child, pending) || !remove_leaf(top, next))
+		if (child < 0 || !flatten(top, child, pending, 0) || !remove_leaf(top, next))
 			return false;
 	}
 	return remove_leaf(directory, name);

@@ -51,7 +51,7 @@ bool box_write_at(int directory, const char *name, const char *text);
 /* The names in a directory, unsorted and without "." and "..", or NULL. */
 GPtrArray *box_list_directory(int directory);
 
-/* Removes a file or a whole tree, however deep and whatever its modes. It follows no symlink. */
+/* Removes a file or a whole tree, however deep, whatever its modes and on a full disk too. It follows no symlink. */
 bool box_remove_tree(int directory, const char *name);
 
 /* The part of `path` beneath `parent` ("" when they are equal), or NULL. Both are absolute and normalised. */

@@ -79,6 +79,15 @@ def test_all_places_share_a_cap_that_nothing_overshoots(box, own):
 
 @quotas
 @as_root
+def test_a_sandbox_that_filled_its_cap_deep_in_a_tree_leaves_nothing(box):
+    script = f"cd /tmp && mkdir -p $(seq -f 'top/many/%g/inner' 120) && {fill('top/many/1/inner/big', 9)}"
+    result = box.json("exec", "--disk", 4, "-c", script, wrapper=["setpriv", "--bounding-set=-sys_resource"])
+    assert result["limit_hit"] == "disk"
+    assert not box.on_disk()
+
+
+@quotas
+@as_root
 def test_files_that_were_there_are_taken_in_and_given_back(box, own):
     box.write(own / "deep/more", bytes(2 * MIB))
     outside = box.write(box.home / "outside", "x")

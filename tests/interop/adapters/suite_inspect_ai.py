@@ -51,6 +51,8 @@ def test_an_agent_uses_inspects_own_tools(scratch):
     calls = [
         ("text_editor", {"command": "create", "path": "/workspace/b.txt", "file_text": "edited\n"}),
         ("bash_session", {"action": "type_submit", "input": "echo typed >c.txt"}),
+        # That tool returns after its wait, whether or not the shell has run the line.
+        ("bash", {"command": "timeout 30 sh -c 'until [ -s c.txt ]; do sleep 0.01; done'"}),
         ("bash", {"command": f"cat a.txt b.txt c.txt d.txt; [ -e {Path.cwd()} ] || echo hidden"}),
     ]
     sample = Sample("go", files={"a.txt": "given\n"}, setup="#!/bin/sh\necho set up >d.txt")

@@ -13,6 +13,7 @@ import json
 import os
 import re
 import secrets
+import signal
 import socket
 import subprocess
 import threading
@@ -54,10 +55,13 @@ class Sandbox:
         for name, text in (ACCOUNTS | {"envd": Path(__file__).with_name("e2b_standin_envd.py").read_text()}).items():
             (self.root / name).write_text(text)
             (self.root / name).chmod(0o644)
-        with socket.socket(socket.AF_UNIX) as listener:
-            listener.bind(self.socket_path)
-            listener.listen(128)
-            self.process = self.launch(uid, listener.fileno())
+        reading, writing = os.pipe()
+        with open(reading) as facts:
+            with socket.socket(socket.AF_UNIX) as listener, open(writing, "w"):
+                listener.bind(self.socket_path)
+                listener.listen(128)
+                self.process = self.launch(uid, listener.fileno(), writing)
+            self.init = os.pidfd_open(json.load(facts)["child-pid"])
 
     def view(self):
         view = ["--bind", self.root, "/", "--proc", "/proc", "--dev", "/dev"]
@@ -65,19 +69,24 @@ class Sandbox:
             view += ["--symlink", os.readlink(path), path] if os.path.islink(path) else ["--ro-bind-try", path, path]
         return view
 
-    def launch(self, uid, listener):
+    def launch(self, uid, listener, facts):
         confinement = "--unshare-all --unshare-user --uid 1000 --gid 1000 --die-with-parent --new-session"
+        flags = f"{confinement} --cap-add CAP_DAC_OVERRIDE --info-fd {facts}"
         envd = ["/usr/bin/python3", "-IS", "/envd", str(listener), self.token]
         return subprocess.Popen(
-            ["bwrap", *confinement.split(), "--cap-add", "CAP_DAC_OVERRIDE", *self.view(), *envd],
+            ["bwrap", *flags.split(), *self.view(), *envd],
             env={"PATH": "/usr/bin:/bin"},
             cwd="/",
             stdin=subprocess.DEVNULL,
-            pass_fds=[listener],
+            pass_fds=[listener, facts],
             **({} if uid == os.getuid() else {"user": uid, "group": uid, "extra_groups": []}),
         )
 
     def end(self):
+        """Killing bwrap is not enough: --die-with-parent takes effect only once the sandbox is set up."""
+        with contextlib.suppress(ProcessLookupError):
+            signal.pidfd_send_signal(self.init, signal.SIGKILL)
+        os.close(self.init)
         self.process.kill()
         self.process.wait()
 

@@ -64,9 +64,14 @@ def program(name):
     return peers.conda_program(name, f"kubernetes-{package}=={VERSION}")
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+def reserve_port():
+    """A port that the kernel gives to nobody else while this process lives. A server with SO_REUSEADDR can take it."""
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    port = holder.getsockname()[1]
+    holder.detach()
+    return port
 
 
 def kubeconfig(server, authority, user, namespace="default"):
@@ -189,7 +194,7 @@ class NewCluster(Cluster):
     """A directory with a cluster's keys, and the processes that serve it at `port`. `keys` is another's, to share."""
 
     def __init__(self, keys=None):
-        self.root, self.port, self.processes = public_directory(), free_port(), {}
+        self.root, self.port, self.processes = public_directory(), reserve_port(), {}
         if keys:
             for name in ("ca.crt", "ca.key", "server.crt", "server.key"):
                 shutil.copy(keys / name, self.root)
@@ -250,7 +255,7 @@ class ControlPlane(NewCluster):
     """etcd and the API server, with RBAC and Pod Security admission. `flags` are further ones for the API server."""
 
     def __init__(self, flags=()):
-        etcd, self.etcd, self.flags = program("etcd"), f"http://127.0.0.1:{free_port()}", flags
+        etcd, self.etcd, self.flags = program("etcd"), f"http://127.0.0.1:{reserve_port()}", flags
         super().__init__()
         urls = [f"--listen-client-urls={self.etcd}", f"--advertise-client-urls={self.etcd}"]
         self.spawn("etcd", etcd, *urls, "--listen-peer-urls=http://127.0.0.1:0", "--unsafe-no-fsync")

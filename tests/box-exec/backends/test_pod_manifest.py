@@ -67,7 +67,7 @@ def test_the_pod_is_restricted_has_its_settings_and_goes_with_its_client(box, ap
 
 def test_a_template_cannot_undo_the_sandbox(box):
     """Before any request, so that it does not depend on what the cluster forbids. Nothing listens at this port."""
-    cluster = {"name": "c", "cluster": {"server": f"https://127.0.0.1:{kube.free_port()}"}}
+    cluster = {"name": "c", "cluster": {"server": f"https://127.0.0.1:{kube.reserve_port()}"}}
     config = {"current-context": "c", "clusters": [cluster], "contexts": [{"name": "c", "context": {"cluster": "c"}}]}
     box.env["KUBECONFIG"] = str(box.write(box.root / "kubeconfig", json.dumps(config)))
     token = {"name": "t", "projected": {"sources": [{"serviceAccountToken": {"path": "t"}}]}}

@@ -308,9 +308,9 @@ static json_t *last_characters(const struct ring *ring)
 static json_t *describe(const struct process *process)
 {
 	const struct command *command = process->command;
-	/* It may have exited while its last output still waits for a client. */
-	json_auto_t *result = command && command->ended && !command->awaited_walk ? command_result(command)
-										  : json_incref(process->logs.result);
+	/* It has exited once its last output is in, unless that may be waiting for a client. */
+	bool held_up = command && command->ended && !command->awaited_walk && (command->client || command->unread);
+	json_auto_t *result = held_up ? command_result(command) : json_incref(process->logs.result);
 	g_autofree char *started_at = box_timestamp(process->started_at);
 	g_autofree char *exited_at = process->exited_at ? box_timestamp(process->exited_at) : NULL;
 

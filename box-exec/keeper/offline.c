@@ -46,7 +46,7 @@ static bool has_new_attempts(void)
 	return seen > before;
 }
 
-static gboolean on_idle(void *user G_GNUC_UNUSED)
+static gboolean on_next_turn(void *user G_GNUC_UNUSED)
 {
 	has_new_attempts();
 	return G_SOURCE_REMOVE;
@@ -62,9 +62,9 @@ void offline_note_exit(struct command *command)
 		return;
 	if (command->exit.code != 0)
 		command->tried_network = has_new_attempts();
-	/* The next command is not to answer for this one, whose reply need not wait for the count. */
+	/* The next command is not to answer for this one, however busy the loop. The reply need not wait for that. */
 	else if (sandbox->spec->session)
-		g_idle_add(on_idle, NULL);
+		g_idle_add_full(G_PRIORITY_DEFAULT, on_next_turn, NULL, NULL);
 }
 
 void offline_describe(const struct command *command, json_t *result)

@@ -20,6 +20,11 @@ def finish(processes):
     return [(process.returncode, output) for process, output in zip(processes, outputs, strict=True)]
 
 
+def await_start_or_timeout(box, client):
+    """On a busy machine, a short timeout can pass between two looks at the processes."""
+    wait_until(lambda: box.running("sleep 99") or client.poll() == 124, "the command to start")
+
+
 # What a session keeps
 
 
@@ -84,7 +89,7 @@ def test_killing_a_client_spares_the_others(box):
     box.sh("sleep 98 &", "-s", "work")
     victim = box.spawn("exec", "-s", "work", "sleep", 99)
     other = box.start("echo ready; cat", "-s", "work")
-    wait_until(lambda: box.running("sleep 99"), "the command to start")
+    wait_until(lambda: box.running("sleep 99") and box.running("sleep 98"), "the commands to start")
     victim.kill()
     wait_until(lambda: not box.running("sleep 99"), "the command to end")
     assert box.running("sleep 98")
@@ -190,7 +195,7 @@ def test_a_stopped_client_stalls_no_other_command(box):
 
 def test_a_timeout_holds_while_its_client_is_stopped(box):
     stopped = box.spawn("exec", "-s", "work", "--timeout", 1.5, "sleep", 99)
-    wait_until(lambda: box.running("sleep 99"), "the command to start")
+    await_start_or_timeout(box, stopped)
     stopped.send_signal(signal.SIGSTOP)
     wait_until(lambda: not box.running("sleep 99"), "the timeout")
     stopped.send_signal(signal.SIGCONT)
@@ -410,11 +415,14 @@ def test_a_killed_session_leaves_nothing(box, victim, number):
     box.sh("echo kept >~/note", "-s", "bystander")
     bystanders = set(box.processes()), set(box.on_disk())
     client = box.start("touch ~/old; setsid sleep 99 & echo ready; sleep 99", "-s", "work")
+    doomed = set(box.processes()) - bystanders[0]
 
     os.kill(pid_of(box, victim, bystanders[0]), number)
 
     assert client.wait(PATIENCE) == 125
     wait_until(lambda: set(box.processes()) <= bystanders[0], "every process of the session to end")
+    # An exiting process drops off that list while it still has its locks and cgroups, which a sweep would pass over.
+    wait_until(lambda: not any(map(is_alive, doomed)), "them to finish exiting")
     assert box.session_names() == ["bystander"]
     box.sh("true", "-s", "next")
     box.out("session", "stop", "next")
@@ -436,7 +444,7 @@ def test_a_killed_session_frees_its_place_and_its_name(box):
 @pytest.mark.not_on("kubernetes", reason="the test cannot signal a process of the node's")
 def test_a_timeout_holds_when_box_init_is_stuck(box):
     client = box.spawn("exec", "-s", "work", "--timeout", 2, "sleep", 99)
-    wait_until(lambda: box.running("sleep 99"), "the command to start")
+    await_start_or_timeout(box, client)
     os.kill(pid_of(box, "init"), signal.SIGSTOP)
     wait_until(lambda: not box.running("sleep 99"), "the command to end")
     assert client.wait(PATIENCE) == 124

@@ -159,7 +159,8 @@ def follow(box):
 
 
 def test_followers_get_the_last_words_of_a_killed_process(box):
-    detach(box, "echo first; cat; echo last")
+    # TERM follows the end of the input by only half a second.
+    detach(box, "trap '' TERM; echo first; cat; echo last")
     leaver, *followers = [follow(box) for _ in range(3)]
     leaver.kill()
     box.out("session", "kill", "work", "server")

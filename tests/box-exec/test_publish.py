@@ -220,10 +220,12 @@ def test_what_cannot_be_published_is_refused(box, flags, cause):
 def test_traffic_keeps_a_session_awake_and_a_restart_publishes_again(box):
     box.write("server.py", SERVER)
     script = "python3 server.py 127.0.0.1 8000 >log & until grep -q ready log; do sleep .01; done"
-    box.sh(script, "-s", "s", env={"BOX__SESSION_TTL_SEC": 1})
-    port = publish(box, 8000)
-    with connect(port, b"e") as peer:
-        for _ in range(15):
+    # The command keeps the session awake until the traffic can.
+    command = box.start(f"{script}; echo ready; cat", "-s", "s", env={"BOX__SESSION_TTL_SEC": 2})
+    with connect(publish(box, 8000), b"e") as peer:
+        command.stdin.close()
+        wait_until(lambda: echoes(peer) and command.poll() == 0, "the command to end")
+        for _ in range(25):
             assert echoes(peer)
             time.sleep(0.1)
         wait_until(lambda: not box.session_names())

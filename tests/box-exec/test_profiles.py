@@ -101,7 +101,8 @@ def test_a_bad_profile_runs_nothing(box, profiles, cause):
 
 @in_namespaces
 def test_a_limit_that_is_hit_names_the_way_to_raise_it(box):
-    command = "for i in $(seq 20); do sleep 9 >/dev/null 2>&1 & done; sleep 0.3"
+    # The tool's bash would go on trying to fork until a sleep had ended.
+    command = "exec sh -c 'for i in $(seq 20); do sleep 9 >/dev/null 2>&1 & done; sleep 0.3'"
     stderr = box.run("exec", "--pids", 8, "-c", command).stderr
     hint = json.loads(box.run("call", "exec", "--pids", 8, stdin=json.dumps({"command": command})).stdout)["hint"]
     for text in stderr, hint:

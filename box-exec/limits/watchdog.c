@@ -58,6 +58,8 @@ static GString *read_about(int proc, const char *task, const char *name)
  */
 static bool measure_task(int proc, const char *task, bool exact, struct usage *usage)
 {
+	/* In this order, or a task that exits between the two would be charged in full for all that it shared. */
+	g_autoptr(GString) shares = exact ? read_about(proc, task, "smaps_rollup") : NULL;
 	g_autoptr(GString) status = read_about(proc, task, "status");
 
 	if (!status)
@@ -65,8 +67,6 @@ static bool measure_task(int proc, const char *task, bool exact, struct usage *u
 	usage->tasks = MAX(keyed_number(status->str, "Threads:"), 1);
 	if (keyed_number(status->str, "RssAnon:") < 0)
 		return false;
-	g_autoptr(GString) shares = exact ? read_about(proc, task, "smaps_rollup") : NULL;
-
 	usage->private_bytes = bytes_at(status, "VmPTE:");
 	if (shares && keyed_number(shares->str, "Pss_Anon:") >= 0) {
 		usage->private_bytes += bytes_at(shares, "Pss_Anon:") + bytes_at(shares, "SwapPss:");

@@ -16,6 +16,8 @@ enum {
 	IDLE_MS = 300000,
 	LINGER_MS = 1000,
 	FIRST_WORD_MS = 100,
+	HTTP_PORT = 80,
+	FIRST_HTTP_WORD_MS = 3000,
 
 	SOCKS_GRANTED = 0,
 	SOCKS_FAILED = 1,
@@ -35,6 +37,7 @@ struct connection {
 	struct side client, server;
 	struct message request;
 	atomic_bool uploading;
+	int first_word_ms; /* short, unless the client is sure to speak before the server */
 };
 
 static gint64 in_ms(int milliseconds)
@@ -230,7 +233,7 @@ static bool answer_caught(struct connection *connection, const GError *error)
 
 	if (!error)
 		return true;
-	if (receive(client, in_ms(FIRST_WORD_MS)) && memmem(client->bytes, client->length, " HTTP/1.", 8))
+	if (receive(client, in_ms(connection->first_word_ms)) && memmem(client->bytes, client->length, " HTTP/1.", 8))
 		answer_failure(connection, error);
 	else
 		tunnel_reset(client->fd);
@@ -419,6 +422,7 @@ static void serve(int client, const struct box_endpoint *caught)
 
 	connection->client.fd = client;
 	connection->server.fd = -1;
+	connection->first_word_ms = caught && caught->port == HTTP_PORT ? FIRST_HTTP_WORD_MS : FIRST_WORD_MS;
 	message_init(&connection->request, HTTP_REQUEST);
 	if (caught)
 		serve_tunnel(connection, caught, "tcp", answer_caught);

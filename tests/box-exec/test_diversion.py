@@ -133,10 +133,23 @@ def test_the_hosts_proxy_is_given_the_name(box, world):
 @on_enclosures
 def test_node_fetches_and_is_told_of_a_refusal(box, world):
     world.names["site.test"] = [PUBLIC]
-    world.serve(http.server.BaseHTTPRequestHandler, PUBLIC, 80)
-    script = "for (const port of [80, 81]) console.log((await fetch(`http://site.test:${port}`)).statusText)"
-    answer, refusal = box.sh(f"env -i node --input-type=module -e '{script}'", *LIST).splitlines()
-    assert "Unsupported method" in answer and "--allow-host site.test:81" in refusal
+    world.serve(http.server.BaseHTTPRequestHandler, PUBLIC, 81)
+    script = "for (const port of [81, 80]) console.log((await fetch(`http://site.test:${port}`)).statusText)"
+    output = box.sh(f"env -i node --input-type=module -e '{script}'", "--allow-host", "site.test:81")
+    answer, refusal = output.splitlines()
+    assert "Unsupported method" in answer and "--allow-host site.test:80" in refusal
+
+
+@as_user
+def test_a_slow_http_client_is_told_of_a_refusal(box, world):
+    code = rf"""
+import time
+link = socket.create_connection(("{PUBLIC}", 80))
+time.sleep(0.3)
+link.sendall(b"GET / HTTP/1.1\r\n\r\n")
+print(link.recv(100).decode())
+"""
+    assert python(box, code, *LIST)["stdout"].startswith("HTTP/1.1 403 ")
 
 
 @as_user

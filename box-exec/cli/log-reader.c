@@ -91,10 +91,10 @@ static GPtrArray *open_until(int directory, const struct stat *known)
 static bool open_newer(const char *path, GPtrArray *files, GError **error)
 {
 	BOX_AUTO_FD int directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	struct stat known = files->len ? stat_file(files->pdata[files->len - 1]) : (struct stat){ 0 };
 
 	while (directory >= 0) {
 		struct stat before = stat_current(directory);
+		struct stat known = files->len ? stat_file(files->pdata[files->len - 1]) : (struct stat){ 0 };
 		g_autoptr(GPtrArray) found = open_until(directory, &known);
 
 		if (!found)

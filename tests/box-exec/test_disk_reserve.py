@@ -139,8 +139,10 @@ def test_a_model_is_told_why(box, disk):
 @on_tmpfs
 def test_a_background_job_is_stopped_and_the_next_result_says_so(box, disk):
     disk.leave(8 * MIB)
-    assert disk.run(f"({fill()}; touch failed) & sleep 99 &", "-s", "s", "-e", f"OWNER={box.root}/")["ok"]
+    script = f"mkfifo go; (read line <go; rm go; {fill()}; touch failed) & sleep 99 &"
+    assert disk.run(script, "-s", "s", "-e", f"OWNER={box.root}/")["ok"]
     wait_until(lambda: box.running("sleep 99"), "the job to start")
+    (disk.path / "default/go").write_text("\n")
     wait_until(lambda: not box.running("sleep 99"), "the job to be stopped")
     result = disk.run("ls", "-s", "s")
     assert (result["stdout"], result["limit_hit"]) == ("big\n", None)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import PATIENCE, read_until, wait_until
+from harness import PATIENCE, is_alive, read_until, wait_until
 from langbot_client import Server, namespace
 
 SKILL = "---\nname: one\ndescription: {}\n---\n"
@@ -36,7 +36,12 @@ class Disk:
     def remount(self, options):
         self.box.out("-o", f"remount,{options}", self.box.data, program=shutil.which("mount"), **self.inside)
 
+    def settle(self):
+        """A keeper holds its removed files open to the end of its exit, when /proc no longer tells whose it is."""
+        wait_until(lambda: self.inodes_in_use() == 1 + len(list(self.path.rglob("*"))), "removed files to be freed")
+
     def fill(self):
+        self.settle()
         with pytest.raises(OSError, match="No space"):
             (self.path / "filler").write_bytes(bytes(2 << 20))
 
@@ -45,8 +50,7 @@ class Disk:
         return usage.f_files - usage.f_ffree
 
     def leave_inodes(self, spare):
-        # A keeper holds its removed files open to the end of its exit, when /proc no longer tells whose it is.
-        wait_until(lambda: self.inodes_in_use() == 1 + len(list(self.path.rglob("*"))), "removed files to be freed")
+        self.settle()
         self.remount(f"nr_inodes={self.inodes_in_use() + spare}")
 
     def spoil(self, how):
@@ -147,8 +151,9 @@ def test_a_session_can_free_the_disk_and_the_log_says_what_it_missed(box, disk):
 @on_a_small_disk
 def test_a_disk_filled_by_a_killed_session_is_freed(box, disk):
     box.run("exec", "-s", "s", "-c", "head -c 2M /dev/zero >/tmp/big", **disk.inside)
-    os.kill(box.session("s")["keeper_pid"], signal.SIGKILL)
-    wait_until(lambda: not box.running("box-init"))
+    session = box.session("s")
+    os.kill(session["keeper_pid"], signal.SIGKILL)
+    wait_until(lambda: not is_alive(session["keeper_pid"]) and not is_alive(session["init_pid"]), "the sandbox to die")
     assert box.sh("echo fine", **disk.inside) == "fine\n"
 
 

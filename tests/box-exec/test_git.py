@@ -116,7 +116,9 @@ def test_what_exists_is_held(box, backend, project, submodule):
         f"d=evil; {PLANT} && echo ../evil >.git/commondir && chmod a-w .git",
         f"{MONITOR} >.git/config.worktree",
         f"{MONITOR} >missing.cfg",
-        f"d=.; {PLANT} && printf '\\tworktree = .\\n\\trepositoryformatversion = 0\\n' >>config && echo >.git/HEAD",
+        # The config is whole before HEAD makes it count. Renamed between two writes, it would be made twice.
+        f"{MONITOR} >config && printf '\\tworktree = .\\n\\trepositoryformatversion = 0\\n' >>config && "
+        "mkdir objects refs && echo 'ref: refs/heads/main' >HEAD && echo >.git/HEAD",
     ],
     ids=["commondir", "config.worktree", "include", "bare"],
 )

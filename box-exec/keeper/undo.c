@@ -15,13 +15,13 @@ enum {
 	/* A command that is over by then pays for no tripwire and no saved baseline. */
 	FIRST_CHECK_MS = 20,
 	CHECK_EVERY_MS = 250,
-	LONGEST_NOTICE = 2000,
+	MOST_NOTICED_PATHS = 20,
 };
 
 static struct baseline *baseline;
 static guint64 inodes;
-static GString *notice;
-static guint timer; /* while anything may be running */
+static json_t *outcomes; /* for each path that is still to be told of, the latest */
+static guint timer;      /* while anything may be running */
 
 static void report(const struct box_spec *spec, const char *path, const char *outcome)
 {
@@ -32,11 +32,26 @@ static void report(const struct box_spec *spec, const char *path, const char *ou
 	/* A killed keeper may have had another project. */
 	if (g_strcmp0(spec->workspace, keeper.sandbox.spec->workspace) != 0)
 		return;
-	if (!notice)
-		notice = g_string_new(NULL);
-	if (notice->len < LONGEST_NOTICE && !strstr(notice->str, shown))
+	if (!outcomes)
+		outcomes = json_object();
+	if (json_object_size(outcomes) < MOST_NOTICED_PATHS || json_object_get(outcomes, shown))
+		json_object_set_new_nocheck(outcomes, shown, json_string_nocheck(outcome));
+}
+
+static char *take_notice(void)
+{
+	json_auto_t *taken = g_steal_pointer(&outcomes);
+	const char *path;
+	json_t *outcome;
+
+	if (!taken)
+		return NULL;
+	GString *notice = g_string_new(NULL);
+
+	json_object_foreach (taken, path, outcome)
 		g_string_append_printf(notice, "%s%s decides what runs outside the sandbox, so %s",
-				       notice->len ? "; " : "", shown, outcome);
+				       notice->len ? "; " : "", path, json_string_value(outcome));
+	return g_string_free(notice, FALSE);
 }
 
 static const struct baseline_check last_check = { .is_final = true, .undone = report };
@@ -152,15 +167,14 @@ char *undo_check(void)
 
 	if (timer)
 		look((struct baseline_check){ .is_final = alone, .undone = report });
-	return notice ? g_string_free(g_steal_pointer(&notice), FALSE) : NULL;
+	return take_notice();
 }
 
 void undo_end(void)
 {
 	if (timer || (baseline && !keeper.sandbox.abilities->live_mounts))
 		baseline_restore(baseline, &last_check);
-	if (notice)
-		g_string_free(g_steal_pointer(&notice), TRUE);
+	json_decref(g_steal_pointer(&outcomes));
 	stop_watching();
 	g_clear_pointer(&baseline, baseline_free);
 }

@@ -236,7 +236,8 @@ def test_a_full_quota_does_not_keep_a_change_to_git_in_place(box, own):
 def test_nor_does_one_that_was_far_over_its_cap_from_the_start(box, own):
     box.write(own / "deep/more", bytes(3 * MIB))
     (own / ".envrc").symlink_to("deep/old")
-    result = box.json("exec", "-w", own, "--disk", 1, "--", "mv", "deep/link", ".envrc")
+    # A check that comes while the command runs has no room to finish. The result tells of the last one.
+    result = box.json("exec", "-w", own, "--disk", 1, "-c", "mv deep/link .envrc && sleep 1")
     assert "put back" in result["protection_notice"] and os.readlink(own / ".envrc") == "deep/old", result
 
 

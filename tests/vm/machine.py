@@ -20,8 +20,9 @@ TOOLS = {
 }
 MODULES = ["virtio_pci", "virtio_blk", "9pnet_virtio", "9p", "crc32c_generic", "ext4", "overlay"]
 FROM_HOST_ETC = ["alternatives", "ld.so.cache", "os-release", "ssl/certs"]
-# To read any other clock is a system call to an emulated device.
-CLOCK = "clocksource=tsc tsc=reliable"
+# To read any other clock is a system call to an emulated device. The boot's check of the timer panics if no tick comes
+# in time, as on a busy host.
+CLOCK = "clocksource=tsc tsc=reliable no_timer_check"
 # The emulator translates a program's code anew for each address that it is loaded at.
 SPEED = "mitigations=off norandmaps init_on_alloc=0 hardened_usercopy=off randomize_kstack_offset=off"
 

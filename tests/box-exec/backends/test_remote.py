@@ -124,10 +124,11 @@ def test_a_command_that_kills_the_connection_loses_nothing(box):
     assert (box.workspace / "file").read_text() == "after\n"
 
 
+@pytest.mark.backends("e2b")
 def test_only_the_first_caller_renews_the_lease(box):
     """The stranger, who has another key, is hung up on. Then box-init ends by itself."""
     script = """
-        "$0" --remote 1 --unconfined &
+        "$0" --remote 4 --unconfined &
         printf 11111111 | "$0" --attach 9 >/dev/null
         "$0" --attach 0
         wait $!; echo end $?

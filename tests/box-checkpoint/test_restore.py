@@ -10,7 +10,7 @@ import time
 
 import pytest
 
-from harness import remove_tree, wait_until
+from harness import files_holding, remove_tree, wait_until
 
 LONG_AGO = 1_000_000_000
 CLOCK_REALTIME_COARSE = 5
@@ -257,7 +257,7 @@ def test_a_sparse_file_a_fifo_and_a_deep_tree(box):
 
 
 def damage(box, content):
-    (path,) = (p for p in (box.data / ".box").rglob("*") if p.is_file() and content in p.read_bytes())
+    (path,) = files_holding(box.data / ".box", content)
     path.chmod(0o600)
     path.write_bytes(path.read_bytes().replace(content, content.upper()))
 

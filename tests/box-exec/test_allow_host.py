@@ -215,8 +215,7 @@ def test_a_rule_for_localhost_needs_none_for_its_address(box, site, other):
 
 def test_decisions_are_logged(box, site, other):
     box.sh(f"{fetch(site)}; {fetch(other)}", *site.flags)
-    lines = [json.loads(line) for path in box.data.glob(".box/**/*.jsonl") for line in path.read_text().splitlines()]
-    decisions = [(line["port"], line["outcome"]) for line in lines if line["kind"] == "network"]
+    decisions = [(line["port"], line["outcome"]) for line in box.audited("network")]
     assert decisions == [(site.server_port, "allowed"), (other.server_port, "refused")]
 
 

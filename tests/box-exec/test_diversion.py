@@ -1,7 +1,6 @@
 """Programs that ignore the proxy variables, in a made-up internet. More of them are in interop/test_clients.py."""
 
 import http.server
-import json
 import socket
 import struct
 
@@ -64,8 +63,7 @@ def hear(box, places, *flags):
 
 
 def decisions(box):
-    lines = [json.loads(line) for path in box.data.glob(".box/**/*.jsonl") for line in path.read_text().splitlines()]
-    return [(line["host"], line["port"], line["outcome"]) for line in lines if line["kind"] == "network"]
+    return [(line["host"], line["port"], line["outcome"]) for line in box.audited("network")]
 
 
 @pytest.mark.users("root", "user")

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import PATIENCE, is_alive, read_until, wait_until
+from harness import PATIENCE, is_alive, paths_under, read_until, wait_until
 from langbot_client import Server, namespace
 
 SKILL = "---\nname: one\ndescription: {}\n---\n"
@@ -38,7 +38,7 @@ class Disk:
 
     def settle(self):
         """A keeper holds its removed files open to the end of its exit, when /proc no longer tells whose it is."""
-        wait_until(lambda: self.inodes_in_use() == 1 + len(list(self.path.rglob("*"))), "removed files to be freed")
+        wait_until(lambda: self.inodes_in_use() == 1 + len(paths_under(self.path)), "removed files to be freed")
 
     def fill(self):
         self.settle()

@@ -4,7 +4,7 @@ import struct
 
 import pytest
 
-from harness import PATIENCE, copy_programs, wait_until
+from harness import PATIENCE, copy_programs, named_under, wait_until
 
 pytestmark = pytest.mark.backends("host")
 
@@ -53,7 +53,7 @@ def test_the_name_of_the_workspace_never_becomes_shell_code(box):
         assert "relative path" in failure["hint"]
     assert box.sh("cat note", "-w", workspace) == "found\n"
     assert box.out("exec", "-w", workspace, "--", "cat", "/workspace/note") == "found\n"
-    assert not list(box.root.rglob("injected"))
+    assert not named_under(box.root, "injected")
 
 
 # From common/spec/frame.h.

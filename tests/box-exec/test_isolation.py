@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import ENCLOSURES, spare_uid
+from harness import ENCLOSURES, named_under, spare_uid
 
 pytestmark = pytest.mark.backends(*ENCLOSURES)
 
@@ -210,7 +210,7 @@ def test_shared_memory_is_half_the_memory_cap(box):
 
 def test_tmp_and_home_are_private_and_on_disk(box):
     box.sh("echo a >/tmp/in-tmp; echo b >~/in-home", "-s", "one")
-    assert sorted(path.name for path in box.data.rglob("in-*")) == ["in-home", "in-tmp"]
+    assert sorted(path.name for path in named_under(box.data, "in-*")) == ["in-home", "in-tmp"]
     assert box.sh("find /tmp ~ -mindepth 1", "-s", "two") == ""
 
 

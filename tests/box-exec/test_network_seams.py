@@ -1,7 +1,6 @@
 """The ways into the gateway, side by side, and everyday tools with the network that they get by default."""
 
 import itertools
-import json
 import os
 import signal
 
@@ -38,8 +37,7 @@ def test_each_way_in_refuses_alike_and_reports_it(box, world, has_proxy):
     for way in WAYS.values():
         result = box.json("exec", *PUBLIC_NETWORK, "-c", f"curl -sSg --max-time 20 {way} {urls}")
         assert len(result["refused_hosts"]) == 20 and not reached, result
-    lines = [json.loads(line) for path in box.data.glob(".box/**/*.jsonl") for line in path.read_text().splitlines()]
-    logged = [(line["protocol"], line["outcome"]) for line in lines if line["kind"] == "network"]
+    logged = [(line["protocol"], line["outcome"]) for line in box.audited("network")]
     assert logged == [(protocol, "refused") for protocol, _ in itertools.product(WAYS, hosts)]
 
 

@@ -7,7 +7,7 @@ import shutil
 import pytest
 from interop import package_index
 
-from harness import BACKENDS, ENCLOSURES, proc_file, wait_until
+from harness import BACKENDS, ENCLOSURES, files_holding, named_under, proc_file, wait_until
 from keyed_site import FETCH, FLAGS, VALUE, add_to_system, api_fixture, other_fixture  # noqa: F401
 from langbot_client import Server
 
@@ -88,9 +88,8 @@ def test_the_value_is_nowhere_else(box, api):
         and VALUE not in told
         and not any(VALUE in line for line in box.processes().values())
     )
-    files = [path for path in box.root.rglob("*") if path.is_file()]
-    assert any(path.parent.name == "sessions" for path in files)
-    assert not [path for path in files if VALUE.encode() in path.read_bytes()]
+    assert any(path.is_file() for path in named_under(box.root, "sessions/*"))
+    assert not files_holding(box.root, VALUE.encode())
     if box.is_root:
         (sleeper,) = wait_until(lambda: box.running("sleep 987"))
         init = int(re.search(rb"PPid:\s*(\d+)", proc_file(sleeper, "status"))[1])

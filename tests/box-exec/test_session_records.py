@@ -7,7 +7,7 @@ import signal
 
 import pytest
 
-from harness import is_alive, wait_until
+from harness import is_alive, named_under, wait_until
 
 SHORT_TTL = {"BOX__SESSION_TTL_SEC": 1}
 READ_ONLY = ("--profile", "offline_readonly")
@@ -64,7 +64,7 @@ def test_a_session_keeps_its_settings(box, loss):
     assert (result["stdout"], result["restarted"]) == ("alibrary", True)
     assert "restarted" not in box.json("exec", "-s", "t", "-c", "true")
     assert [box.session("t")[key] for key in ("memory_mb", "profile")] == [200, "offline_readonly"]
-    assert not list(box.root.rglob("x"))
+    assert not named_under(box.root, "x")
 
 
 @as_user

@@ -10,7 +10,7 @@ import time
 import pytest
 
 import mcp_server
-from harness import ENCLOSURES, proc_file, read_until, send, wait_until
+from harness import ENCLOSURES, files_holding, proc_file, read_until, send, wait_until
 
 pytestmark = pytest.mark.users("user")
 MIB = 1 << 20
@@ -370,7 +370,7 @@ def test_nothing_outlives_a_killed_supervisor(box):
 def test_a_changed_entry_takes_effect_at_the_next_call(box):
     add(box, flags=["-e", "WHICH=first"])
     assert call(box, "env", name="WHICH") == "first"
-    [registry] = [path for path in box.data.rglob("*.json") if "WHICH" in path.read_text()]
+    [registry] = [path for path in files_holding(box.data, b"WHICH") if path.suffix == ".json"]
     box.write(registry, registry.read_text().replace("first", "second"), 0o600)
     assert call(box, "env", name="WHICH") == "second"
 

@@ -11,7 +11,7 @@ from test_mcp_registry import ENTRY, load, stored
 from test_mcp_rights import servers_in, wait_for_servers
 from test_mcp_serve import Stdio
 
-from harness import wait_until
+from harness import files_holding, wait_until
 from keyed_site import Handler, api_fixture, other_fixture  # noqa: F401
 from world import PRIVATE
 
@@ -127,7 +127,7 @@ def test_headers_reach_the_server_and_nothing_else(box, site):
     shown = str(box.processes()) + box.out("mcp", "list") + box.out("mcp", "logs", "far") + box.out("log", "--json")
     assert "box-mcp-remote" in shown and "got ***" in shown and TOKEN not in shown
     box.out("mcp", "stop", "far")
-    [holder] = [path for path in box.data.rglob("*") if path.is_file() and TOKEN.encode() in path.read_bytes()]
+    [holder] = files_holding(box.data, TOKEN.encode())
     assert holder.name == "servers.json" and holder.stat().st_mode & 0o777 == 0o600
 
 

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from harness import PATIENCE, proc_file, read_until
+from harness import PATIENCE, named_under, proc_file, read_until
 
 pytestmark = pytest.mark.users("user")
 SHOW = ["sh", "-c", 'echo "key=$KEY other=$OTHER"']
@@ -161,11 +161,11 @@ def fill_cache(box, mark):
 
 
 def kept(box, kind):
-    return sorted(path.name for path in box.root.glob(f"**/.box/mcp/{kind}/*/mark-*"))
+    return sorted(path.name for path in named_under(box.root, f".box/mcp/{kind}/*/mark-*"))
 
 
 def age(box, days):
-    for stamp in box.root.glob("**/.box/mcp/*cache/*.used"):
+    for stamp in named_under(box.root, ".box/mcp/*cache/*.used"):
         os.utime(stamp, (time.time() - days * 86400,) * 2)
 
 
@@ -186,7 +186,7 @@ def test_a_new_cache_prunes_the_unused_and_those_of_servers_that_are_gone(box):
     fill_cache(box, "mark-old")
     fill_cache(box, "mark-used")
     box.run("mcp", "add", "here", "--", "sh", check=True)
-    caches = next(box.root.glob("**/.box/mcp")) / "cache"
+    caches = named_under(box.root, ".box/mcp")[0] / "cache"
     for name in ("here", "gone"):
         box.write(caches / name / f"mark-{name}", "")
     age(box, 31)

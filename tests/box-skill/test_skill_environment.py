@@ -3,11 +3,12 @@
 import functools
 import http.server
 import json
-import os
 import threading
 import zipfile
 
 import pytest
+
+from harness import named_under
 
 as_user = pytest.mark.users("user")
 
@@ -63,8 +64,7 @@ def call(box, tool, *flags, **arguments):
 
 
 def count_copies(box, name):
-    """A keeper removes its scratch directory after its reply, and rglob fails on a directory that goes meanwhile."""
-    return sum(name in files for _, _, files in os.walk(box.data))
+    return len(named_under(box.data, name))
 
 
 def test_one_environment_serves_every_workspace_of_its_tenant(box, index):

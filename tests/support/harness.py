@@ -93,6 +93,24 @@ def remove_tree(path):
     subprocess.run(["rm", "-rf", path], check=True)
 
 
+def paths_under(directory):
+    """A keeper removes its scratch directory after its reply, and rglob fails on a directory that goes meanwhile."""
+    return [Path(parent, name) for parent, folders, files in os.walk(directory) for name in folders + files]
+
+
+def named_under(directory, pattern):
+    return [path for path in paths_under(directory) if path.match(pattern)]
+
+
+def files_holding(directory, content):
+    found = []
+    for path in paths_under(directory):
+        with contextlib.suppress(FileNotFoundError):
+            if path.is_file() and content in path.read_bytes():
+                found.append(path)
+    return found
+
+
 def copy_programs(directory):
     """Copies the built programs into a directory, for a user who cannot reach the build."""
     shutil.copytree(BUILD / "bin", directory, dirs_exist_ok=True)
@@ -253,9 +271,14 @@ class Box:
     def session_names(self):
         return sorted(session["session_id"] for session in self.json("session", "list", status=0)["sessions"])
 
+    def audited(self, kind):
+        """The audit log's lines of that kind, as they are on disk."""
+        lines = map(json.loads, (self.data / ".box/log/audit.jsonl").read_text().splitlines())
+        return [line for line in lines if line["kind"] == kind]
+
     def on_disk(self):
         """The scratch directories and sockets of sandboxes."""
-        return [*self.data.glob(".box/sandboxes/*"), *(path for path in self.runtime.rglob("*") if path.is_socket())]
+        return [*self.data.glob(".box/sandboxes/*"), *(path for path in paths_under(self.runtime) if path.is_socket())]
 
     def processes(self):
         """{pid: command line} of all that this box has running: clients, keepers and whatever is in its sandboxes."""
@@ -282,7 +305,7 @@ class Box:
                     self.run("mcp", "stop", "--all")
                 self.run("session", "stop", "--all")
             with contextlib.suppress(AssertionError):
-                wait_until(lambda: not self._local_processes(), timeout=10)
+                wait_until(lambda: not self._local_processes())
         finally:
             leftovers = self._local_processes()
             for pid in leftovers:

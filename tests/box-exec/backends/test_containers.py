@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import PATIENCE, read_until, send
+from harness import PATIENCE, named_under, read_until, send
 
 pytestmark = [pytest.mark.backends("docker"), pytest.mark.users("root")]
 
@@ -99,4 +99,4 @@ def test_nothing_runs_on_a_swapped_mount(box, engine, flag):
         argument = meant if flag == "--workspace" else f"{meant}:/m:rw"
         failure = box.json("exec", flag, argument, "-c", "touch ran /m/ran", status=125, env=env)
     assert failure["code"] == "bad_mount" and str(meant) in failure["error"], failure
-    assert list(box.root.rglob("ran")) == []
+    assert named_under(box.root, "ran") == []

@@ -12,7 +12,7 @@ import time
 import pytest
 
 from e2b_standin import API_KEY, Fault
-from harness import PATIENCE, read_until, send, wait_until
+from harness import PATIENCE, files_holding, read_until, send, wait_until
 
 pytestmark = [pytest.mark.backends("e2b"), pytest.mark.users("user")]
 both_users = pytest.mark.users("root", "user")
@@ -172,8 +172,7 @@ def test_the_key_goes_to_the_control_plane_alone(box):
     assert API_KEY not in seen
     for request in box.e2b.requests:
         assert (API_KEY in f"{request.path} {request.headers} {request.body}") != request.to_envd
-    for path in [*box.data.rglob("*"), *box.runtime.rglob("*")]:
-        assert not path.is_file() or API_KEY.encode() not in path.read_bytes()
+    assert not files_holding(box.data, API_KEY.encode()) and not files_holding(box.runtime, API_KEY.encode())
 
 
 def test_a_killed_keeper_s_sandbox_is_deleted(box):

@@ -5,6 +5,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 enum {
@@ -95,7 +97,32 @@ static bool still_describes(const struct entry *entry, int fd)
 	return describes(entry, &st);
 }
 
-static bool read_file(struct store *store, int directory, struct entry *entry, GError **error)
+/*
+ * Whether a later write through a memory map will get another ctime. It does only if its page is clean, which this
+ * makes every page. tmpfs has no clean pages, and overlayfs passes on no other request to write them than a sync.
+ */
+static bool expose_mapped_writes(int fd)
+{
+	struct statfs volume;
+
+	if (fstatfs(fd, &volume) < 0 || volume.f_type == TMPFS_MAGIC)
+		return false;
+	if (volume.f_type == OVERLAYFS_SUPER_MAGIC)
+		return fdatasync(fd) == 0;
+	return sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE) == 0;
+}
+
+/* A file whose times could not be trusted has seldom changed, so it is hashed before it is copied. */
+static bool proves_unchanged(int fd, struct entry *entry, const struct entry *before)
+{
+	return before && before->kind == ENTRY_FILE && !before->ctime.tv_sec && before->size == entry->size &&
+	       same_time(before->mtime, entry->mtime) &&
+	       object_add_file(NULL, fd, entry->size, &entry->hash, NULL) == OBJECT_DONE &&
+	       hash_equal(&entry->hash, &before->hash);
+}
+
+static bool read_file(struct store *store, int directory, struct entry *entry, const struct entry *before,
+		      GError **error)
 {
 	bool trusted = outlast(entry->ctime);
 	BOX_AUTO_FD int fd = open_file(directory, entry->name);
@@ -104,9 +131,10 @@ static bool read_file(struct store *store, int directory, struct entry *entry, G
 		return examine_failure(entry, error);
 	/* A write sets the times before it copies. This takes the inode's lock, and so waits for one under way. */
 	lseek(fd, 0, SEEK_DATA);
-	/* A write through a memory map sets them only if its page is clean, which this makes every page. */
-	sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE);
-	enum object_outcome outcome = object_add_file(store, fd, entry->size, &entry->hash, error);
+	trusted = trusted && expose_mapped_writes(fd);
+	enum object_outcome outcome = proves_unchanged(fd, entry, before)
+					      ? OBJECT_DONE
+					      : object_add_file(store, fd, entry->size, &entry->hash, error);
 
 	if (outcome == OBJECT_FAILED)
 		return false;
@@ -148,7 +176,7 @@ static bool examine_once(struct store *store, int directory, struct entry *entry
 	if (entry->kind != ENTRY_FILE)
 		return true;
 	if (!before || !before->ctime.tv_sec || !describes(before, &st))
-		return read_file(store, directory, entry, error);
+		return read_file(store, directory, entry, before, error);
 	entry->hash = before->hash;
 	return true;
 }

@@ -1,6 +1,6 @@
 """box checkpoint save: what it reads, what it stores, and what it reports."""
 
-import mmap
+import json
 import os
 import resource
 import socket
@@ -183,7 +183,14 @@ def test_a_file_that_keeps_changing_is_kept_and_reported(box):
     assert len((box.workspace / "busy").read_bytes().strip(b"\0")) == 4 << 20
 
 
+def is_on_tmpfs(box):
+    return subprocess.check_output(["stat", "--file-system", "--format=%T", box.root], text=True) == "tmpfs\n"
+
+
 def test_a_file_whose_ctime_alone_changed_is_read_only_once(box):
+    if is_on_tmpfs(box):
+        pytest.skip("on tmpfs every save reads every file")
+
     def reads():
         strace = ("strace", "-f", "-e", "trace=openat")
         result = box.run("checkpoint", "save", "--automatic", wrapper=strace, env={"ASAN_OPTIONS": "detect_leaks=0"})
@@ -200,15 +207,34 @@ def test_a_file_whose_ctime_alone_changed_is_read_only_once(box):
     assert save(box, "--automatic")["created"]
 
 
-def test_what_is_written_through_a_memory_map_is_seen(box):
-    kind = subprocess.check_output(["stat", "--file-system", "--format=%T", box.workspace], text=True).strip()
-    if kind not in ("ext2/ext3", "xfs", "btrfs"):
-        pytest.skip(f"{kind} is not known to give a file a new time for such a write")
-    with box.write("table", bytes(8192)).open("r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
-        mapped[:5] = b"first"
-        save(box)
-        mapped[:5] = b"later"
-    save(box)
+MAPPED_WRITES = """
+import mmap, os, subprocess, sys
+os.chdir(sys.argv[1])
+with open("table", "w+b") as file:
+    file.truncate(8192)
+    with mmap.mmap(file.fileno(), 0) as mapped:
+        for word in (b"first", b"later", b"later"):
+            if mapped[:5] != word:
+                mapped[:5] = word
+            subprocess.run(["box", "checkpoint", "save", "-w", ".", "--automatic", "--json"], check=True)
+"""
+
+
+@pytest.mark.parametrize(
+    "mount",
+    ["true", "mount -t tmpfs tmpfs top", "mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work overlay top"],
+    ids=["disk", "tmpfs", "overlay"],
+)
+def test_what_is_written_through_a_memory_map_is_seen(box, mount):
+    if "overlay" in mount and is_on_tmpfs(box):
+        pytest.skip("an overlay on tmpfs hides such writes")
+    for name in ("top", "lower", "upper", "work"):
+        box.mkdir(box.home / name)
+    unshare = {"program": "/usr/bin/unshare"}
+    if (refusal := box.run("-rm", "sh", "-c", mount, **unshare)).returncode:
+        pytest.skip(f"this cannot be mounted here: {refusal.stderr}")
+    saves = box.out("-rm", "sh", "-c", f'{mount} && python3 -c "$0" top', MAPPED_WRITES, **unshare)
+    assert [json.loads(line)["created"] for line in saves.splitlines()] == [True, True, False]
     assert holding(box, b"later")
 
 

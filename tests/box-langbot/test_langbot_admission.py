@@ -11,7 +11,7 @@ from datetime import datetime
 
 import pytest
 
-from harness import VOLUMES, locked, public_directory, remove_tree, wait_until
+from harness import PATIENCE, VOLUMES, locked, public_directory, remove_tree, wait_until
 from langbot_client import INSTANCE, context, grant, namespace, serving
 
 INSTALL, REVOKE = "box_upsert_sandbox_admission_grant", "box_revoke_sandbox_admission_grant"
@@ -270,7 +270,10 @@ def test_one_tenants_answers_do_not_close_the_connection(box, client):
             client.start("box_delete_skill", {"name": "absent"}, context=other)
         reads = [client.start("box_read_skill_file", {"name": "greeter", "path": "large"}) for _ in range(16)]
         client.call("__ping")
-    assert client.server.connect(other).call("box_list_skills")["skills"]
+    latecomer = client.server.connect(other)
+    # Its turn comes after 100 MB of answers, which the sanitizers make slow.
+    latecomer.socket.settimeout(5 * PATIENCE)
+    assert latecomer.call("box_list_skills")["skills"]
     assert all(client.result(read)["content"] == text for read in reads)
 
 

@@ -100,12 +100,14 @@ static bool pull_image(const char *image, GError **error)
 	provider_notice("pulling %s", image);
 	engine_call(&call, &refusal, "/images/create?fromImage=%s%s", name, tag);
 	g_autofree char *failure = pull.failure;
+	const char *hint = no_login ? no_login->message : NAME_HINT;
 
-	if (failure)
-		return box_fail(error, BOX_BAD_IMAGE, "try again, or check the image with `docker pull`",
-				"cannot pull the image %s: %s", image, failure);
-	return !refusal || box_fail(error, BOX_BAD_IMAGE, no_login ? no_login->message : NAME_HINT,
-				    "cannot pull the image %s: %s", image, refusal->message);
+	if (!failure && !refusal)
+		return true;
+	/* Docker tells of a registry's refusal by its status, and Podman in a line like any later failure. */
+	if (failure && !strstr(failure, "reading manifest"))
+		hint = "try again, or check the image with `docker pull`";
+	return box_fail(error, BOX_BAD_IMAGE, hint, "cannot pull the image %s: %s", image, failure ?: refusal->message);
 }
 
 static bool check_platform(const char *image, const json_t *description, GError **error)
